@@ -1,0 +1,98 @@
+"""The record that a library carries of itself, in a section named `.tf_opkit`.
+
+The section is eight hex digits, then a JSON object. The digits are the CRC-32 of
+the rest of the file. docs/architecture.md lists the object's fields. Every
+format that was ever written must stay readable.
+"""
+
+import dataclasses
+import json
+import os
+import tempfile
+import zlib
+
+from tf_opkit._toolchain import compiler, contents, elf, errors
+
+_SECTION = ".tf_opkit"
+_FORMAT = 1
+_DIGITS = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+  """What the build knew about a library.
+
+  Attributes:
+    tensorflow: The version that it was built for.
+    rebuild: The command that builds it.
+    contents: What it registers, or None if only a probe can tell: the file was
+      edited after the build, or the files it links to register things too.
+  """
+
+  tensorflow: str
+  rebuild: str
+  contents: contents.Contents | None
+
+  def require(self, tensorflow: str, path: str) -> None:
+    """Raises unless the library at `path` was built for that TensorFlow."""
+    if self.tensorflow != tensorflow:
+      raise errors.OpLibraryError(
+        f"{path} was built for TensorFlow {self.tensorflow}, but {tensorflow} "
+        f"is installed.\nRebuild it with: {self.rebuild}"
+      )
+
+
+def write(record: Record, source: str, output: str, objcopy: str) -> None:
+  """Copies the library `source` to `output`, with `record` inside."""
+  fields = {
+    "format": _FORMAT,
+    "tensorflow": record.tensorflow,
+    "rebuild": record.rebuild,
+    "code_crc": _code_crc(elf.Elf(source)),
+    "contents": record.contents and record.contents.to_json(),
+  }
+  with tempfile.NamedTemporaryFile() as section:
+    section.write(b"0" * _DIGITS + json.dumps(fields).encode())
+    section.flush()
+    result = compiler.run(
+      [objcopy, f"--add-section={_SECTION}={section.name}", source, output]
+    )
+  if result.returncode:
+    raise errors.BuildError(f"Cannot write {output}: {result.stdout}")
+  library = elf.Elf(output)
+  os.chmod(output, 0o755)
+  with open(output, "r+b") as file:
+    file.seek(library.sections[_SECTION].start)
+    file.write(_file_crc(library))
+
+
+def read(library: elf.Elf) -> Record | None:
+  """Returns the library's record, or None if it has none that we know."""
+  section = library.section(_SECTION)
+  if not section:
+    return None
+  try:
+    fields = json.loads(section[_DIGITS:])
+    if fields["format"] != _FORMAT:
+      return None
+    # strip and patchelf change a file but not its code; damage changes either.
+    untouched = section[:_DIGITS] == _file_crc(library)
+    if not untouched and fields["code_crc"] != _code_crc(library):
+      raise library.damaged("its code differs from the checksum in its record")
+    known = untouched and fields["contents"]
+    return Record(
+      fields["tensorflow"],
+      fields["rebuild"],
+      contents.Contents.from_json(known) if known else None,
+    )
+  except (ValueError, KeyError, TypeError):
+    raise library.damaged("its record is unreadable") from None
+
+
+def _file_crc(library: elf.Elf) -> bytes:
+  data, at = memoryview(library.data), library.sections[_SECTION].start
+  return b"%08x" % zlib.crc32(data[at + _DIGITS :], zlib.crc32(data[:at]))
+
+
+def _code_crc(library: elf.Elf) -> int:
+  return zlib.crc32(library.section(".text") + library.section(".rodata"))

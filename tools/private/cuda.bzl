@@ -1,0 +1,77 @@
+"""Compiles CUDA sources with nvcc."""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load("//third_party/cuda:toolkit.bzl", "CudaToolkitInfo")
+load(":flags.bzl", "FINAL_COPTS", "STANDARD")
+load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
+
+visibility("//tools/...")
+
+_SOURCE_EXTENSIONS = ["cc", "cpp", "cu", "cxx"]
+
+def if_cuda(if_true, if_false = []):
+    """Selects `if_true` under `--config=cuda`, else `if_false`."""
+    return select({
+        Label("//third_party/cuda:enabled"): if_true,
+        "//conditions:default": if_false,
+    })
+
+def _cuda_objects_impl(ctx):
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
+    )
+    own = ["-D" + define for define in ctx.attr.defines] + ctx.attr.copts
+    own = [word for flag in own for word in ctx.tokenize(ctx.expand_make_variables("copts", flag, {}))]
+    root = ctx.label.workspace_root or "."
+    includes = [root, ctx.bin_dir.path + "/" + root]
+    includes += ["/".join([root, ctx.label.package, folder]) for folder in ctx.attr.includes]
+    includes += context.quote_includes.to_list() + context.includes.to_list()
+    flags = [STANDARD, "-ccbin", find_cpp_toolchain(ctx).compiler_executable]
+    flags += ["-I" + folder for folder in includes]
+    flags += [word for folder in context.system_includes.to_list() for word in ("-isystem", folder)]
+    flags += ["-D" + define for define in context.defines.to_list()]
+
+    headers = [file for file in ctx.files.srcs if file.extension not in _SOURCE_EXTENSIONS]
+    objects = []
+    for source in ctx.files.srcs:
+        if source in headers:
+            continue
+        output = ctx.actions.declare_file("_objs/{}/{}.pic.o".format(
+            ctx.label.name,
+            source.short_path.removeprefix("../"),
+        ))
+        run_step(
+            ctx,
+            "compile-cuda",
+            request = {
+                "copts": ctx.fragments.cpp.copts + own,
+                "final_flags": FINAL_COPTS,
+                "flags": flags,
+                "output": output.path,
+                "source": source.path,
+                "toolkit": ctx.attr._toolkit[CudaToolkitInfo].toolkit,
+                "wheel_cuda_version": FACTS["cuda_version"],
+            },
+            inputs = [depset([source] + headers), context.headers],
+            outputs = [output],
+            mnemonic = "CudaCompile",
+            progress_message = "Compiling {} with nvcc".format(source.short_path),
+        )
+        objects.append(output)
+    return [DefaultInfo(files = depset(objects + [h for h in headers if h.extension == "h"]))]
+
+cuda_objects = rule(
+    _cuda_objects_impl,
+    doc = "Object files and headers, for the `srcs` of a C++ rule.",
+    attrs = TOOLCHAIN_ATTRS | {
+        "copts": attr.string_list(doc = "Only -D, -U and -I reach nvcc."),
+        "defines": attr.string_list(),
+        "deps": attr.label_list(providers = [CcInfo]),
+        "includes": attr.string_list(),
+        "srcs": attr.label_list(allow_files = True),
+        "_toolkit": attr.label(default = "@opkit_cuda//:toolkit"),
+    },
+    fragments = ["cpp"],
+    toolchains = use_cpp_toolchain(),
+)

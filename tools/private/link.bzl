@@ -1,0 +1,79 @@
+"""The two halves of a fast link: skip TensorFlow's symbols, then check by loading."""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
+
+visibility("//tools/...")
+
+def _with_empty_tensorflow_impl(ctx):
+    stand_ins = {
+        Label("//third_party/tensorflow:framework"): ctx.file._empty_framework,
+        Label("//third_party/tensorflow:tensorflow_cc"): ctx.file._empty_tensorflow_cc,
+    }
+    inputs = []
+    for linker_input in ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list():
+        empty = stand_ins.get(linker_input.owner)
+        inputs.append(cc_common.create_linker_input(
+            owner = linker_input.owner,
+            user_link_flags = ["-Wl,--push-state,--no-as-needed", empty.path, "-Wl,--pop-state"],
+            additional_inputs = depset([empty]),
+        ) if empty else linker_input)
+    return [CcInfo(linking_context = cc_common.create_linking_context(linker_inputs = depset(inputs, order = "topological")))]
+
+with_empty_tensorflow = rule(
+    _with_empty_tensorflow_impl,
+    doc = "`library`, linked to empty stand-ins for TensorFlow's huge libraries.",
+    attrs = {
+        "library": attr.label(providers = [CcInfo]),
+        "_empty_framework": attr.label(
+            default = "//third_party/tensorflow:empty/libtensorflow_framework.so.2",
+            allow_single_file = True,
+        ),
+        "_empty_tensorflow_cc": attr.label(
+            default = "//third_party/tensorflow:empty/libtensorflow_cc.so.2",
+            allow_single_file = True,
+        ),
+    },
+)
+
+def _checked_op_library_impl(ctx):
+    name = ctx.label.name
+    folder, slash, base = name.rpartition("/")
+    output = ctx.actions.declare_file(name if name.endswith(".so") else "{}{}lib{}.so".format(folder, slash, base))
+    label = str(ctx.label).lstrip("@") if not ctx.label.workspace_name else str(ctx.label)
+    loaded = ctx.attr.linked[DefaultInfo].default_runfiles.files
+    run_step(
+        ctx,
+        "finish",
+        request = {
+            "linked": ctx.file.linked.path,
+            "name": label,
+            "objcopy": find_cpp_toolchain(ctx).objcopy_executable,
+            "output": output.path,
+            "rebuild": "PYTHON_BIN_PATH=$(which python) tools/bazel build " + label,
+            "stub": ctx.outputs.stub.path,
+            "tensorflow": FACTS["wheel"],
+        },
+        inputs = [depset([ctx.file.linked]), loaded],
+        outputs = [output, ctx.outputs.stub],
+        mnemonic = "TfOpCheck",
+        progress_message = "Loading %{label} to check it",
+    )
+    files = [output] + ctx.files.data + [file for file in loaded.to_list() if file != ctx.file.linked]
+    runfiles = ctx.runfiles(files).merge_all([
+        target[DefaultInfo].default_runfiles
+        for target in ctx.attr.data
+    ])
+    return [DefaultInfo(files = depset([output]), runfiles = runfiles)]
+
+checked_op_library = rule(
+    _checked_op_library_impl,
+    doc = "Loads `linked` once, and writes it out with its record and its type stub.",
+    attrs = TOOLCHAIN_ATTRS | {
+        "data": attr.label_list(allow_files = True),
+        "linked": attr.label(allow_single_file = True),
+        "stub": attr.output(),
+    },
+    toolchains = use_cpp_toolchain(),
+)

@@ -1,0 +1,132 @@
+"""tf_custom_op_library."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load(":cuda.bzl", "cuda_objects", "if_cuda")
+load(":flags.bzl", "FINAL_COPTS", "OPTIMIZE", "STANDARD")
+load(":link.bzl", "checked_op_library", "with_empty_tensorflow")
+load(":precompiled_header.bzl", "preamble_flags")
+
+visibility("//tools/...")
+
+_FRAMEWORK = Label("//third_party/tensorflow:framework")
+_USUAL_HEADERS = Label("//tools/private:usual_headers")
+
+_COMMON_ATTRS = [
+    "compatible_with",
+    "deprecation",
+    "features",
+    "licenses",
+    "restricted_to",
+    "target_compatible_with",
+    "testonly",
+]
+
+def _fits_precompiled_header(flags):
+    # GCC checks macros against a precompiled header, but not every other flag.
+    return type(flags) == "list" and all([flag.startswith(("-D", "-W")) for flag in flags])
+
+def tf_custom_op_library(
+        name,
+        srcs = [],
+        gpu_srcs = [],
+        deps = [],
+        copts = [],
+        linkopts = [],
+        gpu_deps = [],
+        data = [],
+        tags = [],
+        visibility = None,
+        **kwargs):
+    """Builds a shared library of ops and kernels against the TensorFlow wheel.
+
+    The build loads the library once, so a missing symbol fails it. For the name
+    `x.so`, it creates:
+
+    * `x.so`: the library, for `tf_opkit.load_library` or `tf.load_op_library`.
+    * `x.pyi`: a type stub of the loaded module, with each op's docs.
+    * `x_alwayslink`: a `cc_library`, to link the ops into a C++ program.
+
+    Args:
+      name: The library's file name. `x` without `.so` gives `libx.so`.
+      srcs: C++ sources and headers.
+      gpu_srcs: CUDA sources and their headers, used only in a CUDA build.
+      deps: Any `cc_library` targets. TensorFlow's framework is always one.
+      copts: Compiler flags. The wheel's C++ standard and ABI macros override them.
+      linkopts: Linker flags.
+      gpu_deps: More `deps`, used only in a CUDA build.
+      data: Files that the ops read at run time.
+      tags: Tags of the targets above.
+      visibility: Visibility of the targets above.
+      **kwargs: `additional_linker_inputs`, and attributes of `cc_library`.
+    """
+    stem = name.removesuffix(".so")
+    common = {key: kwargs.pop(key) for key in _COMMON_ATTRS if key in kwargs}
+    public = dict(common, tags = tags, visibility = visibility)
+    private = dict(common, tags = depset(tags + ["manual"]).to_list(), visibility = ["//visibility:private"])
+    linker_inputs = kwargs.pop("additional_linker_inputs", [])
+    cxxopts = kwargs.pop("cxxopts", [])
+    kwargs.pop("alwayslink", None)
+    kwargs.pop("linkstatic", None)
+
+    # Through a library of our own, so that `deps` may name the framework too.
+    cc_library(
+        name = stem + "_opkit_deps",
+        deps = if_cuda([Label("//third_party/cuda:runtime")]) + [_FRAMEWORK],
+        **private
+    )
+    deps = deps + [stem + "_opkit_deps"]
+    if gpu_deps:
+        cc_library(name = stem + "_opkit_gpu_deps", deps = gpu_deps, **private)
+        deps += if_cuda([stem + "_opkit_gpu_deps"])
+    if gpu_srcs:
+        cuda_objects(
+            name = stem + "_opkit_gpu",
+            srcs = gpu_srcs,
+            copts = copts,
+            defines = kwargs.get("defines", []) + kwargs.get("local_defines", []),
+            includes = kwargs.get("includes", []),
+            deps = deps,
+            **private
+        )
+        srcs = srcs + if_cuda([stem + "_opkit_gpu"])
+    if _fits_precompiled_header(copts + cxxopts):
+        preamble = stem + "_opkit_preamble"
+        preamble_flags(name = preamble, srcs = srcs, **private)
+        copts = copts + ["-iquote", "$(OPKIT_USUAL_HEADERS)", "@$(execpath {})".format(preamble)]
+        kwargs["toolchains"] = kwargs.get("toolchains", []) + [_USUAL_HEADERS]
+
+        # As an input, and not through `deps`, or a change would leave stale objects.
+        kwargs["additional_compiler_inputs"] = kwargs.get("additional_compiler_inputs", []) + [_USUAL_HEADERS, preamble]
+
+    cc_library(
+        name = stem + "_alwayslink",
+        srcs = srcs,
+        copts = OPTIMIZE + copts + FINAL_COPTS,
+        cxxopts = cxxopts + [STANDARD],
+        # Other linker flags, such as a version script, are for the .so alone.
+        linkopts = [f for f in linkopts if f.startswith(("-l", "-L"))] if type(linkopts) == "list" else [],
+        deps = deps,
+        alwayslink = True,
+        linkstatic = True,
+        **(kwargs | public)
+    )
+    with_empty_tensorflow(
+        name = stem + "_opkit_link_inputs",
+        library = stem + "_alwayslink",
+        **private
+    )
+    cc_binary(
+        name = stem + "_opkit_unchecked.so",
+        additional_linker_inputs = linker_inputs,
+        linkopts = linkopts + ["-Wl,-rpath,$$ORIGIN"],
+        linkshared = True,
+        deps = [stem + "_opkit_link_inputs"],
+        **private
+    )
+    checked_op_library(
+        name = name,
+        data = data,
+        linked = stem + "_opkit_unchecked.so",
+        stub = stem + ".pyi",
+        **public
+    )

@@ -1,0 +1,93 @@
+"""Python libraries and tests that use custom ops."""
+
+load("@rules_python//python:defs.bzl", "py_library", "py_test")
+
+visibility("//tools/...")
+
+_TF_OPKIT = Label("//python/tf_opkit")
+
+# These choose among builds of TensorFlow itself. The wheel is already built.
+_IGNORED_TEST_ARGS = [
+    "additional_visibility",
+    "grpc_enabled",
+    "kernels",
+    "tfrt_enabled",
+    "xla_enable_strict_auto_jit",
+    "xla_enabled",
+    "xla_tags",
+]
+
+def _with_opkit(name, deps, testonly):
+    # Through a library of its own, so that `deps` may name tf_opkit too.
+    py_library(
+        name = name + "_opkit_deps",
+        deps = [_TF_OPKIT],
+        tags = ["manual"],
+        testonly = testonly,
+        visibility = ["//visibility:private"],
+    )
+    return deps + [name + "_opkit_deps"]
+
+def tf_cuda_tests_tags():
+    """Returns the tags of a test that needs a GPU."""
+    return ["gpu", "requires-gpu"]
+
+# buildifier: disable=unused-variable
+def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], data = [], **kwargs):
+    """A `py_library` that wraps op libraries. It can import TensorFlow and tf_opkit.
+
+    Args:
+      name: The target's name.
+      srcs: Python sources.
+      dso: The `tf_custom_op_library` targets that they load.
+      kernels: Ignored, as in TensorFlow's open-source build.
+      deps: Other Python libraries.
+      data: Other files needed at run time.
+      **kwargs: Passed to `py_library`.
+    """
+    py_library(
+        name = name,
+        srcs = srcs,
+        data = data + dso,
+        deps = _with_opkit(name, deps, kwargs.get("testonly")),
+        **kwargs
+    )
+
+def tf_py_test(name, srcs, deps = [], additional_deps = [], **kwargs):
+    """A `py_test` that can import TensorFlow, tf_opkit, NumPy and absl.
+
+    Args:
+      name: The target's name.
+      srcs: Python sources.
+      deps: Other Python libraries.
+      additional_deps: TensorFlow's older name for `deps`.
+      **kwargs: Passed to `py_test`, less those that only configure TensorFlow's
+        own build.
+    """
+    py_test(
+        name = name,
+        srcs = srcs,
+        deps = _with_opkit(name, deps + additional_deps, True),
+        **{key: value for key, value in kwargs.items() if key not in _IGNORED_TEST_ARGS}
+    )
+
+def cuda_py_test(name, srcs, main = None, tags = [], env = {}, **kwargs):
+    """Runs one test file twice. It creates:
+
+    * `name`: a `tf_py_test` that sees no GPU.
+    * `name_gpu`: the same with `tf_cuda_tests_tags()`, run by `--config=gpu`.
+
+    Args:
+      name: The CPU test's name.
+      srcs: Python sources.
+      main: The file to run; `name.py` by default.
+      tags: Tags of both tests. With `no_gpu`, there is only the first.
+      env: Environment variables of both tests.
+      **kwargs: Passed to `tf_py_test`.
+    """
+    kwargs = dict(kwargs, srcs = srcs, main = main or name + ".py")
+    gpu_tags = tf_cuda_tests_tags()
+    tags = [tag for tag in tags if tag not in gpu_tags]
+    tf_py_test(name = name, tags = tags, env = env | {"CUDA_VISIBLE_DEVICES": "-1"}, **kwargs)
+    if "no_gpu" not in tags:
+        tf_py_test(name = name + "_gpu", tags = tags + gpu_tags, env = env, **kwargs)

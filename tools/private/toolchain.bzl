@@ -1,0 +1,36 @@
+"""Runs steps of //python/tf_opkit/_toolchain as build actions."""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
+load("@opkit_tensorflow//:facts.bzl", "PYTHON")
+
+visibility("//tools/...")
+
+TOOLCHAIN_ATTRS = {
+    "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
+    "_main": attr.label(
+        default = "//python/tf_opkit/_toolchain:__main__.py",
+        allow_single_file = True,
+    ),
+    "_sources": attr.label(default = "//python/tf_opkit/_toolchain:sources"),
+}
+
+def run_step(ctx, step, request, inputs, **kwargs):
+    """Registers an action.
+
+    Args:
+      ctx: The context of a rule that has TOOLCHAIN_ATTRS.
+      step: The step's name.
+      request: Its arguments, as a dict.
+      inputs: A list of depsets of files.
+      **kwargs: Passed to `ctx.actions.run`.
+    """
+    ctx.actions.run(
+        executable = PYTHON,
+        arguments = ["-ISB", ctx.file._main.path, step, json.encode(request)],
+        inputs = depset(
+            ctx.files._sources,
+            transitive = inputs + [find_cpp_toolchain(ctx).all_files],
+        ),
+        use_default_shell_env = True,
+        **kwargs
+    )

@@ -1,0 +1,27 @@
+"""What a WORKSPACE file calls to use TF OpKit."""
+
+load("//third_party/cuda:repository.bzl", "cuda_repository")
+load("//third_party/offline_rules:repository.bzl", "STAND_INS", "stand_in")
+load("//third_party/tensorflow:repository.bzl", "tensorflow_repository")
+
+# buildifier: disable=unnamed-macro
+def opkit_workspace(python = None):
+    """Finds TensorFlow and CUDA, and runs Python targets on TensorFlow's Python.
+
+    Args:
+      python: The interpreter to use where PYTHON_BIN_PATH is not set. By default,
+        that of a private environment.
+    """
+    tensorflow_repository(name = "opkit_tensorflow", python = python)
+    cuda_repository(name = "opkit_cuda")
+    native.register_toolchains("@opkit_tensorflow//:python_toolchain")
+
+# buildifier: disable=unnamed-macro
+def opkit_offline_rules():
+    """Stands in for the rule sets that Bazel itself needs, with no download.
+
+    A rule set that the WORKSPACE has already declared is kept.
+    """
+    for name in STAND_INS:
+        if not native.existing_rule(name):
+            stand_in(name = name)

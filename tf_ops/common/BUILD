@@ -1,0 +1,55 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools:defs.bzl", "tf_copts")
+
+package(default_visibility = ["//tf_ops:__subpackages__"])
+
+cc_library(
+    name = "elementwise",
+    hdrs = ["elementwise.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":simd_map",
+        "//third_party/tensorflow:framework",
+    ],
+)
+
+cc_library(
+    name = "simd_map",
+    hdrs = ["simd_map.h"],
+)
+
+cc_test(
+    name = "simd_map_test",
+    size = "small",
+    srcs = ["simd_map_test.cc"],
+    copts = tf_copts(),
+    deps = [
+        ":simd_map",
+        ":wrapping_add",
+    ],
+)
+
+cc_library(
+    name = "wrapping_add",
+    hdrs = ["wrapping_add.h"],
+)
+
+cc_library(
+    name = "wait",
+    hdrs = ["wait.h"],
+)
+
+cc_library(
+    name = "cuda",
+    hdrs = [
+        "cuda_map.cu.h",
+        "cuda_status.h",
+    ],
+    visibility = ["//visibility:public"],
+)
+
+cc_library(
+    name = "launch_testing",
+    testonly = True,
+    hdrs = ["launch_testing.cu.h"],
+)

@@ -1,0 +1,68 @@
+// An elementwise CUDA kernel and its launch. It needs no TensorFlow header.
+
+#ifndef TF_OPS_COMMON_CUDA_MAP_CU_H_
+#define TF_OPS_COMMON_CUDA_MAP_CU_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <cuda_runtime.h>
+
+namespace tf_opkit {
+namespace internal {
+
+// Elements that a thread loads or stores with one instruction.
+template <typename T, int kWidth>
+struct alignas(kWidth * sizeof(T)) Pack {
+  T values[kWidth];
+};
+
+template <int kWidth, typename Fn, typename T, typename... In>
+__device__ void MapPack(Fn fn, T* out, Pack<In, kWidth>... in) {
+  Pack<T, kWidth> result;
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) result.values[i] = fn(in.values[i]...);
+  *reinterpret_cast<Pack<T, kWidth>*>(out) = result;
+}
+
+template <int kWidth, typename Fn, typename T, typename... In>
+__global__ void MapKernel(Fn fn, int64_t n, T* out, const In*... in) {
+  const int64_t thread = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const int64_t threads = int64_t{gridDim.x} * blockDim.x;
+  const int64_t packed = n - n % kWidth;
+  for (int64_t i = thread * kWidth; i < packed; i += threads * kWidth) {
+    MapPack<kWidth>(fn, out + i,
+                    *reinterpret_cast<const Pack<In, kWidth>*>(in + i)...);
+  }
+  if (const int64_t i = packed + thread; i < n) out[i] = fn(in[i]...);
+}
+
+template <int kWidth, typename Fn, typename T, typename... In>
+cudaError_t LaunchMapKernel(cudaStream_t stream, Fn fn, int64_t n, T* out,
+                            const In*... in) {
+  constexpr int kThreads = 256;
+  const unsigned blocks = std::min<int64_t>(n / kWidth / kThreads + 1, 1 << 30);
+  void* arguments[] = {&fn, &n, &out, &in...};
+  // Unlike <<<>>> and cudaGetLastError(), this reports its own launch alone.
+  return cudaLaunchKernel(MapKernel<kWidth, Fn, T, In...>, blocks, kThreads,
+                          arguments, 0, stream);
+}
+
+}  // namespace internal
+
+// Queues out[i] = fn(in[i]...) on `stream` and returns without waiting. `out`
+// may equal an input. Does nothing if n == 0.
+template <typename Fn, typename T, typename... In>
+cudaError_t CudaMap(cudaStream_t stream, Fn fn, int64_t n, T* out,
+                    const In*... in) {
+  if (n == 0) return cudaSuccess;
+  const uintptr_t address_bits = (reinterpret_cast<uintptr_t>(out) | ... |
+                                  reinterpret_cast<uintptr_t>(in));
+  return address_bits % 16 == 0
+             ? internal::LaunchMapKernel<16 / sizeof(T)>(stream, fn, n, out,
+                                                         in...)
+             : internal::LaunchMapKernel<1>(stream, fn, n, out, in...);
+}
+
+}  // namespace tf_opkit
+
+#endif  // TF_OPS_COMMON_CUDA_MAP_CU_H_

@@ -1,0 +1,113 @@
+// A loop over arrays, compiled for several instruction sets. Kernels use it
+// through elementwise.h.
+
+#ifndef TF_OPS_COMMON_SIMD_MAP_H_
+#define TF_OPS_COMMON_SIMD_MAP_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+namespace tf_opkit {
+namespace internal {
+
+// Each includes those before it. kBaseline is whatever the compiler targets.
+enum class Isa { kBaseline, kAvx2, kAvx512 };
+
+inline Isa BestIsa() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f")) return Isa::kAvx512;
+  if (__builtin_cpu_supports("avx2")) return Isa::kAvx2;
+#endif
+  return Isa::kBaseline;
+}
+
+// How to go through memory. It changes the speed, and never the result.
+enum class Walk {
+  kForward,
+  kBackward,   // Block by block from the end, which may still be in the cache.
+  kStreaming,  // Stores bypass the cache, so the output is never read.
+};
+
+template <typename Fn, typename T, typename... In>
+__attribute__((always_inline)) inline void Loop(Fn& fn, int64_t n, T* out,
+                                                const In*... in) {
+  // No step reads what another writes, even where `out` is one of the inputs.
+#if defined(__clang__)
+#pragma clang loop vectorize(assume_safety)
+#else
+#pragma GCC ivdep
+#endif
+  for (int64_t i = 0; i < n; ++i) out[i] = fn(in[i]...);
+}
+
+// Streams whole cache lines from the start of `out`. Returns the elements done.
+template <typename Fn, typename T, typename... In>
+__attribute__((always_inline)) inline int64_t StreamLines(Fn& fn, int64_t n,
+                                                          T* out,
+                                                          const In*... in) {
+  int64_t done = 0;
+#if defined(__x86_64__)
+  if constexpr (std::is_trivially_copyable_v<T> && 64 % sizeof(T) == 0) {
+    constexpr int64_t kLine = 64 / sizeof(T);
+    if (reinterpret_cast<uintptr_t>(out) % 64 != 0) return 0;
+    for (; done + kLine <= n; done += kLine) {
+      alignas(64) T line[kLine];
+      Loop(fn, kLine, line, (in + done)...);
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(out + done) + i,
+                         reinterpret_cast<const __m128i*>(line)[i]);
+      }
+    }
+    _mm_sfence();
+  }
+#endif
+  return done;
+}
+
+template <typename Fn, typename T, typename... In>
+__attribute__((always_inline)) inline void Map(Walk walk, Fn fn, int64_t n,
+                                               T* out, const In*... in) {
+  const int64_t first =
+      walk == Walk::kStreaming ? StreamLines(fn, n, out, in...) : 0;
+  const int64_t block = walk == Walk::kBackward ? 16384 : n;
+  for (int64_t end = n, begin; end > first; end = begin) {
+    begin = std::max(first, (end - 1) / block * block);
+    Loop(fn, end - begin, out + begin, (in + begin)...);
+  }
+}
+
+#if defined(__x86_64__)
+template <typename... Args>
+__attribute__((target("avx2"))) void MapAvx2(Args... args) {
+  Map(args...);
+}
+
+template <typename... Args>
+__attribute__((target("avx512f"))) void MapAvx512(Args... args) {
+  Map(args...);
+}
+#endif
+
+// Sets out[i] = fn(in[i]...) for i in [0, n), with `isa` <= BestIsa(). `out`
+// may equal an input, but must not otherwise overlap one. Any alignment will
+// do.
+template <typename Fn, typename T, typename... In>
+void SimdMap([[maybe_unused]] Isa isa, Walk walk, Fn fn, int64_t n, T* out,
+             const In*... in) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx512) return MapAvx512(walk, fn, n, out, in...);
+  if (isa == Isa::kAvx2) return MapAvx2(walk, fn, n, out, in...);
+#endif
+  Map(walk, fn, n, out, in...);
+}
+
+}  // namespace internal
+}  // namespace tf_opkit
+
+#endif  // TF_OPS_COMMON_SIMD_MAP_H_

@@ -1,0 +1,1 @@
+"""Builds op libraries without Bazel."""

@@ -1,0 +1,115 @@
+"""What to build, checked and made absolute."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from tf_opkit import _layout
+from tf_opkit._toolchain import errors
+
+Path: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = Path | Iterable[Path]
+Defines: TypeAlias = Iterable[str] | Mapping[str, object]
+
+CUDA = (".cu", ".cu.cc")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA)
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+  """The arguments of `load_sources`, which documents them."""
+
+  srcs: tuple[str, ...]
+  gpu_srcs: tuple[str, ...] = ()
+  roots: tuple[str, ...] = ()  # Searched for includes in quotes.
+  include_dirs: tuple[str, ...] = ()
+  defines: tuple[str, ...] = ()
+  copts: tuple[str, ...] = ()
+  linkopts: tuple[str, ...] = ()
+  cuda: bool | None = None
+  tensorflow_cc: bool = False
+
+  @property
+  def name(self) -> str:
+    """What messages call the library."""
+    names = [os.path.basename(source) for source in self.srcs + self.gpu_srcs]
+    return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
+
+  def with_helpers(self) -> "Recipe":
+    """Adds the headers that Bazel gives sources: ours, and our overrides."""
+    overrides = _layout.WORKSPACE / "third_party/tensorflow/overrides"
+    return dataclasses.replace(
+      self,
+      roots=(*self.roots, str(_layout.WORKSPACE)),
+      include_dirs=(*self.include_dirs, str(overrides)),
+    )
+
+
+def _paths(paths: Paths) -> list[str]:
+  items = [paths] if isinstance(paths, str | os.PathLike) else paths
+  return list(dict.fromkeys(os.path.abspath(path) for path in items))
+
+
+def _sources(paths: Paths) -> list[str]:
+  sources = _paths(paths)
+  for source in sources:
+    if not os.path.isfile(source):
+      cause = "is not a file" if os.path.exists(source) else "does not exist"
+      raise errors.BuildError(
+        f"{source} {cause}. List the source files to build."
+      )
+    if not source.endswith(_COMPILED + _HEADERS):
+      raise errors.BuildError(
+        f"{source} is not a source file: its name must end in one of "
+        f"{' '.join(_COMPILED)}. Give libraries and objects as link options."
+      )
+  return [source for source in sources if source.endswith(_COMPILED)]
+
+
+def _flags(flags: Iterable[str]) -> tuple[str, ...]:
+  return (flags,) if isinstance(flags, str) else tuple(map(os.fspath, flags))
+
+
+def make(
+  srcs: Paths,
+  *,
+  gpu_srcs: Paths,
+  include_dirs: Paths,
+  defines: Defines,
+  copts: Iterable[str],
+  linkopts: Iterable[str],
+  cuda: bool | None,
+  tensorflow_cc: bool,
+) -> Recipe:
+  """Returns a user's arguments as a recipe, or raises BuildError."""
+  sources, optional = _sources(srcs), _sources(gpu_srcs)
+  if not sources:
+    raise errors.BuildError("There is nothing to compile. List a .cc file.")
+  needed = [source for source in sources if source.endswith(CUDA)]
+  for folder in (folders := _paths(include_dirs)):
+    if not os.path.isdir(folder):
+      raise errors.BuildError(f"The include folder {folder} does not exist.")
+  if isinstance(defines, Mapping):
+    defines = [
+      name
+      if value is None
+      else f"{name}={int(value) if isinstance(value, bool) else value}"
+      for name, value in defines.items()
+    ]
+  # Includes may start at the project's root, as they do under Bazel.
+  roots = [os.path.commonpath([os.path.dirname(s) for s in sources + optional])]
+  if roots[0].startswith(os.path.join(os.getcwd(), "")):
+    roots.append(os.getcwd())
+  return Recipe(
+    srcs=tuple(source for source in sources if source not in needed),
+    gpu_srcs=tuple(dict.fromkeys(needed + optional)),
+    roots=tuple(roots),
+    include_dirs=tuple(folders),
+    defines=_flags(defines),
+    copts=_flags(copts),
+    linkopts=_flags(linkopts),
+    cuda=True if needed and cuda is None else cuda,
+    tensorflow_cc=tensorflow_cc,
+  )

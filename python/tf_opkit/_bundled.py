@@ -1,0 +1,55 @@
+"""Finds and loads the op libraries that this package wraps."""
+
+import functools
+import os
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+from tf_opkit import _layout, _loader
+from tf_opkit._build import builder, recipe
+from tf_opkit._toolchain import elf, errors, record, stubs, wheel
+
+
+def recipe_of(folder: str) -> recipe.Recipe:
+  """Returns how to build a folder under tf_ops/. One folder is one library."""
+  files = sorted(map(str, (_layout.WORKSPACE / "tf_ops" / folder).glob("*.cc")))
+  files = [file for file in files if "_test." not in os.path.basename(file)]
+  what = recipe.Recipe(
+    srcs=tuple(file for file in files if not file.endswith(recipe.CUDA)),
+    gpu_srcs=tuple(file for file in files if file.endswith(recipe.CUDA)),
+    tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
+    cuda=None if os.path.exists("/dev/nvidiactl") else False,
+  )
+  return what.with_helpers()
+
+
+@functools.cache
+def path(folder: str) -> pathlib.Path:
+  """Returns the library of a folder under tf_ops/, compiling it if need be."""
+  name = f"{folder.rpartition('/')[2]}.so"
+  library = _layout.WORKSPACE / "tf_ops" / folder / name
+  # Bazel's runfiles have no sources.
+  if not (_layout.WORKSPACE / "WORKSPACE").exists():
+    if not library.exists():
+      raise errors.OpLibraryError(
+        f"{library} does not exist. Add @opkit//tf_ops/{folder}:{name} to the "
+        "`data` of this program."
+      )
+    return library
+  facts = record.read(elf.Elf(str(library))) if library.exists() else None
+  if facts and facts.tensorflow == wheel.installed().version:
+    return library
+  with builder.built(recipe_of(folder), "import it again") as library:
+    return library
+
+
+def functions(folder: str) -> dict[str, Callable[..., Any]]:
+  """Loads a library, and returns its ops' functions, named without namespace."""
+  module = _loader.load_library(path(folder))
+  found = {}
+  for op in _loader.contents_of(module).ops:
+    function = getattr(module, stubs.function_name(op))
+    function.__name__ = stubs.function_name(stubs.without_namespace(op))
+    found[function.__name__] = function
+  return found

@@ -1,0 +1,112 @@
+"""`opkit doctor`."""
+
+import importlib.metadata
+import pathlib
+import runpy
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+
+import click
+
+from tf_opkit import _layout, _sources
+from tf_opkit._toolchain import compiler, cuda, errors, wheel
+
+# It starts with a macro, so as not to wait for a header to be precompiled.
+_TRIAL = """\
+#define OPKIT_TRIAL
+#include "tensorflow/core/framework/op_kernel.h"
+
+struct TrialOp : tensorflow::OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(tensorflow::OpKernelContext* c) override {
+    c->set_output(0, tensorflow::Tensor(c->input(0).scalar<int32_t>()() + 1));
+  }
+};
+REGISTER_OP("OpKitTrial").Input("x: int32").Output("y: int32");
+REGISTER_KERNEL_BUILDER(Name("OpKitTrial").Device("CPU"), TrialOp);
+"""
+
+
+def _compiler() -> str:
+  found = compiler.find("CXX", "g++")
+  return f"{found.version} at {found.path}"
+
+
+def _tensorflow() -> str:
+  found = wheel.installed()
+  names = {
+    d.name for d in importlib.metadata.distributions(path=[f"{found.root}/.."])
+  }
+  if (
+    len(copies := names & {"tensorflow", "tensorflow-cpu", "tensorflow_cpu"})
+    > 1
+  ):
+    raise errors.BuildError(
+      f"{' and '.join(sorted(copies))} have overwritten each other. Uninstall "
+      "both, and install one."
+    )
+  built_with = f"CUDA {found.cuda_version}" if found.cuda_version else "no CUDA"
+  return f"{found.version}, built with {built_with}, in {sys.executable}"
+
+
+def _cuda() -> str:
+  toolkit = cuda.find()
+  text = f"{toolkit.version} at {toolkit.nvcc}"
+  wanted = wheel.installed().cuda_version.partition(".")[0]
+  if wanted and not toolkit.version.startswith(f"{wanted}."):
+    text += (
+      f". CUDA sources that include TensorFlow's headers need CUDA {wanted}"
+    )
+  return text
+
+
+def _bazel() -> str:
+  launcher = runpy.run_path(str(_layout.WORKSPACE / "tools/bazel"))
+  pinned = launcher["_pinned"]()
+  present = shutil.which("bazel")
+  version = launcher["_version"](pathlib.Path(present)) if present else "none"
+  if version == pinned:
+    return f"{version} at {present}"
+  if conda := launcher["_conda"]():
+    return (
+      f"{version} on PATH; a project's tools/bazel gets {pinned} with {conda}"
+    )
+  raise errors.BuildError(
+    f"{version} on PATH. Projects need Bazel {pinned}: install it, "
+    "Bazelisk or micromamba."
+  )
+
+
+def _trial_build() -> str:
+  with tempfile.TemporaryDirectory() as folder:
+    (source := pathlib.Path(folder, "trial.cc")).write_text(_TRIAL)
+    if _sources.load_sources(source).op_kit_trial(1) != 2:
+      raise errors.BuildError(
+        "The op computed a wrong result. Reinstall TensorFlow."
+      )
+  return "built, loaded and ran an op"
+
+
+def _report(title: str, check: Callable[[], str], failure: str) -> bool:
+  try:
+    click.echo(f"ok       {title}: {check()}")
+  except errors.OpLibraryError as error:
+    click.echo(f"{failure:8} {title}: {error}")
+    return False
+  return True
+
+
+def examine() -> bool:
+  """Prints a line for each check. Returns whether ops can be built here."""
+  needed = [
+    _report("Compiler", _compiler, "PROBLEM"),
+    _report("TensorFlow", _tensorflow, "PROBLEM"),
+  ]
+  _report("CUDA", _cuda, "optional")
+  _report("Bazel", _bazel, "optional")
+  if not all(needed):
+    click.echo("skipped  Trial build: mend the problems above first.")
+    return False
+  return _report("Trial build", _trial_build, "PROBLEM")

@@ -1,0 +1,206 @@
+"""Parses the command line. Nothing here imports TensorFlow until it must."""
+
+import json
+import os
+import pathlib
+import shlex
+import shutil
+import sys
+import tempfile
+from typing import Any
+
+import click
+
+from tf_opkit import _demo
+from tf_opkit._build import builder, recipe
+from tf_opkit._check import launch, request
+from tf_opkit._cli import doctor, inspection, project
+from tf_opkit._toolchain import errors, wheel
+
+_EXISTING = click.Path(exists=True, path_type=pathlib.Path)
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _Group(click.Group):
+  """Shows a user's mistake as a message, not a traceback."""
+
+  def invoke(self, ctx: click.Context) -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+      return super().invoke(ctx)
+    except BrokenPipeError:
+      raise
+    except (errors.OpLibraryError, OSError) as error:
+      raise click.ClickException(str(error)) from None
+
+
+@click.group(
+  cls=_Group, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="tf-opkit")
+def opkit() -> None:
+  """Build, test and ship TensorFlow custom ops."""
+
+
+@opkit.command()
+def demo() -> None:
+  """Run a short tour of the bundled ops."""
+  wheel.installed()
+  _demo.main()
+
+
+@opkit.command()
+@click.argument(
+  "folder", type=click.Path(file_okay=False, path_type=pathlib.Path)
+)
+@click.option(
+  "--op", default="SoftClip", show_default=True, help="The op's name."
+)
+@click.option("--cuda", is_flag=True, help="Add a GPU kernel.")
+def new(folder: pathlib.Path, op: str, cuda: bool) -> None:
+  """Start a project in FOLDER, with an op, its tests and a wheel target."""
+  project.create(folder, op, cuda)
+  click.echo(f"Created {folder}. Next:\n  cd {shlex.quote(str(folder))}")
+  found = shutil.which("python3")
+  if not found or os.path.dirname(found) != os.path.dirname(sys.executable):
+    click.echo(f"  export PYTHON_BIN_PATH={shlex.quote(sys.executable)}")
+  click.echo("  tools/bazel test //...")
+
+
+@opkit.command()
+@click.argument("srcs", nargs=-1, required=True)
+@click.option(
+  "-o",
+  "--output",
+  type=click.Path(dir_okay=False, path_type=pathlib.Path),
+  help="The library to write. By default, the first source's name with .so.",
+)
+@click.option(
+  "-I",
+  "--include-dir",
+  "include_dirs",
+  multiple=True,
+  help="Search a folder for headers.",
+)
+@click.option(
+  "-D", "--define", "defines", multiple=True, help="Define NAME or NAME=VALUE."
+)
+@click.option(
+  "--copt", "copts", multiple=True, help="Pass a flag to the compiler."
+)
+@click.option(
+  "--linkopt", "linkopts", multiple=True, help="Pass a flag to the linker."
+)
+@click.option(
+  "--cuda/--no-cuda",
+  default=None,
+  help="By default, on if a source is .cu or .cu.cc.",
+)
+@click.option(
+  "--tensorflow-cc",
+  is_flag=True,
+  help="Link to libtensorflow_cc, for XLA or kernel helpers.",
+)
+def build(
+  srcs: tuple[str, ...], output: pathlib.Path | None, **options: Any
+) -> None:
+  """Compile SRCS to an op library, without Bazel."""
+  what = recipe.make(srcs, gpu_srcs=(), **options)
+  first = pathlib.Path((what.srcs + what.gpu_srcs)[0])
+  output = output or pathlib.Path(f"{first.name.partition('.')[0]}.so")
+  if ".so" not in output.suffixes or not output.parent.is_dir():
+    raise click.BadParameter(
+      f"{output} must be a .so file in a folder that exists.", param_hint="-o"
+    )
+  with builder.built(
+    what.with_helpers(), shlex.join(["opkit", *sys.argv[1:]])
+  ) as library:
+    try:
+      with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        os.replace(shutil.copy(library, scratch), output)
+    except OSError as error:
+      raise click.ClickException(
+        f"Cannot write {output}: {error.strerror}."
+      ) from None
+  click.echo(f"Built {output}")
+
+
+@opkit.command()
+@click.argument("library", type=_EXISTING)
+@click.option("--op", "ops", multiple=True, help="Check only this op.")
+@click.option(
+  "--import",
+  "imports",
+  multiple=True,
+  help="Import a module first, such as one with gradients.",
+)
+@click.option(
+  "--samples",
+  type=_EXISTING,
+  help="A Python file that sets SAMPLES to calls that ops accept.",
+)
+@click.option(
+  "--seed",
+  type=click.IntRange(0),
+  default=request.Request.seed,
+  show_default=True,
+)
+@click.option(
+  "--timeout",
+  type=click.FloatRange(0.1, 3600),
+  default=request.Request.timeout,
+  show_default=True,
+  help="Seconds before a call counts as a hang.",
+)
+@click.option(
+  "--memory-mb",
+  type=click.IntRange(500),
+  default=request.Request.memory_mb,
+  show_default=True,
+  help="The most that an op may take.",
+)
+@_JSON
+def check(
+  library: pathlib.Path,
+  samples: pathlib.Path | None,
+  as_json: bool,
+  **options: Any,
+) -> None:
+  """Look for defects in the ops of LIBRARY, with inputs made from their OpDefs.
+
+  Exits with 1 if it finds an error, and with 2 if it cannot check the library.
+  """
+  what = request.Request(
+    str(library.absolute()),
+    samples=str(samples.absolute()) if samples else "",
+    **options,
+  )
+  try:
+    report = launch.run(what)
+  except errors.OpLibraryError as error:
+    click.echo(f"Error: {error}", err=True)
+    sys.exit(2)
+  click.echo(
+    json.dumps(report, indent=2) if as_json else launch.as_text(report)
+  )
+  sys.exit(int(launch.has_errors(report)))
+
+
+@opkit.command()
+@click.argument("path", type=_EXISTING)
+@_JSON
+def inspect(path: pathlib.Path, as_json: bool) -> None:
+  """List a library's ops and kernels, or the custom ops that a model needs.
+
+  PATH is an op library, a SavedModel, or a GraphDef in binary or text form.
+  """
+  facts = inspection.describe(path)
+  click.echo(
+    json.dumps(facts, indent=2) if as_json else inspection.as_text(facts)
+  )
+
+
+@opkit.command("doctor")
+def doctor_command() -> None:
+  """Check the compiler, TensorFlow, CUDA and Bazel, and try a build."""
+  sys.exit(0 if doctor.examine() else 1)

@@ -1,0 +1,15 @@
+"""Where this package's files are.
+
+The projects that `opkit new` writes read both names, so they must stay.
+"""
+
+import os
+import pathlib
+
+# Links are not followed, so that under Bazel we stay in the runfiles.
+PACKAGE = pathlib.Path(os.path.abspath(__file__)).parent
+
+# Where tf_ops/ and tools/ are: in an installed package, a checkout or runfiles.
+WORKSPACE = PACKAGE / "_workspace"
+if not WORKSPACE.exists():
+  WORKSPACE = PACKAGE.parents[1]

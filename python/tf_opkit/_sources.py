@@ -1,0 +1,72 @@
+"""Builds and loads ops from a script or a notebook."""
+
+import types
+from collections.abc import Iterable
+
+from tf_opkit import _loader
+from tf_opkit._build import builder, recipe
+from tf_opkit._toolchain import errors
+
+# The library that each source is in.
+_loaded_from: dict[str, str] = {}
+
+
+def load_sources(
+  srcs: recipe.Paths,
+  *,
+  gpu_srcs: recipe.Paths = (),
+  include_dirs: recipe.Paths = (),
+  defines: recipe.Defines = (),
+  copts: Iterable[str] = (),
+  linkopts: Iterable[str] = (),
+  cuda: bool | None = None,
+  tensorflow_cc: bool = False,
+) -> types.ModuleType:
+  """Compiles, links, checks and loads ops, with the flags of the Bazel rule.
+
+  The result is cached, and built again only if a source, a header, a flag, the
+  compiler or TensorFlow has changed.
+
+  Args:
+    srcs: One source file or several. Those named .cu or .cu.cc need nvcc.
+    gpu_srcs: CUDA sources that are left out where there is no nvcc.
+    include_dirs: Folders to search for headers.
+    defines: Macros, as "NAME" and "NAME=VALUE" or as a dict.
+    copts: Compiler flags. The wheel's C++ standard and ABI macros override them.
+    linkopts: Linker flags, and paths of libraries.
+    cuda: True requires nvcc, and False leaves out all CUDA sources.
+    tensorflow_cc: Whether to link to libtensorflow_cc, for XLA or kernel helpers.
+
+  Returns:
+    A module with a function for each op.
+
+  Raises:
+    BuildError: The sources do not compile, or the result does not load.
+    OpLibraryError: The process has one of the ops or kernels already.
+  """
+  what = recipe.make(
+    srcs,
+    gpu_srcs=gpu_srcs,
+    include_dirs=include_dirs,
+    defines=defines,
+    copts=copts,
+    linkopts=linkopts,
+    cuda=cuda,
+    tensorflow_cc=tensorflow_cc,
+  )
+  with builder.built(
+    what.with_helpers(), "tf_opkit.load_sources(...)"
+  ) as library:
+    try:
+      module = _loader.load_library(library)
+    except errors.OpLibraryError as error:
+      for source in what.srcs:
+        if source in _loaded_from and _loaded_from[source] in str(error):
+          raise errors.OpLibraryError(
+            f"This process has already loaded an earlier build of {source}, and "
+            "TensorFlow cannot unload ops. Restart Python (in a notebook, the "
+            f"kernel) to use the new one, or rename the op.\n{error}"
+          ) from None
+      raise
+  _loaded_from.update(dict.fromkeys(what.srcs, str(library.resolve())))
+  return module

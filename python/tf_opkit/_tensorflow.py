@@ -1,0 +1,103 @@
+"""The only module that imports TensorFlow's private API."""
+
+import hashlib
+import sys
+import types
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.framework import (
+  _pywrap_python_op_gen,
+  kernels,
+  op_def_registry,
+  ops,
+)
+from tensorflow.python.ops import control_flow_util
+from tensorflow.python.ops.parallel_for import pfor
+
+
+def op_exists(op: str) -> bool:
+  """Whether this process has an op of that name."""
+  return op_def_registry.get(op) is not None
+
+
+def kernel_defs(op: str) -> list[bytes]:
+  """Returns the serialized KernelDefs that this process has for an op."""
+  found = kernels.get_registered_kernels_for_op(op)
+  return [kernel.SerializeToString() for kernel in found.kernel]
+
+
+def module_of(op_list: bytes) -> types.ModuleType:
+  """Returns the module that `tf.load_op_library` makes for an OpList."""
+  source = _pywrap_python_op_gen.GetPythonWrappers(op_list)
+  name = hashlib.sha1(source, usedforsecurity=False).hexdigest()
+  if name not in sys.modules:
+    module = types.ModuleType(name)
+    exec(source, vars(module))
+    vars(module)["_IS_TENSORFLOW_PLUGIN"] = True  # AutoGraph leaves it alone.
+    sys.modules[name] = module
+  return sys.modules[name]
+
+
+def kernel_labels(labels: dict[str, str]) -> AbstractContextManager[None]:
+  """Labels the ops that the current graph gains inside the context."""
+  graph = tf.compat.v1.get_default_graph()
+  scope: AbstractContextManager[None] = graph._kernel_label_map(labels)
+  return scope
+
+
+def run_independently(op: tf.Operation) -> None:
+  """Keeps `tf.function` from chaining a stateful op. It still always runs."""
+  if manager := getattr(op.graph, "experimental_acd_manager", None):
+    manager.run_independently(op)
+
+
+def tracing_for_xla() -> bool:
+  """Whether XLA will compile the ops that are made now."""
+  return not tf.executing_eagerly() and bool(
+    control_flow_util.GraphOrParentsInXlaContext(
+      tf.compat.v1.get_default_graph()
+    )
+  )
+
+
+def target_of(job: str, task: int) -> str:
+  """Returns the session target of a task of the connected cluster, or "" if ours."""
+  server = (
+    context.context().get_server_def()
+    or context.context()._collective_ops_server_def
+  )
+  if (job, task) == (server.job_name, server.task_index):
+    return ""
+  address = tf.train.ClusterSpec(server.cluster).task_address(job, task)
+  return f"{server.protocol}://{address}"
+
+
+def register_vectorized(op: str, on_batch: Callable[..., tf.Tensor]) -> None:
+  """Has `tf.vectorized_map` replace an op of one output with `on_batch`.
+
+  Its inputs and its result have the batch as an extra first dimension.
+  """
+
+  @pfor.RegisterPFor(op)
+  def convert(batch: Any) -> Any:
+    batch.stack_inputs()
+    return pfor.wrap(on_batch(*(x.t for x in batch.inputs)), True)
+
+
+def is_vectorized(op: str) -> bool:
+  """Whether `tf.vectorized_map` has a rule for an op."""
+  return op in pfor._pfor_converter_registry
+
+
+def op_def(op: str) -> Any:
+  """Returns the OpDef of an op, or None."""
+  return op_def_registry.get(op)
+
+
+def gradient_function(op: str) -> Any:
+  """Returns None for an op that is not differentiable. Raises LookupError."""
+  return ops._gradient_registry.lookup(op)

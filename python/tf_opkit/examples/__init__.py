@@ -1,0 +1,1 @@
+"""Example ops, each with one lesson. Import the module that you need."""

@@ -1,0 +1,28 @@
+"""Runs the benchmarks, and prints their results as Markdown."""
+
+import argparse
+import importlib
+import os
+import pathlib
+
+from tools.benchmarks import measure, plot
+
+_SUITES = ["building", "kernels", "cuda", "loader", "fault_points", "checker"]
+_PLOTTED = ["Rebuilding a small op", "Kernels", "Kernels on one element"]
+
+if __name__ == "__main__":
+  parser = argparse.ArgumentParser(description=__doc__)
+  parser.add_argument("--only", nargs="+", choices=_SUITES, default=_SUITES)
+  parser.add_argument("--plot", help="An SVG file to draw the main ratios in.")
+  options = parser.parse_args()
+  os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+  for suite in options.only:
+    importlib.import_module(f"tools.benchmarks.{suite}").run()
+  if options.plot:
+    tables = {
+      title: found
+      for title, found in measure.RESULTS.items()
+      if title in _PLOTTED
+    }
+    path = pathlib.Path(os.environ["BUILD_WORKING_DIRECTORY"], options.plot)
+    path.write_text(plot.svg(tables), encoding="utf-8")

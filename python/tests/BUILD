@@ -1,0 +1,114 @@
+load("@rules_python//python:defs.bzl", "py_binary", "py_library")
+load("//tools:defs.bzl", "tf_py_test")
+
+package(default_testonly = True)
+
+py_library(
+    name = "support",
+    srcs = [
+        "fork_server.py",
+        "support.py",
+    ],
+    visibility = ["//python/tests:__subpackages__"],
+    deps = [
+        "//python/tf_opkit",
+        "//third_party/py/absl",
+        "//third_party/py/numpy",
+    ],
+)
+
+py_library(
+    name = "generated_lib",
+    srcs = ["generated.py"],
+    data = ["op_defs.pbtxt"],
+    deps = [
+        ":support",
+        "//python:all_ops",
+    ],
+)
+
+py_binary(
+    name = "generated",
+    srcs = ["generated.py"],
+    deps = [":generated_lib"],
+)
+
+# What the tests need, for //python:pytest.
+py_library(
+    name = "everything",
+    data = [
+        "//:docs",
+        "//python/tests/testdata",
+        "//python/tests/testdata:planted",
+        "//tf_ops/examples/attr_examples",
+    ],
+    visibility = ["//python:__pkg__"],
+    deps = [
+        ":generated_lib",
+        "//python/tf_opkit:cli",
+    ],
+)
+
+tf_py_test(
+    name = "all_ops_test",
+    srcs = ["all_ops_test.py"],
+    deps = [":generated_lib"],
+)
+
+tf_py_test(
+    name = "docs_test",
+    size = "large",
+    srcs = ["docs_test.py"],
+    data = ["//:docs"],
+    tags = [
+        "block-network",  # It starts a cluster, as points_cluster_test does.
+        "noasan",
+    ],
+    deps = [
+        ":support",
+        "//python:all_ops",
+    ],
+)
+
+tf_py_test(
+    name = "generated_test",
+    srcs = ["generated_test.py"],
+    tags = ["noasan"],
+    deps = [":generated_lib"],
+)
+
+tf_py_test(
+    name = "loader_test",
+    srcs = ["loader_test.py"],
+    data = ["//python/tests/testdata"],
+    shard_count = 2,
+    tags = ["noasan"],
+    deps = [":support"],
+)
+
+tf_py_test(
+    name = "cli_test",
+    size = "large",
+    srcs = ["cli_test.py"],
+    data = ["//python/tests/testdata"],
+    tags = ["noasan"],
+    deps = [
+        ":generated_lib",
+        "//python/tf_opkit:cli",
+    ],
+)
+
+tf_py_test(
+    name = "sources_test",
+    size = "large",
+    srcs = ["sources_test.py"],
+    tags = ["noasan"],
+    deps = [":support"],
+)
+
+tf_py_test(
+    name = "sanitizer_test",
+    srcs = ["sanitizer_test.py"],
+    data = ["//python/tests/testdata:overflow.so"],
+    deps = [":support"],
+)

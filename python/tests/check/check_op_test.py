@@ -1,0 +1,115 @@
+import numpy as np
+import tensorflow as tf
+from absl.testing import parameterized
+
+from tf_opkit import testing
+from tf_opkit._check import derivatives
+
+X = np.float32([[0.3, -1.2, 2.0], [0.7, 1.1, -0.4]])
+
+FUNCTIONS = {
+  "sin": tf.sin,
+  "exp": tf.exp,
+  "steep": lambda x: tf.tanh(30 * x) + x,
+  "offset": lambda x: 1000 + 3 * x,
+  "tiny": lambda x: 1e-6 * x * x,
+  "sum": lambda x: tf.reduce_sum(x * x),
+  "softmax": tf.nn.softmax,
+  "log": lambda x: tf.math.log(tf.abs(x)),
+  "relu": lambda x: tf.nn.relu(tf.concat([x, x - x[0]], 0)),
+  "cancelling": lambda x: (x + 100) - 100,
+}
+
+
+def with_gradient_times(factor, function):
+  scaled = tf.custom_gradient(lambda x: (x, lambda gradient: factor * gradient))
+  return lambda x: function(scaled(x))
+
+
+class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
+  def fails(self, pattern, *args, **kwargs):
+    with self.assertRaisesRegex(AssertionError, pattern):
+      testing.check_op(*args, **kwargs)
+
+  def test_a_built_in_passes_every_check(self):
+    ran = testing.check_op(
+      tf.multiply, [(X, X), ([2.0], [3.0]), (2.0, 3.0)], np.multiply
+    )
+    self.assertEqual(
+      ran - {"GPU"},
+      {
+        "reference",
+        "tf.function",
+        "gradient",
+        "SavedModel",
+        "XLA",
+        "vectorized_map",
+      },
+    )
+
+  def test_attrs_lists_strings_and_several_outputs(self):
+    testing.check_op(tf.concat, [([X, X], 1)], np.concatenate)
+    testing.check_op(lambda x: tf.split(x, 2), [(X,)], lambda x: np.split(x, 2))
+    ran = testing.check_op(
+      tf.strings.upper, [(["a", "b"],)], lambda _: ["A", "B"]
+    )
+    self.assertNoCommonElements(ran, {"XLA", "gradient"})
+
+  @parameterized.parameters(*FUNCTIONS)
+  def test_a_gradient_that_is_one_percent_off(self, name):
+    random = np.random.default_rng(0)
+    for scale in (1, 1, 1, 0.01, 10):
+      x = tf.constant(random.normal(0, scale, 5), tf.float32)
+      if name == "softmax" and scale == 10:
+        continue  # Saturated: float32 cannot tell.
+
+      def check(factor, x=x):
+        function = with_gradient_times(factor, FUNCTIONS[name])
+        return derivatives.check(lambda inputs: [function(*inputs)], [x])
+
+      self.assertTrue(check(1.0))
+      if name != "cancelling":
+        for factor in (0.99, 1.01):
+          with self.assertRaisesRegex(
+            AssertionError, "finite differences give"
+          ):
+            check(factor)
+
+  def test_names_the_check_and_the_sample(self):
+    self.fails(
+      r"reference check failed on sample 1 \(float32\[2, 3\]\)",
+      tf.abs,
+      [([1.0],), (X,)],
+      lambda x: x,
+    )
+    self.fails("reference check.*shape", tf.abs, [([1.0, 1.0],)], lambda x: 1.0)
+    self.fails("gradient check", with_gradient_times(1.01, tf.sin), [(X,)])
+    self.fails(
+      "tf.function check",
+      lambda x: x + tf.cast(tf.executing_eagerly(), x.dtype),
+      [(X,)],
+    )
+    self.fails("unknown sizes", lambda x: x * x.shape[0], [(X,)])
+    self.fails(
+      "(?s)eager check.*broken",
+      lambda x: tf.debugging.check_numerics(x / 0, "broken"),
+      [(X,)],
+    )
+
+  def test_a_missing_gradient(self):
+    def without(x):
+      return tf.raw_ops.NextAfter(x1=tf.stop_gradient(x), x2=X)
+
+    with self.assertWarnsRegex(UserWarning, "Gradients were not checked"):
+      self.assertNotIn("gradient", testing.check_op(without, [(X,)]))
+    self.fails("gradient check", without, [(X,)], gradients=True)
+
+  def test_bad_samples(self):
+    with self.assertRaisesRegex(ValueError, "at least one"):
+      testing.check_op(tf.abs, [])
+    with self.assertRaisesRegex(TypeError, "tuple of arguments"):
+      testing.check_op(tf.abs, [X])
+
+
+if __name__ == "__main__":
+  tf.test.main()

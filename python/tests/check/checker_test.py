@@ -1,0 +1,105 @@
+"""`opkit check` on planted defects. For more seeds: --test_env=SEEDS=20."""
+
+import json
+import os
+import pathlib
+
+import numpy as np
+from absl.testing import absltest, parameterized
+
+from tests import support
+from tf_opkit import testing
+from tf_opkit._check import launch, request
+from tf_opkit._toolchain import elf, record, wire
+
+GRADIENTS = "tests.testdata.planted_gradients"
+
+
+def planted():
+  return support.built("python/tests/testdata/planted.so")
+
+
+class CheckerTest(parameterized.TestCase):
+  def check(self, *arguments, status, **env):
+    output = support.opkit(
+      "check", planted(), "--json", *arguments, status=status, env=env
+    )
+    return json.JSONDecoder().raw_decode(output)[0]
+
+  @parameterized.parameters(range(int(os.environ.get("SEEDS", "1"))))
+  def test_finds_every_defect_and_no_other(self, seed):
+    report = self.check(
+      "--import", GRADIENTS, "--timeout=2", f"--seed={seed}", status=1
+    )
+    found = {
+      op["op"]: op["status"] for op in report["ops"] if op["status"] != "failed"
+    }
+    for finding in report["findings"]:
+      if finding["level"] == "error":
+        found[finding["op"]] = (
+          f"{found.get(finding['op'], '')} {finding['check']}".strip()
+        )
+        self.assertLess(len(finding["input"]), 700)
+    ops = wire.Message(
+      record.read(elf.Elf(str(planted()))).contents.op_list
+    ).messages(1)
+    words = {"": "passed", "sound": "passed", "@opkit fails": "fails by design"}
+    self.assertDictEqual(
+      found, {op.text(1): words.get(op.text(5), op.text(5)) for op in ops}
+    )
+
+  def test_a_finding_is_small_and_reproduces(self):
+    *warnings, finding = self.check("--op=ReadsPastEnd", status=1)["findings"]
+    self.assertCountEqual(
+      [w["check"] for w in warnings],
+      ["no-gradient", "no-xla-kernel", "no-vectorizing-rule"],
+    )
+    self.assertEqual(eval(finding["input"], {"np": np})["x"].size, 1)
+    with self.assertRaisesRegex(
+      AssertionError, r"ReadsPastEnd: .* \[out-of-bounds\]"
+    ):
+      exec(finding["reproduce"])
+    testing.check_call(planted(), "SoundTwice", {"x": [1.0]})
+
+  def test_samples_and_no_compiler(self):
+    samples = self.create_tempfile(
+      "samples.py", 'SAMPLES = {"NeedsSample": [{"x": [12345]}]}'
+    )
+    report = self.check(
+      "--op=NeedsSample", "--samples", samples.full_path, status=0, CXX="absent"
+    )
+    self.assertEqual(
+      (report["ops"][0]["status"], report["memory_guarded"]), ("passed", False)
+    )
+
+  @parameterized.parameters(
+    (["--op=Absent"], "has no op Absent"),
+    (["--import=absent"], "Cannot import absent"),
+    (["--samples=samples.py"], "must be a dict with each of ['x']"),
+  )
+  def test_a_wrong_call(self, arguments, message):
+    folder = pathlib.Path(self.create_tempdir())
+    (folder / "samples.py").write_text('SAMPLES = {"SoundSum": [{"y": 1}]}')
+    self.assertIn(
+      message,
+      support.opkit("check", planted(), *arguments, status=2, folder=folder),
+    )
+
+  def test_no_false_alarm_on_tensorflows_own_ops(self):
+    """With SEEDS, this takes the sound ones of all that docs/checking.md lists."""
+    ops = ["AddV2", "ConcatV2", "RandomUniform", "Unique"]
+    if "SEEDS" in os.environ:
+      ops += """ArgMax BiasAdd Cast Cumsum MatMul OneHot Pad Relu Reshape Softmax
+          StringLength Sum Tile TopKV2 Transpose""".split()  # noqa: SIM905
+    statuses = {
+      op["op"]: op["status"]
+      for op in launch.run(request.Request("", ops))["ops"]
+    }
+    self.assertEqual(statuses, dict.fromkeys(ops, "passed"))
+
+  def test_a_file_that_is_no_library(self):
+    self.assertIn("not an ELF", support.opkit("check", __file__, status=2))
+
+
+if __name__ == "__main__":
+  absltest.main()

@@ -1,0 +1,164 @@
+"""The `opkit` command. //tools/e2e builds the projects that it makes."""
+
+import json
+import os
+import pathlib
+import subprocess
+import sys
+
+import tensorflow as tf
+from absl.testing import parameterized
+
+from tests import generated, support
+from tf_opkit import _bundled, tutorial
+from tf_opkit._cli import inspection
+from tf_opkit._toolchain import elf, record
+
+WHOLE = "python/tests/testdata/whole.so"
+
+
+class CliTest(tf.test.TestCase, parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(self.create_tempdir())
+
+  def opkit(self, *arguments, status=0, **env):
+    return support.opkit(*arguments, status=status, folder=self.folder, env=env)
+
+  def test_help_does_not_import_tensorflow(self):
+    command = [sys.executable, "-X", "importtime", "-m", "tf_opkit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    self.assertIn("doctor", result.stdout)
+    self.assertNotRegex(result.stderr, r"\|\s+tensorflow\n")
+
+  @parameterized.parameters("demo", "doctor", "build a.cc")
+  def test_without_tensorflow(self, command):
+    (self.folder / "a.cc").touch()
+    program = (
+      "import sys; sys.modules['tensorflow'] = None; import tf_opkit.__main__"
+    )
+    result = subprocess.run(
+      [sys.executable, "-c", program, *command.split()],
+      cwd=self.folder,
+      capture_output=True,
+      text=True,
+    )
+    self.assertEqual(result.returncode, 1)
+    self.assertIn("pip install tensorflow", result.stdout + result.stderr)
+    self.assertNotIn("Traceback", result.stderr)
+
+  def test_build(self):
+    source = self.folder / "my op.cc"
+    source.write_text(
+      '#include "tensorflow/core/framework/op.h"\nREGISTER_OP(MY_OP).Attr("a: string");'
+    )
+    flags = [
+      "-D",
+      'MY_OP="Built"',
+      "--copt=-std=c++14",
+      "--copt=-D_GLIBCXX_USE_CXX11_ABI=0",
+    ]
+    self.opkit("build", source.name, *flags)
+    found = record.read(elf.Elf(str(self.folder / "my op.so")))
+    self.assertEqual(found.contents.ops, ["Built"])
+    self.assertStartsWith(found.rebuild, "opkit build 'my op.cc'")
+    source.write_text("oops")
+    self.assertRegex(
+      self.opkit("build", source.name, status=1), "my op.cc:1.*oops"
+    )
+    self.assertEqual(record.read(elf.Elf(str(self.folder / "my op.so"))), found)
+    self.assertIn(
+      "must be a .so", self.opkit("build", source, "-o", source, status=2)
+    )
+
+  def test_doctor(self):
+    self.assertIn("ok       Trial build", self.opkit("doctor"))
+    output = self.opkit("doctor", status=1, CXX="absent", CUDA_HOME="/absent")
+    self.assertRegex(
+      output, "(?s)PROBLEM  Compiler.*apt-get.*optional CUDA.*skipped"
+    )
+
+  @parameterized.parameters(b".tf_opkit\0", b".stranger\0")
+  def test_inspect_a_library(self, section):
+    (self.folder / "a.so").write_bytes(
+      support.built(WHOLE).read_bytes().replace(b".tf_opkit\0", section)
+    )
+    facts = json.loads(self.opkit("inspect", "a.so", "--json"))
+    self.assertEqual(facts["ops"], ["Number"])
+    self.assertEqual(
+      facts["tensorflow"], tf.__version__ if b"opkit" in section else None
+    )
+    self.assertIn("Number on CPU T=float32\n", self.opkit("inspect", "a.so"))
+
+  def test_inspect_models_and_graphs(self):
+    model = tf.Module()
+    inner = tf.function(lambda x: tutorial.add1(tf.cos(x)))
+    model.f = tf.function(
+      lambda x: inner(x), input_signature=[tf.TensorSpec([])]
+    )
+    tf.saved_model.save(model, self.folder / "model")
+    graph = model.f.get_concrete_function().graph.as_graph_def()
+    graph.node.add(name="n", op="Unheard")
+    (self.folder / "graph.pb").write_bytes(graph.SerializeToString())
+    (self.folder / "graph.pbtxt").write_bytes(
+      str(graph).replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    self.assertEndsWith(
+      self.opkit("inspect", "model"),
+      "lacks:\n  Add1: from tf_opkit import tutorial\n",
+    )
+    for name in ["graph.pb", "graph.pbtxt"]:
+      missing = json.loads(self.opkit("inspect", name, "--json"))["missing_ops"]
+      self.assertEqual([m["op"] for m in missing], ["Add1", "Unheard"])
+
+  def test_inspect_knows_the_import_of_each_of_our_ops(self):
+    for stub, folder in generated.wrappers().items():
+      module = {"_fault_ops": "faults", "_test_ops": "test_ops"}.get(
+        stem := pathlib.Path(stub).stem, stem
+      )
+      for op in record.read(elf.Elf(str(_bundled.path(folder)))).contents.ops:
+        self.assertEndsWith(
+          inspection.provider(op),
+          "tutorial" if "tutorial" in folder else module,
+        )
+
+  @parameterized.parameters(
+    ("a.so", b"text", "not an ELF"),
+    ("a.so", b"\x7fELF", "truncated"),
+    ("a.pb", b"", "not an op library, a SavedModel"),
+    ("a.keras", b"PK\3\4", "model.export"),
+  )
+  def test_inspect_a_bad_file(self, name, data, message):
+    (self.folder / name).write_bytes(data)
+    self.assertIn(message, self.opkit("inspect", name, status=1))
+
+  def test_new_writes_a_portable_project_and_never_overwrites(self):
+    self.opkit("new", "my-ops", "--op", "GentleClip", "--cuda")
+    files = [
+      path for path in (self.folder / "my-ops").rglob("*") if path.is_file()
+    ]
+    self.assertIn(self.folder / "my-ops/my_ops/gentle_clip_launch.cu.cc", files)
+    for path in files:
+      self.assertNotRegex(
+        path.read_text(), f"@@\\w+@@|@cuda@|{sys.prefix}|{self.folder}"
+      )
+    (self.folder / "mine").mkdir()
+    (self.folder / "mine/README.md").write_text("mine")
+    self.assertIn("Nothing was written", self.opkit("new", "mine", status=1))
+    self.assertEqual(os.listdir(self.folder / "mine"), ["README.md"])
+
+  @parameterized.parameters(
+    (["1st"], "cannot name a Python package"),
+    (["json"], "is taken"),
+    (["a", "--op", "soft_clip"], "CamelCase"),
+    (["a", "--op", 'A");'], "CamelCase"),
+    (["a", "--op", "Relu"], "has taken 'Relu'"),
+    (["a", "--op", "Lambda"], "has taken"),
+  )
+  def test_new_refuses_a_bad_name(self, arguments, message):
+    self.assertIn(message, self.opkit("new", *arguments, status=2))
+    self.assertEmpty(os.listdir(self.folder))
+
+
+if __name__ == "__main__":
+  tf.test.main()

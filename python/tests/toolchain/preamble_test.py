@@ -1,0 +1,43 @@
+import random
+
+from absl.testing import absltest
+
+from tf_opkit._toolchain import preamble
+
+USUAL = '#include "tensorflow/core/framework/op_kernel.h"\n'
+HARMLESS = [
+  "\n",
+  "// #define A\n",
+  "/* a\n * #if */",
+  "#include <vector>\r\n",
+  '# include "absl/a/b.h"\n',
+]
+HARMFUL = [
+  "#define EIGEN_USE_THREADS\n",
+  "#if A\n",
+  "int a;\n",
+  '#include "mine.h"\n',
+  "#include <Python.h>\n",
+  "// goes on \\\n",
+  "/* a */ int a; /* b */",
+]
+
+
+class PreambleTest(absltest.TestCase):
+  def is_plain(self, text):
+    return preamble.is_plain(
+      self.create_tempfile("a.cc", text, encoding="utf-8-sig").full_path
+    )
+
+  def test_one_harmful_line_anywhere_is_enough(self):
+    choose = random.Random(0)
+    for _ in range(300):
+      lines = choose.choices(HARMLESS, k=choose.randrange(6))
+      self.assertTrue(self.is_plain("".join(lines) + USUAL), lines)
+      self.assertFalse(self.is_plain("".join(lines)), lines)
+      lines.insert(choose.randint(0, len(lines)), choose.choice(HARMFUL))
+      self.assertFalse(self.is_plain("".join(lines) + USUAL), lines)
+
+
+if __name__ == "__main__":
+  absltest.main()

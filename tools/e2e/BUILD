@@ -1,0 +1,46 @@
+load("@rules_python//python:defs.bzl", "py_library", "py_test")
+
+py_library(
+    name = "nested",
+    testonly = True,
+    srcs = ["nested.py"],
+    deps = ["//third_party/py/absl"],
+)
+
+[
+    py_test(
+        name = name,
+        size = "large",
+        srcs = [name + ".py"],
+        data = data,
+        env_inherit = [
+            "BAZEL_REAL",
+            "HOME",
+            "OPKIT_CACHE",
+            "PATH",
+            "XDG_CACHE_HOME",
+        ],
+        tags = ["noasan"],
+        deps = [":nested"],
+    )
+    for name, data in {
+        "package_test": ["//:wheel"],
+        "rules_test": [
+            "//:docs",
+            "@opkit_sources//:sources.tar",
+        ],
+    }.items()
+]
+
+py_test(
+    name = "launcher_test",
+    size = "small",
+    srcs = ["launcher_test.py"],
+    data = [
+        "//:.bazelversion",
+        "//third_party/py:safe_path.sh",
+        "//tools:bazel",
+    ],
+    tags = ["noasan"],
+    deps = ["//third_party/py/absl"],
+)

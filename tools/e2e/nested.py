@@ -1,0 +1,44 @@
+"""Runs a second Bazel from inside a test."""
+
+import os
+import pathlib
+import subprocess
+import sys
+
+ROOT = pathlib.Path(__file__).absolute().parents[2]
+
+# What tools/bazel needs to find Bazel as it would for the user.
+_INHERITED = ("BAZEL_REAL", "HOME", "OPKIT_CACHE", "PATH", "XDG_CACHE_HOME")
+
+
+def run(
+  command: list[object], cwd: pathlib.Path, fails: bool = False, **env: object
+) -> str:
+  """Returns all that a command prints. It sees nothing of the test's runfiles."""
+  variables = {
+    name: os.environ[name] for name in _INHERITED if name in os.environ
+  }
+  result = subprocess.run(
+    list(map(str, command)),
+    cwd=cwd,
+    env=variables | {name: str(value) for name, value in env.items()},
+    stdout=subprocess.PIPE,
+    stderr=subprocess.STDOUT,
+    text=True,
+  )
+  if bool(result.returncode) != fails:
+    raise AssertionError(
+      f"{command} exited with {result.returncode}:\n{result.stdout}"
+    )
+  return result.stdout
+
+
+def bazel(
+  launcher: pathlib.Path, home: pathlib.Path, command: str
+) -> list[object]:
+  """Returns the start of a Bazel command that stays in `home` and downloads nothing."""
+  return [
+    *(sys.executable, launcher, "--nohome_rc", "--max_idle_secs=60"),
+    *(f"--output_user_root={home / 'out'}", command),
+    *("--noenable_bzlmod", "--experimental_repository_disable_download"),
+  ]

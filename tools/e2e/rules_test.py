@@ -1,0 +1,175 @@
+"""Uses the rules from another workspace, which has none of our .bazelrc."""
+
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from xml.etree import ElementTree
+
+from absl.testing import absltest, parameterized
+from tools.e2e import nested
+
+
+class RulesTest(parameterized.TestCase):
+  @classmethod
+  def setUpClass(cls):
+    super().setUpClass()
+    cls.home = pathlib.Path(tempfile.mkdtemp(dir=os.environ["TEST_TMPDIR"]))
+    shutil.unpack_archive(
+      nested.ROOT / "external/opkit_sources/sources.tar", cls.home / "tf-opkit"
+    )
+    cls.workspace = cls.home / "my ops"
+    shutil.copytree(cls.home / "tf-opkit/tools/e2e/workspace", cls.workspace)
+    # The docs' files are the code blocks that follow a path in bold.
+    for page in nested.ROOT.glob("docs/*.md"):
+      for name, text in re.findall(
+        r"\*\*`(\S+)`\*\*\n\n```\w*\n(.*?)```", page.read_text(), re.DOTALL
+      ):
+        (cls.workspace / name).parent.mkdir(exist_ok=True)
+        (cls.workspace / name).write_text(text)
+    cls.addClassCleanup(cls.bazel, "shutdown")
+
+  @classmethod
+  def bazel(cls, command, *arguments, fails=False, **env):
+    words = nested.bazel(cls.home / "tf-opkit/tools/bazel", cls.home, command)
+    if command in ("build", "test"):
+      words += ["--sandbox_add_mount_pair=/tmp", "--test_output=errors"]
+    env = {"PYTHON_BIN_PATH": sys.executable, **env}
+    return nested.run([*words, *arguments], cls.workspace, fails, **env)
+
+  def test_the_tutorial(self):
+    self.bazel("test", "//scale:scale_test")
+    stub = (self.workspace / "bazel-bin/scale/scale_op.pyi").read_text()
+    self.assertRegex(
+      stub, r'def scale\(x: .*, factor: float = \.\.\.,.*\n +"""Multiplies'
+    )
+
+  def test_filter_shards_and_xml(self):
+    self.bazel(
+      "test",
+      "//scale:scale_test",
+      "--test_sharding_strategy=forced=2",
+      "--test_filter=test_values",
+    )
+    reports = sorted(
+      self.workspace.glob("bazel-testlogs/scale/scale_test/shard_*/test.xml")
+    )
+    ran = [
+      [case.get("name") for case in ElementTree.parse(r).iter("testcase")]
+      for r in reports
+    ]
+    self.assertCountEqual(ran, [["test_values"], []])
+
+  def test_awkward_libraries_load_and_run(self):
+    self.bazel("test", "//:awkward_test")
+
+  def test_ops_link_into_a_cc_program(self):
+    self.bazel("test", "//:server_test")
+
+  def test_an_unoptimised_build_destroys_a_resource(self):
+    self.bazel(
+      "test", "--compilation_mode=dbg", "--copt=-g0", "//:resource_test"
+    )
+
+  def test_missing_symbols_fail_the_build(self):
+    output = self.bazel("build", "//:missing.so", fails=True)
+    self.assertIn("//:missing.so uses symbols that nothing defines", output)
+    self.assertIn("\n  my::Nowhere(int, float)\n", output)
+    self.assertIn("tensorflow::functor::SetZeroFunctor<", output)
+    self.assertIn(
+      "add @opkit//third_party/tensorflow:tensorflow_cc to `deps`", output
+    )
+    self.assertNotIn("Traceback", output)
+
+  @parameterized.parameters(
+    ("old_abi_dependency", "-D_GLIBCXX_USE_CXX11_ABI=0"),
+    ("bad_op_def", "flaot"),
+    ("kernel_twice", "CPU kernel for the op Twice twice"),
+  )
+  def test_the_build_names_a_mistake(self, library, message):
+    self.assertIn(message, self.bazel("build", f"//:{library}.so", fails=True))
+
+  def test_each_folder_of_ops_is_one_library(self):
+    found = self.bazel(
+      "query",
+      "--noimplicit_deps",
+      "filter('//tf_ops.*cc$', deps(@opkit//tf_ops:libraries))",
+    )
+    root = self.home / "tf-opkit"
+    self.assertCountEqual(
+      re.findall(r"^@+opkit//(\S+)", found.replace(":", "/"), re.MULTILINE),
+      [
+        str(path.relative_to(root))
+        for path in root.glob("tf_ops/*/*/*.cc")
+        if "_test." not in path.name and path.stem != "attr_examples"
+      ],
+    )
+
+  def test_cuda_tests_are_tagged(self):
+    found = self.bazel("query", r"attr(tags, '\bgpu, requires-gpu', //...)")
+    self.assertEqual(
+      re.findall("^//.*", found, re.MULTILINE), ["//:awkward_test_gpu"]
+    )
+
+  def test_cuda_without_nvcc(self):
+    output = self.bazel(
+      "build",
+      "--@opkit//:cuda",
+      "//:awkward.so",
+      fails=True,
+      CUDA_HOME="/absent",
+    )
+    self.assertIn(
+      "needs nvcc, and there is none in CUDA_HOME (/absent)", output
+    )
+
+  # The tests named `z` go last, as each makes Bazel look for TensorFlow again.
+  @parameterized.parameters(
+    (
+      {"PYTHON_BIN_PATH": "/absent"},
+      'PYTHON_BIN_PATH is "/absent", which is not a program',
+    ),
+    ({"PYTHON_BIN_PATH": "true"}, "does not run as Python"),
+    ({"CC": "absent"}, "No C++ compiler: 'absent' was not found"),
+  )
+  def test_z_a_broken_machine(self, env, message):
+    self.assertIn(
+      message, self.bazel("build", "//:awkward.so", fails=True, **env)
+    )
+
+  def test_z_tensorflow_comes_and_goes(self):
+    python = self.home / "venv/bin/python"
+    subprocess.run(
+      [sys.executable, "-m", "venv", "--without-pip", python.parents[1]],
+      check=True,
+    )
+    query = ("query", "@opkit//third_party/tensorflow:headers")
+    self.assertIn(
+      "cannot import TensorFlow",
+      self.bazel(*query, fails=True, PYTHON_BIN_PATH=python),
+    )
+    (packages,) = self.home.glob("venv/lib/*/site-packages")
+    (packages / "tensorflow/include").mkdir(parents=True)
+    for version in ("2.20.0", "2.21.11"):
+      (packages / f"tensorflow-{version}.dist-info").mkdir()
+      (packages / "tensorflow/__init__.py").write_text(
+        FAKE_TENSORFLOW.format(version)
+      )
+      self.assertIn(
+        f"Using TensorFlow {version}",
+        self.bazel(*query, PYTHON_BIN_PATH=python),
+      )
+
+
+FAKE_TENSORFLOW = """
+__version__ = "{}"
+class sysconfig:
+  get_lib = lambda: __path__[0]
+  get_compile_flags = lambda: ["--std=c++17"]
+"""
+
+if __name__ == "__main__":
+  absltest.main()

@@ -35,6 +35,11 @@ cc_library(
 )
 
 cc_library(
+    name = "scalar",
+    hdrs = ["scalar.h"],
+)
+
+cc_library(
     name = "wait",
     hdrs = ["wait.h"],
 )

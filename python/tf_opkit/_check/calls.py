@@ -29,6 +29,13 @@ def items(value: Any) -> list[Any]:
   return value if isinstance(value, list) else [value]
 
 
+def as_array(tensor: tf.Tensor) -> Array:
+  """Returns a tensor's value. Strings are objects, even in a scalar."""
+  return np.asarray(
+    tensor.numpy(), object if tensor.dtype == tf.string else None
+  )
+
+
 def arrays(arguments: Arguments) -> Iterator[Array]:
   """Yields the arrays among the arguments."""
   for value in arguments.values():

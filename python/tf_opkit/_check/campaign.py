@@ -260,8 +260,8 @@ class Campaign:
       and len(seen) < _SHRINK_TRIES
       and (smaller := next(candidates, None))
     ):
-      if pickle.dumps(smaller) not in seen:
-        seen.add(pickle.dumps(smaller))
+      if (key := pickle.dumps(smaller)) not in seen:
+        seen.add(key)
         outcome, died = self._outcome(
           smaller, True, self._request.timeout / (4 if check == "hang" else 1)
         )

@@ -5,7 +5,6 @@ import runpy
 import sys
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
@@ -43,9 +42,7 @@ def _as_data(op: str, sample: object) -> calls.Arguments:
       raise errors.OpLibraryError(
         f"In a sample of {op}, {arg.name} is bad: {error}"
       ) from None
-    return np.asarray(
-      tensor.numpy(), object if tensor.dtype == tf.string else None
-    )
+    return calls.as_array(tensor)
 
   return sample | {
     name: [array(v, arg) for v in sample[name]]

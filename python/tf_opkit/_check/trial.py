@@ -85,9 +85,7 @@ def _check_padding() -> None:
 def _value(tensor: tf.Tensor) -> calls.Array:
   if tensor.dtype in calls.HANDLE_TYPES:
     return np.zeros(tensor.shape, bool)
-  return np.asarray(
-    tensor.numpy(), object if tensor.dtype == tf.string else None
-  )
+  return calls.as_array(tensor)
 
 
 def _digest(values: list[calls.Array]) -> bytes:
@@ -338,7 +336,8 @@ def run(op: str, arguments: calls.Arguments, in_graph: bool) -> Outcome:
     )
     if not (op_def.is_stateful or has_handles or outcome.handles):
       key = hashlib.sha256(pickle.dumps([op, arguments])).digest()
-      if _RESULTS.setdefault(key, _digest(first)) != _digest(first):
+      result = _digest(first)
+      if _RESULTS.setdefault(key, result) != result:
         raise _nondeterministic()
       if (
         in_graph

@@ -31,19 +31,13 @@ def op_list(folder):
   return record.read(elf.Elf(str(_bundled.path(folder)))).contents.op_list
 
 
-def without_docs(op):
-  bare = op_def_pb2.OpDef.FromString(op.SerializeToString())
-  bare.ClearField("summary")
-  for part in (bare, *bare.input_arg, *bare.output_arg, *bare.attr):
-    part.ClearField("description")
-  return bare
-
-
 def current_ops():
   lists = [
     op_def_pb2.OpList.FromString(op_list(f)) for f in wrappers().values()
   ]
-  return {op.name: without_docs(op) for found in lists for op in found.op}
+  return {
+    op.name: support.without_docs(op) for found in lists for op in found.op
+  }
 
 
 def released_ops():

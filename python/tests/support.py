@@ -12,6 +12,7 @@ import tempfile
 import textwrap
 import unittest
 
+import numpy as np
 import tensorflow as tf
 
 # The root of the runfiles, or of the checkout.
@@ -36,6 +37,20 @@ def run(mode, fn, *args):
     signature = [tf.TensorSpec(None, t.dtype) for t in tensors]
     fn = tf.function(fn, input_signature=signature, autograph=False)
   return tf.nest.map_structure(lambda t: t.numpy(), fn(*tensors))
+
+
+def keep_first(x):
+  """What ZeroOut should return."""
+  return np.where(np.arange(x.size).reshape(x.shape) == 0, x, x.dtype.type(0))
+
+
+def without_docs(op):
+  """Returns a copy of an OpDef with no summary and no description."""
+  bare = type(op).FromString(op.SerializeToString())
+  bare.ClearField("summary")
+  for part in (bare, *bare.input_arg, *bare.output_arg, *bare.attr):
+    part.ClearField("description")
+  return bare
 
 
 def require_gpu():

@@ -8,19 +8,14 @@ from tests import support
 from tf_opkit import testing, tutorial
 from tf_opkit.examples import zero_out_grad_2, zero_out_op_2  # noqa: F401
 
-
-def keep_first(x):
-  return np.where(np.arange(x.size).reshape(x.shape) == 0, x, 0)
-
-
 ANY_SHAPES = [(), (2, 0), (2, 3)]
 OPS = {
   "add1": (tutorial.add1, 1, ANY_SHAPES, lambda x: x + 1),
   "add1_grad": (tutorial.add1_grad, 1, [(3,)], lambda x: x),
   "custom_add": (tutorial.custom_add, 2, [(1, 0, 1, 1), (2, 1, 3, 2)], np.add),
-  "zero_out": (zero_out_op_2.zero_out, 1, ANY_SHAPES, keep_first),
-  "zero_out2": (zero_out_op_2.zero_out2, 1, [(3,)], keep_first),
-  "zero_out3": (zero_out_op_2.zero_out3, 1, [(3,)], keep_first),
+  "zero_out": (zero_out_op_2.zero_out, 1, ANY_SHAPES, support.keep_first),
+  "zero_out2": (zero_out_op_2.zero_out2, 1, [(3,)], support.keep_first),
+  "zero_out3": (zero_out_op_2.zero_out3, 1, [(3,)], support.keep_first),
 }
 
 

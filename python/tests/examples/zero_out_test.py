@@ -18,12 +18,6 @@ VERSION_2 = (
 ALL = (zero_out_op_1.zero_out, *VERSION_2, zero_out_op_3.zero_out)
 
 
-def keep(x, index=0):
-  return np.where(
-    np.arange(x.size).reshape(x.shape) == index, x, x.dtype.type(0)
-  )
-
-
 class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
   @parameterized.product(zero_out=ALL, mode=support.MODES)
   def test_keeps_the_first_element(self, zero_out, mode):
@@ -37,7 +31,7 @@ class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
     shapes = [random.integers(0, 6, rank) for rank in list(range(6)) * 5]
     for shape in [*shapes, [1_000_003], [9_000_001]]:
       x = np.asarray(random.integers(1, 99, shape, np.int32))
-      self.assertAllEqual(zero_out(x), keep(x))
+      self.assertAllEqual(zero_out(x), support.keep_first(x))
 
   @parameterized.parameters(*ALL)
   def test_keeps_the_static_shape(self, zero_out):
@@ -81,8 +75,10 @@ class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
         inner.watch(x)
         y = zero_out(x) ** 3
       first = inner.gradient(y, x)
-    self.assertAllClose(first, keep(np.full(shape, 12.0)))
-    self.assertAllClose(outer.gradient(first, x), keep(np.full(shape, 12.0)))
+    self.assertAllClose(first, support.keep_first(np.full(shape, 12.0)))
+    self.assertAllClose(
+      outer.gradient(first, x), support.keep_first(np.full(shape, 12.0))
+    )
 
   @parameterized.parameters(*support.MODES)
   def test_preserve_index(self, mode):

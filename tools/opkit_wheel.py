@@ -9,7 +9,7 @@ import sys
 import tempfile
 from typing import Any
 
-from tf_opkit._toolchain import package
+from tf_opkit._ship import wheel_file
 
 if sys.version_info >= (3, 11):
   import tomllib
@@ -58,7 +58,7 @@ def _pack(output: str, root: pathlib.Path, libraries: list[str]) -> None:
     name = library.rpartition("/tf_ops/")[2]
     files[f"{layout['sources']['tf_ops']}/{name}"] = pathlib.Path(library)
   groups = {"console_scripts": project["scripts"], **project["entry-points"]}
-  package.write(
+  wheel_file.write(
     output,
     _headers(project),
     files,

@@ -7,8 +7,9 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tests import generated, support
-from tf_opkit import _bundled, tutorial
-from tf_opkit._toolchain import elf
+from tf_opkit import tutorial
+from tf_opkit._library import elf
+from tf_opkit._runtime import bundled
 from tf_opkit.examples import zero_out_op_2
 from tf_opkit.fixtures import faults, test_ops
 
@@ -21,8 +22,8 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
     support.in_new_process(
       """
         from tensorflow.python.framework import test_ops as theirs
-        from tf_opkit import _bundled
-        ops = {folder: _bundled.functions(folder) for folder in folders}
+        from tf_opkit._runtime import bundled
+        ops = {folder: bundled.functions(folder) for folder in folders}
         for version in "123":
           zeroed = ops[f"examples/zero_out_{version}"]["zero_out"]([2, 1])
           assert zeroed.numpy().tolist() == [2, 0]
@@ -64,7 +65,7 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
 
   @parameterized.parameters(*FOLDERS)
   def test_needs_nothing_of_cuda_at_run_time(self, folder):
-    library = elf.Elf(str(_bundled.path(folder)))
+    library = elf.Elf(str(bundled.path(folder)))
     self.assertEmpty(
       [name for name in library.needed if name.startswith("libcu")]
     )

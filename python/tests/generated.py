@@ -12,8 +12,8 @@ from google.protobuf import text_format
 from tensorflow.core.framework import op_def_pb2
 
 from tests import support
-from tf_opkit import _bundled
-from tf_opkit._toolchain import elf, record, stubs
+from tf_opkit._library import elf, record, stubs
+from tf_opkit._runtime import bundled
 
 SNAPSHOT = "python/tests/op_defs.pbtxt"
 
@@ -23,12 +23,12 @@ def wrappers():
   return {
     f"{path.relative_to(support.ROOT)}i": found[1]
     for path in sorted(support.ROOT.glob("python/tf_opkit/*/*.py"))
-    if (found := re.search(r'_bundled.functions\("(.*)"\)', path.read_text()))
+    if (found := re.search(r'bundled.functions\("(.*)"\)', path.read_text()))
   }
 
 
 def op_list(folder):
-  return record.read(elf.Elf(str(_bundled.path(folder)))).contents.op_list
+  return record.read(elf.Elf(str(bundled.path(folder)))).contents.op_list
 
 
 def current_ops():

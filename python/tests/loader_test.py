@@ -10,7 +10,7 @@ from absl.testing import parameterized
 
 import tf_opkit
 from tests import support
-from tf_opkit._toolchain import elf, record
+from tf_opkit._library import elf, record
 
 TESTDATA = "python/tests/testdata"
 

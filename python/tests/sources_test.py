@@ -14,7 +14,7 @@ from absl.testing import parameterized
 
 import tf_opkit
 from tests import support
-from tf_opkit._toolchain import cuda, wheel
+from tf_opkit._toolchain import cuda, target
 
 OP = """\
 #include "tensorflow/core/framework/op.h"
@@ -192,7 +192,7 @@ class CudaTest(SourcesTestCase):
     self.refused("backslashes", source, defines={"END": r'"\n"'})
 
   def test_tensorflows_gpu_helpers_need_the_wheels_cuda(self):
-    wanted = wheel.installed().cuda_version
+    wanted = target.installed().cuda_version
     if wanted.partition(".")[0] == cuda.find().version.partition(".")[0]:
       self.skipTest("this nvcc fits the wheel")
     self.folder = self.folder.with_name("plain")

@@ -1,10 +1,17 @@
 load("@rules_python//python:defs.bzl", "py_library")
 
+_BASE = [
+    "_layout.py",
+    "_library/*.py",
+    "_ship/*.py",
+    "_toolchain/*.py",
+]
+
 py_library(
     name = "tf_opkit",
     srcs = glob(
         ["**/*.py"],
-        exclude = [
+        exclude = _BASE + [
             "_cli/**",
             "_workspace/**",
             "__main__.py",
@@ -16,9 +23,23 @@ py_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
-        "//python/tf_opkit/_toolchain",
+        ":base",
         "//third_party/tensorflow:tensorflow_py",
     ],
+)
+
+# What build actions run. It needs only the standard library.
+filegroup(
+    name = "base_sources",
+    srcs = glob(_BASE),
+    visibility = ["//tools:__subpackages__"],
+)
+
+py_library(
+    name = "base",
+    srcs = [":base_sources"],
+    imports = [".."],
+    visibility = ["//tools:__subpackages__"],
 )
 
 py_library(
@@ -36,4 +57,9 @@ py_library(
 exports_files(
     ["_demo.py"],
     visibility = ["//:__pkg__"],
+)
+
+exports_files(
+    ["_toolchain/__main__.py"],
+    visibility = ["//tools/private:__pkg__"],
 )

@@ -3,8 +3,8 @@
 Importing this package imports neither TensorFlow nor any op library.
 """
 
-from tf_opkit._loader import load_library
-from tf_opkit._sources import load_sources
+from tf_opkit._runtime.loader import load_library
+from tf_opkit._runtime.sources import load_sources
 from tf_opkit._toolchain.errors import BuildError, OpLibraryError
 
 __all__ = ["BuildError", "OpLibraryError", "load_library", "load_sources"]

@@ -6,7 +6,7 @@ import sys
 
 from tools.benchmarks import measure
 
-from tf_opkit import _bundled
+from tf_opkit._runtime import bundled
 
 _PROGRAM = """
 import sys, time, tensorflow as tf, tf_opkit
@@ -21,7 +21,7 @@ def _seconds(load: str, folder: str) -> float:
     sys.executable,
     "-c",
     _PROGRAM.format(load=load),
-    str(_bundled.path(folder)),
+    str(bundled.path(folder)),
   ]
   return float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
 

@@ -8,10 +8,10 @@ visibility("//tools/...")
 TOOLCHAIN_ATTRS = {
     "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     "_main": attr.label(
-        default = "//python/tf_opkit/_toolchain:__main__.py",
+        default = "//python/tf_opkit:_toolchain/__main__.py",
         allow_single_file = True,
     ),
-    "_sources": attr.label(default = "//python/tf_opkit/_toolchain:sources"),
+    "_sources": attr.label(default = "//python/tf_opkit:base_sources"),
 }
 
 def run_step(ctx, step, request, inputs, **kwargs):

@@ -10,7 +10,7 @@ from absl.testing import absltest, parameterized
 from tests import support
 from tf_opkit import testing
 from tf_opkit._check import launch, request
-from tf_opkit._toolchain import elf, record, wire
+from tf_opkit._library import elf, record, wire
 
 GRADIENTS = "tests.testdata.planted_gradients"
 

@@ -8,7 +8,8 @@ from absl.testing import absltest, parameterized
 from tensorflow.core.framework import kernel_def_pb2
 
 from tests import support
-from tf_opkit._toolchain import contents, cuda, elf, errors, record, wire
+from tf_opkit._library import contents, elf, record, wire
+from tf_opkit._toolchain import cuda, errors
 
 
 def whole_library():

@@ -2,7 +2,7 @@ import random
 
 from absl.testing import absltest
 
-from tf_opkit._toolchain import preamble
+from tf_opkit._toolchain import precompile
 
 USUAL = '#include "tensorflow/core/framework/op_kernel.h"\n'
 HARMLESS = [
@@ -25,7 +25,7 @@ HARMFUL = [
 
 class PreambleTest(absltest.TestCase):
   def is_plain(self, text):
-    return preamble.is_plain(
+    return precompile.is_plain(
       self.create_tempfile("a.cc", text, encoding="utf-8-sig").full_path
     )
 

@@ -7,7 +7,7 @@ from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
 from tf_opkit import _tensorflow
-from tf_opkit._toolchain import stubs
+from tf_opkit._library import stubs
 
 
 def functions(ops):

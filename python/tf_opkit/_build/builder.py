@@ -9,8 +9,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent import futures
 
-from tf_opkit._build import cache, hints, recipe
-from tf_opkit._toolchain import compiler, cuda, errors, finish, preamble, wheel
+from tf_opkit._build import cache
+from tf_opkit._library import finish
+from tf_opkit._toolchain import (
+  compiler,
+  cuda,
+  errors,
+  hints,
+  precompile,
+  recipe,
+  target,
+)
 
 # Part of every key. Raise it when the same inputs should give another output.
 _REVISION = 1
@@ -65,7 +74,7 @@ class _Builder:
   def __init__(self, what: recipe.Recipe) -> None:
     self._what = what
     self._host = compiler.find("CXX", "g++")
-    self._tensorflow = wheel.installed()
+    self._tensorflow = target.installed()
     self._toolkit = self._find_toolkit()
     self._announced = False
     self.cache = cache.Cache(installed=(self._tensorflow.root, "/usr/", "/lib"))
@@ -77,7 +86,7 @@ class _Builder:
       [os.environ.get(name) for name in _COMPILER_VARIABLES],
     ]
     includes = [
-      os.path.join(self._tensorflow.root, d) for d in wheel.INCLUDE_DIRS
+      os.path.join(self._tensorflow.root, d) for d in target.INCLUDE_DIRS
     ]
     defines = self._tensorflow.defines
     if self._toolkit:
@@ -180,7 +189,7 @@ class _Builder:
   ) -> list[str]:
     return [
       self._host.path,
-      *("-x", language, "-fPIC", "-pipe", *wheel.OPTIMIZE, *self._base_flags),
+      *("-x", language, "-fPIC", "-pipe", *target.OPTIMIZE, *self._base_flags),
       *flags,
       *self._tensorflow.final_flags,
       *([] if language == "c" else [self._tensorflow.standard]),
@@ -195,7 +204,7 @@ class _Builder:
         [self._context, "usual headers"], self._precompile
       )
       flags, read = (
-        ["-iquote", str(header), *preamble.FLAGS],
+        ["-iquote", str(header), *precompile.FLAGS],
         cache.inputs_of(header),
       )
     flags += [word for root in self._what.roots for word in ("-iquote", root)]
@@ -231,7 +240,7 @@ class _Builder:
 
   def _fits_precompiled_header(self, source: str) -> bool:
     return (
-      preamble.is_plain(source)
+      precompile.is_plain(source)
       and "clang" not in self._host.version
       and self.cache.megabytes >= _PRECOMPILED_MEGABYTES
       and all(flag.startswith(("-D", "-W")) for flag in self._what.copts)
@@ -253,11 +262,13 @@ class _Builder:
       "tf_opkit: precompiling TensorFlow's headers, once...", file=sys.stderr
     )
     source, output = work / "all.h", work / "all.h.gch"
-    source.write_text("".join(f'#include "{h}"\n' for h in wheel.USUAL_HEADERS))
+    source.write_text(
+      "".join(f'#include "{h}"\n' for h in target.USUAL_HEADERS)
+    )
     _run(
       [*self._command("c++-header", [], work), str(source), "-o", str(output)]
     )
-    for header in wheel.USUAL_HEADERS:
+    for header in target.USUAL_HEADERS:
       twin = work / header
       twin.parent.mkdir(parents=True, exist_ok=True)
       twin.write_text(f'#pragma GCC system_header\n#include_next "{header}"\n')
@@ -274,8 +285,8 @@ class _Builder:
     if self._toolkit:
       command += [self._toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
     command.append("-Wl,--no-as-needed")
-    for soname in [wheel.FRAMEWORK] + [
-      wheel.TENSORFLOW_CC
+    for soname in [target.FRAMEWORK] + [
+      target.TENSORFLOW_CC
     ] * self._what.tensorflow_cc:
       command.append(empty := str(work.with_name(soname)))
       _run(

@@ -10,13 +10,13 @@ import pickle
 import sys
 
 from tf_opkit._check import request
-from tf_opkit._toolchain import errors, wheel
+from tf_opkit._toolchain import errors, target
 
 if __name__ == "__main__":
   folder = pathlib.Path(sys.argv[1])
   what: request.Request = pickle.loads((folder / "request").read_bytes())
   try:
-    wheel.installed()
+    target.installed()
     from tf_opkit._check import library
 
     report = library.check(what, folder)

@@ -8,8 +8,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
-from tf_opkit import _loader, _tensorflow
+from tf_opkit import _tensorflow
 from tf_opkit._check import calls, campaign, executor, request, signature
+from tf_opkit._runtime import loader
 from tf_opkit._toolchain import errors
 
 _MOST_STEPS = 3  # That a handle goes through before an op gets it.
@@ -100,7 +101,7 @@ def check(what: request.Request, folder: pathlib.Path) -> dict[str, Any]:
   """Returns the report."""
   names, docs = list(what.ops), {}
   if what.library:
-    held = _loader.contents_of(_loader.load_library(what.library))
+    held = loader.contents_of(loader.load_library(what.library))
     declared = op_def_pb2.OpList.FromString(held.op_list).op
     docs = {op.name: f"{op.summary} {op.description}" for op in declared}
     names = list(

@@ -10,8 +10,9 @@ from collections.abc import Callable
 
 import click
 
-from tf_opkit import _layout, _sources
-from tf_opkit._toolchain import compiler, cuda, errors, wheel
+from tf_opkit import _layout
+from tf_opkit._runtime import sources
+from tf_opkit._toolchain import compiler, cuda, errors, target
 
 # It starts with a macro, so as not to wait for a header to be precompiled.
 _TRIAL = """\
@@ -35,7 +36,7 @@ def _compiler() -> str:
 
 
 def _tensorflow() -> str:
-  found = wheel.installed()
+  found = target.installed()
   names = {
     d.name for d in importlib.metadata.distributions(path=[f"{found.root}/.."])
   }
@@ -54,7 +55,7 @@ def _tensorflow() -> str:
 def _cuda() -> str:
   toolkit = cuda.find()
   text = f"{toolkit.version} at {toolkit.nvcc}"
-  wanted = wheel.installed().cuda_version.partition(".")[0]
+  wanted = target.installed().cuda_version.partition(".")[0]
   if wanted and not toolkit.version.startswith(f"{wanted}."):
     text += (
       f". CUDA sources that include TensorFlow's headers need CUDA {wanted}"
@@ -82,7 +83,7 @@ def _bazel() -> str:
 def _trial_build() -> str:
   with tempfile.TemporaryDirectory() as folder:
     (source := pathlib.Path(folder, "trial.cc")).write_text(_TRIAL)
-    if _sources.load_sources(source).op_kit_trial(1) != 2:
+    if sources.load_sources(source).op_kit_trial(1) != 2:
       raise errors.BuildError(
         "The op computed a wrong result. Reinstall TensorFlow."
       )

@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tf_opkit._toolchain import elf, errors, probe, record, wheel
+from tf_opkit._library import elf, probe, record
+from tf_opkit._toolchain import errors, target
 
 # The first pattern that matches an op's name gives the line that provides it.
 _IMPORTS = {
@@ -54,8 +55,8 @@ def _library(path: pathlib.Path) -> dict[str, Any]:
   held = facts and facts.contents
   if not held:
     if facts:
-      facts.require(wheel.installed().version, library.path)
-    held = probe.run(library.path, wheel.installed())[library.path]
+      facts.require(target.installed().version, library.path)
+    held = probe.run(library.path, target.installed())[library.path]
   return {
     "kind": "library",
     "tensorflow": facts.tensorflow if facts else None,
@@ -106,7 +107,7 @@ def _graphs(path: pathlib.Path) -> list[Any]:
 
 
 def _graph(path: pathlib.Path) -> dict[str, Any]:
-  version = wheel.installed().version
+  version = target.installed().version
   from tf_opkit import _tensorflow
 
   used = set()

@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 from tf_opkit import _demo
-from tf_opkit._build import builder, recipe
+from tf_opkit._build import builder
 from tf_opkit._check import launch, request
 from tf_opkit._cli import doctor, inspection, project
-from tf_opkit._toolchain import errors, wheel
+from tf_opkit._toolchain import errors, recipe, target
 
 _EXISTING = click.Path(exists=True, path_type=pathlib.Path)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -45,7 +45,7 @@ def opkit() -> None:
 @opkit.command()
 def demo() -> None:
   """Run a short tour of the bundled ops."""
-  wheel.installed()
+  target.installed()
   _demo.main()
 
 

@@ -14,7 +14,8 @@ import sys
 import click
 
 from tf_opkit import _layout
-from tf_opkit._toolchain import errors, stubs, wheel
+from tf_opkit._library import stubs
+from tf_opkit._toolchain import errors, target
 
 _TEMPLATE = pathlib.Path(__file__).with_name("template")
 _TAKEN = {
@@ -66,7 +67,7 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
 
 def _is_built_in(op: str) -> bool:
   try:
-    wheel.installed()
+    target.installed()
   except errors.BuildError:
     return False  # The project's build will say what to install.
   from tf_opkit import _tensorflow

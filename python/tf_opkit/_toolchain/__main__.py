@@ -10,32 +10,24 @@ from typing import Any
 # Run by path, this must import the package that it lies in and no other copy.
 sys.path.insert(0, str(pathlib.Path(os.path.abspath(__file__)).parents[2]))
 
-from tf_opkit._toolchain import (
-  compiler,
-  cuda,
-  errors,
-  finish,
-  package,
-  preamble,
-  probe,
-  stubs,
-  wheel,
-)
+from tf_opkit._library import finish, probe, stubs
+from tf_opkit._ship import wheel_file
+from tf_opkit._toolchain import compiler, cuda, errors, precompile, target
 
 
 def _describe_tensorflow(request: dict[str, Any]) -> None:
   host = compiler.find("CC", "gcc")
-  tensorflow = wheel.installed()
+  tensorflow = target.installed()
   facts = {
     "wheel": dataclasses.asdict(tensorflow),
     "compiler": dataclasses.asdict(host),
     "cuda_version": tensorflow.cuda_version,
     "defines": tensorflow.defines,
     "final_flags": tensorflow.final_flags,
-    "include_dirs": wheel.INCLUDE_DIRS,
+    "include_dirs": target.INCLUDE_DIRS,
     "machine": os.uname().machine,
-    "optimize": wheel.OPTIMIZE,
-    "usual_headers": wheel.USUAL_HEADERS,
+    "optimize": target.OPTIMIZE,
+    "usual_headers": target.USUAL_HEADERS,
   }
   _write(request["reply"], json.dumps(facts, ensure_ascii=False))
 
@@ -57,18 +49,18 @@ def _compile_cuda(request: dict[str, Any]) -> None:
 
 def _finish(request: dict[str, Any]) -> None:
   stub = request.pop("stub")
-  request["tensorflow"] = wheel.Wheel(**request["tensorflow"])
+  request["tensorflow"] = target.Target(**request["tensorflow"])
   _write(stub, stubs.generate(finish.library(**request).op_list))
 
 
 def _package(request: dict[str, Any]) -> None:
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
-  package.write(request["output"], request["headers"], files)
+  wheel_file.write(request["output"], request["headers"], files)
 
 
 def _preamble(request: dict[str, Any]) -> None:
-  plain = all(map(preamble.is_plain, request["sources"]))
-  _write(request["output"], "\n".join(preamble.FLAGS) if plain else "")
+  plain = all(map(precompile.is_plain, request["sources"]))
+  _write(request["output"], "\n".join(precompile.FLAGS) if plain else "")
 
 
 def _write(path: str, text: str) -> None:

@@ -3,9 +3,9 @@
 import types
 from collections.abc import Iterable
 
-from tf_opkit import _loader
-from tf_opkit._build import builder, recipe
-from tf_opkit._toolchain import errors
+from tf_opkit._build import builder
+from tf_opkit._runtime import loader
+from tf_opkit._toolchain import errors, recipe
 
 # The library that each source is in.
 _loaded_from: dict[str, str] = {}
@@ -58,7 +58,7 @@ def load_sources(
     what.with_helpers(), "tf_opkit.load_sources(...)"
   ) as library:
     try:
-      module = _loader.load_library(library)
+      module = loader.load_library(library)
     except errors.OpLibraryError as error:
       for source in what.srcs:
         if source in _loaded_from and _loaded_from[source] in str(error):

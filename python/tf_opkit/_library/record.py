@@ -11,7 +11,8 @@ import os
 import tempfile
 import zlib
 
-from tf_opkit._toolchain import compiler, contents, elf, errors
+from tf_opkit._library import contents, elf
+from tf_opkit._toolchain import compiler, errors
 
 _SECTION = ".tf_opkit"
 _FORMAT = 1

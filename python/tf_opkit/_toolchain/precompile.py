@@ -3,13 +3,13 @@
 import pathlib
 import re
 
-from tf_opkit._toolchain import wheel
+from tf_opkit._toolchain import target
 
 _SPACE = r"(?:\s|//[^\n\\]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
 _INCLUDE = rf"{_SPACE}#[ \t]*include[ \t]*"
 # The C++ library's headers and absl's define no macro that TensorFlow's read.
 _HARMLESS = r'(?:<[a-z_]+>|"absl/[\w/]+\.h")'
-_USUAL = "|".join(map(re.escape, wheel.USUAL_HEADERS))
+_USUAL = "|".join(map(re.escape, target.USUAL_HEADERS))
 _PLAIN = re.compile(
   rf'(?:{_INCLUDE}{_HARMLESS})*{_INCLUDE}["<](?:{_USUAL})[">]'
 )

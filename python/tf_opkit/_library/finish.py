@@ -2,13 +2,14 @@
 
 import os
 
-from tf_opkit._toolchain import contents, errors, probe, record, wheel
+from tf_opkit._library import contents, probe, record
+from tf_opkit._toolchain import errors, target
 
 
 def library(
   linked: str,
   output: str,
-  tensorflow: wheel.Wheel,
+  tensorflow: target.Target,
   *,
   name: str,
   rebuild: str,

@@ -8,7 +8,8 @@ import collections
 import ctypes
 import os
 
-from tf_opkit._toolchain import contents, errors, wheel, wire
+from tf_opkit._library import contents, wire
+from tf_opkit._toolchain import errors, target
 
 
 class _Buffer(ctypes.Structure):
@@ -22,9 +23,9 @@ class _Buffer(ctypes.Structure):
 class Registry:
   """TensorFlow's registries of ops and kernels, through its C API."""
 
-  def __init__(self, tensorflow: wheel.Wheel) -> None:
-    framework = ctypes.CDLL(os.path.join(tensorflow.root, wheel.FRAMEWORK))
-    api = ctypes.CDLL(os.path.join(tensorflow.root, wheel.TENSORFLOW_CC))
+  def __init__(self, tensorflow: target.Target) -> None:
+    framework = ctypes.CDLL(os.path.join(tensorflow.root, target.FRAMEWORK))
+    api = ctypes.CDLL(os.path.join(tensorflow.root, target.TENSORFLOW_CC))
     api.TF_NewStatus.restype = api.TF_LoadLibrary.restype = ctypes.c_void_p
     api.TF_Message.restype = ctypes.c_char_p
     api.TF_GetOpList.restype = _Buffer

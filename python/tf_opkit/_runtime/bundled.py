@@ -6,9 +6,11 @@ import pathlib
 from collections.abc import Callable
 from typing import Any
 
-from tf_opkit import _layout, _loader
-from tf_opkit._build import builder, recipe
-from tf_opkit._toolchain import elf, errors, record, stubs, wheel
+from tf_opkit import _layout
+from tf_opkit._build import builder
+from tf_opkit._library import elf, record, stubs
+from tf_opkit._runtime import loader
+from tf_opkit._toolchain import errors, recipe, target
 
 
 def recipe_of(folder: str) -> recipe.Recipe:
@@ -38,7 +40,7 @@ def path(folder: str) -> pathlib.Path:
       )
     return library
   facts = record.read(elf.Elf(str(library))) if library.exists() else None
-  if facts and facts.tensorflow == wheel.installed().version:
+  if facts and facts.tensorflow == target.installed().version:
     return library
   with builder.built(recipe_of(folder), "import it again") as library:
     return library
@@ -46,9 +48,9 @@ def path(folder: str) -> pathlib.Path:
 
 def functions(folder: str) -> dict[str, Callable[..., Any]]:
   """Loads a library, and returns its ops' functions, named without namespace."""
-  module = _loader.load_library(path(folder))
+  module = loader.load_library(path(folder))
   found = {}
-  for op in _loader.contents_of(module).ops:
+  for op in loader.contents_of(module).ops:
     function = getattr(module, stubs.function_name(op))
     function.__name__ = stubs.function_name(stubs.without_namespace(op))
     found[function.__name__] = function

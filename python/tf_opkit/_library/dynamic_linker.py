@@ -6,7 +6,8 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from tf_opkit._toolchain import elf, wheel
+from tf_opkit._library import elf
+from tf_opkit._toolchain import target
 
 _RTLD_DI_LINKMAP = 2
 _MOST_SYMBOLS_SHOWN = 10
@@ -50,7 +51,7 @@ def unloaded_dependencies(path: str) -> list[str]:
   return ordered
 
 
-def explain(path: str, tensorflow: wheel.Wheel, message: str) -> str:
+def explain(path: str, tensorflow: target.Target, message: str) -> str:
   """Says why `path` did not load, given `dlopen`'s message.
 
   Call it in a process that has loaded both of TensorFlow's libraries.
@@ -76,7 +77,7 @@ def explain(path: str, tensorflow: wheel.Wheel, message: str) -> str:
   return _other_version(symbols, tensorflow) or _missing(symbols, tensorflow)
 
 
-def _other_version(symbols: Sequence[str], tensorflow: wheel.Wheel) -> str:
+def _other_version(symbols: Sequence[str], tensorflow: target.Target) -> str:
   config = os.path.join(tensorflow.root, "include/absl/base/options.h")
   with open(config, encoding="utf-8") as file:
     ours = re.findall(r"NAMESPACE_NAME lts_(\d{8})", file.read())
@@ -91,9 +92,9 @@ def _other_version(symbols: Sequence[str], tensorflow: wheel.Wheel) -> str:
   return ""
 
 
-def _missing(symbols: Sequence[str], tensorflow: wheel.Wheel) -> str:
-  framework = ctypes.CDLL(wheel.FRAMEWORK)
-  tensorflow_cc = ctypes.CDLL(wheel.TENSORFLOW_CC)
+def _missing(symbols: Sequence[str], tensorflow: target.Target) -> str:
+  framework = ctypes.CDLL(target.FRAMEWORK)
+  tensorflow_cc = ctypes.CDLL(target.TENSORFLOW_CC)
   lines = ["uses symbols that nothing defines:"]
   advice = set()
   for index, symbol in enumerate(symbols):
@@ -101,10 +102,10 @@ def _missing(symbols: Sequence[str], tensorflow: wheel.Wheel) -> str:
     if index < _MOST_SYMBOLS_SHOWN:
       lines.append(f"  {name}")
     if hasattr(framework, symbol):
-      advice.add(f"Link it to {wheel.FRAMEWORK}.")
+      advice.add(f"Link it to {target.FRAMEWORK}.")
     elif hasattr(tensorflow_cc, symbol):
       advice.add(
-        f"The wheel has some in {wheel.TENSORFLOW_CC}: add "
+        f"The wheel has some in {target.TENSORFLOW_CC}: add "
         "@opkit//third_party/tensorflow:tensorflow_cc to `deps`, "
         "or pass tensorflow_cc=True or --tensorflow-cc."
       )

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
-from tf_opkit._toolchain import wire
+from tf_opkit._library import wire
 
 _TYPE_FIELD = 6  # In AttrValue.ListValue.
 _TYPE_NAMES: dict[object, str] = dict(

@@ -7,15 +7,8 @@ import threading
 import types
 from collections.abc import Mapping
 
-from tf_opkit._toolchain import (
-  contents,
-  elf,
-  errors,
-  linker,
-  probe,
-  record,
-  wheel,
-)
+from tf_opkit._library import contents, dynamic_linker, elf, probe, record
+from tf_opkit._toolchain import errors, target
 
 _ELSEWHERE = "TensorFlow itself, or a library loaded without tf_opkit"
 
@@ -49,7 +42,7 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       TensorFlow, lacks a symbol, or repeats an op or a kernel that the process
       already has. Nothing has been registered.
   """
-  tensorflow = wheel.installed()
+  tensorflow = target.installed()
   library = elf.Elf(os.path.realpath(os.fsdecode(path)))
   digest = hashlib.sha256(library.data).digest()
   with _lock:
@@ -60,7 +53,11 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       raise _changed(library.path)
     files = _survey(library, tensorflow)
     _check_for_clashes(
-      {f: held for f, held in files.items() if not linker.loaded_path(f)}
+      {
+        f: held
+        for f, held in files.items()
+        if not dynamic_linker.loaded_path(f)
+      }
     )
     # Dependencies go first, or their ops would end up in this library's module.
     for file, held in files.items():
@@ -70,7 +67,7 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
 
 
 def _survey(
-  library: elf.Elf, tensorflow: wheel.Wheel
+  library: elf.Elf, tensorflow: target.Target
 ) -> dict[str, contents.Contents]:
   """Returns what each file that `library` brings in would register."""
   facts = record.read(library)
@@ -78,7 +75,7 @@ def _survey(
     facts.require(tensorflow.version, library.path)
     if facts.contents:
       return {library.path: facts.contents}
-  present = list(filter(None, map(linker.loaded_path, library.needed)))
+  present = list(filter(None, map(dynamic_linker.loaded_path, library.needed)))
   files = probe.run(library.path, tensorflow, preload=present)
   return {os.path.realpath(file): held for file, held in files.items()}
 
@@ -122,12 +119,12 @@ def _load(
 
   from tf_opkit import _tensorflow
 
-  if not linker.loaded_path(file):
+  if not dynamic_linker.loaded_path(file):
     try:
       module: types.ModuleType = tf.load_op_library(file)
     except tf.errors.OpError as error:
       # The dynamic linker refuses a file before any of its code has run.
-      cause = linker.explain(file, wheel.installed(), error.message)
+      cause = dynamic_linker.explain(file, target.installed(), error.message)
       raise errors.OpLibraryError(f"{file} {cause}") from None
   elif all(map(_tensorflow.op_exists, held.ops)):
     module = _tensorflow.module_of(held.op_list)

@@ -36,7 +36,7 @@ _OLDEST = (2, 16)
 
 
 @dataclasses.dataclass(frozen=True)
-class Wheel:
+class Target:
   """A TensorFlow installation.
 
   Attributes:
@@ -90,7 +90,7 @@ def _split(version: str) -> tuple[int, int, int, str]:
   return int(parts[1]), int(parts[2]), int(parts[3]), parts[4]
 
 
-def installed() -> Wheel:
+def installed() -> Target:
   """Imports this interpreter's TensorFlow and describes it."""
   try:
     import tensorflow as tf
@@ -105,7 +105,7 @@ def installed() -> Wheel:
       f"{_OLDEST[0]}.{_OLDEST[1]} or later. Upgrade it with pip."
     )
   flags = tf.sysconfig.get_compile_flags()
-  return Wheel(
+  return Target(
     root=tf.sysconfig.get_lib(),
     version=tf.__version__,
     standard=next(f for f in flags if f.startswith("--std="))[1:],

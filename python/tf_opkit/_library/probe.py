@@ -12,14 +12,15 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from tf_opkit._toolchain import contents, elf, errors, linker, registry, wheel
+from tf_opkit._library import contents, dynamic_linker, elf, registry
+from tf_opkit._toolchain import errors, target
 
 _SECONDS = 120
 
 
 def run(
   path: str,
-  tensorflow: wheel.Wheel,
+  tensorflow: target.Target,
   *,
   name: str = "",
   preload: Sequence[str] = (),
@@ -47,7 +48,7 @@ def run(
       "preload": preload,
       "reply": reply.name,
     }
-    main = pathlib.Path(__file__).with_name("__main__.py")
+    main = pathlib.Path(__file__).parents[1] / "_toolchain/__main__.py"
     try:
       child = subprocess.run(
         [sys.executable, "-ISB", main, "probe", json.dumps(request)],
@@ -99,16 +100,16 @@ def _sanitizer(path: str) -> dict[str, str]:
 
 def serve(request: dict[str, Any]) -> None:
   """The child's side of `run`."""
-  path, tensorflow = request["path"], wheel.Wheel(**request["tensorflow"])
+  path, tensorflow = request["path"], target.Target(**request["tensorflow"])
   runtime = registry.Registry(tensorflow)
   for file in request["preload"]:
-    if not linker.loaded_path(file):
+    if not dynamic_linker.loaded_path(file):
       with contextlib.suppress(errors.OpLibraryError):
         runtime.load(file)
   answer: dict[str, Any] = {}
   try:
-    if not all(map(linker.loaded_path, elf.Elf(path).needed)):
-      for file in linker.unloaded_dependencies(path):
+    if not all(map(dynamic_linker.loaded_path, elf.Elf(path).needed)):
+      for file in dynamic_linker.unloaded_dependencies(path):
         # One that cannot load alone will come in with `path`, and count as its.
         with contextlib.suppress(errors.OpLibraryError):
           found = runtime.load(file)
@@ -116,7 +117,7 @@ def serve(request: dict[str, Any]) -> None:
             answer[file] = found.to_json()
     answer[path] = runtime.load(path).to_json()
   except errors.OpLibraryError as error:
-    answer = {"error": linker.explain(path, tensorflow, str(error))}
+    answer = {"error": dynamic_linker.explain(path, tensorflow, str(error))}
   pathlib.Path(request["reply"]).write_text(
     json.dumps(answer), encoding="utf-8"
   )

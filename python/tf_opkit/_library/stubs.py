@@ -4,7 +4,7 @@ import keyword
 import re
 import textwrap
 
-from tf_opkit._toolchain import wire
+from tf_opkit._library import wire
 
 # TensorFlow also avoids two words that were keywords in Python 2.
 _RESERVED = frozenset([*keyword.kwlist, "exec", "print"])

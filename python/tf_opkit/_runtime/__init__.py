@@ -1,0 +1,1 @@
+"""Loads op libraries into this process."""

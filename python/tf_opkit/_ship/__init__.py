@@ -1,0 +1,1 @@
+"""Packs op libraries for other machines."""

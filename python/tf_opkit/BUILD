@@ -18,7 +18,7 @@ py_library(
         ],
     ),
     data = [
-        "_check/guard.c",
+        "_check/child/guard.c",
         "py.typed",
     ],
     visibility = ["//visibility:public"],

@@ -19,7 +19,7 @@ from tf_opkit._toolchain import compiler, errors
 def _guard(folder: pathlib.Path) -> dict[str, str]:
   """Returns the environment that preloads guard.c, if it can be compiled."""
   source, output = (
-    pathlib.Path(__file__).with_name("guard.c"),
+    pathlib.Path(__file__).parent / "child/guard.c",
     folder / "guard.so",
   )
   try:

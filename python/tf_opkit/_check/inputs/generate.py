@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check import calls, signature
+from tf_opkit._check.inputs import calls, signature
 
 Typing = Mapping[str, tf.DType]
 Shape = tuple[int, ...]

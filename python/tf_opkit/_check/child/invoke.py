@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import calls
+from tf_opkit._check.inputs import calls
 from tf_opkit._library import stubs
 
 # How an op, or its Python function, refuses a call.

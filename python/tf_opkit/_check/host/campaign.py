@@ -12,16 +12,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check import (
-  calls,
-  executor,
-  features,
-  generate,
-  request,
-  signature,
-  trial,
-  vary,
-)
+from tf_opkit._check import request
+from tf_opkit._check.child import features, trial
+from tf_opkit._check.host import executor
+from tf_opkit._check.inputs import calls, generate, signature, vary
 
 _IRREGULAR_CALLS = 60
 _MORE_IF_NONE_ACCEPTED = 1000

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import calls, invoke, signature
+from tf_opkit._check.child import invoke
+from tf_opkit._check.inputs import calls, signature
 
 Finding = tuple[str, str, str]  # Its level, check and message.
 

@@ -17,7 +17,7 @@ if __name__ == "__main__":
   what: request.Request = pickle.loads((folder / "request").read_bytes())
   try:
     target.installed()
-    from tf_opkit._check import library
+    from tf_opkit._check.host import library
 
     report = library.check(what, folder)
   except errors.OpLibraryError as error:

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tf_opkit._check import request, trial
+from tf_opkit._check import request
+from tf_opkit._check.child import trial
 from tf_opkit._toolchain import errors
 
 _T = TypeVar("_T")

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.core.framework import kernel_def_pb2
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import calls
+from tf_opkit._check.inputs import calls
 from tf_opkit._library import stubs
 
 # The types that we can make values of, the most useful first.

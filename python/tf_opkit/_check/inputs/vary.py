@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_opkit._check import calls, generate, signature
+from tf_opkit._check.inputs import calls, generate, signature
 
 # Around vector widths, block sizes, and the sizes at which kernels take threads.
 _SIZES = (0, 1, 5, 16, 17, 64, 131, 1031, 4099, 70_001, 600_001)

@@ -9,7 +9,9 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import calls, campaign, executor, request, signature
+from tf_opkit._check import request
+from tf_opkit._check.host import campaign, executor
+from tf_opkit._check.inputs import calls, signature
 from tf_opkit._runtime import loader
 from tf_opkit._toolchain import errors
 

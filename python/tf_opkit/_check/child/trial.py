@@ -14,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import calls, generate, invoke
+from tf_opkit._check.child import invoke
+from tf_opkit._check.inputs import calls, generate
 
 v1 = tf.compat.v1
 _process = ctypes.CDLL(None)

@@ -1,0 +1,1 @@
+"""The checker's main process, which chooses calls and runs none."""

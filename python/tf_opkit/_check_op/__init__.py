@@ -1,0 +1,1 @@
+"""`check_op`, which tests an op in the caller's process."""

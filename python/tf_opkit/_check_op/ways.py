@@ -1,0 +1,122 @@
+"""The ways of running an op, each of which must give the eager result."""
+
+import re
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit._check_op import derivatives
+from tf_opkit._check_op.sample import Sample
+
+_NO_XLA = re.compile("unsupported operations|No registered .* XLA")
+_NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")
+
+
+def check_values(sample: Sample, reference: Callable[..., Any] | None) -> None:
+  before = [np.array(t) for t in sample.tensors]
+  with sample.check("eager"), tf.device("CPU:0"):
+    sample.expected = sample.call(sample.tensors)
+    for tensor, was in zip(sample.tensors, before, strict=True):
+      np.testing.assert_array_equal(
+        np.array(tensor), was, err_msg="it changed an input"
+      )
+  if reference:
+    with sample.check("reference"):
+      wanted = reference(*sample.arguments(before))
+      sample.compare(
+        sample.expected,
+        [wanted]
+        if len(sample.expected) == 1 and not isinstance(wanted, tuple | dict)
+        else tf.nest.flatten(wanted),
+      )
+
+
+def check_functions(sample: Sample) -> None:
+  for name, shape_of in {
+    "tf.function": lambda t: t.shape,
+    "tf.function with unknown sizes": lambda t: [None] * t.shape.rank,
+    "tf.function with unknown ranks": lambda t: None,
+  }.items():
+    with sample.check(name):
+      function = sample.traced(shape_of)
+      for static, actual in zip(
+        function.get_concrete_function().structured_outputs,
+        sample.expected,
+        strict=True,
+      ):
+        if not static.shape.is_compatible_with(actual.shape):
+          raise AssertionError(
+            f"the shape function says {static.shape}, the kernel {actual.shape}"
+          )
+      sample.compare(function(sample.tensors), sample.expected)
+
+
+def check_xla(sample: Sample) -> bool:
+  with sample.check("XLA"):
+    try:
+      found = sample.traced(jit_compile=True)(sample.tensors)
+    except tf.errors.OpError as error:
+      if _NO_XLA.search(error.message):
+        return False
+      raise
+    sample.compare(found, sample.expected)
+  return True
+
+
+def check_vectorized(sample: Sample) -> bool:
+  if not sample.tensors:
+    return False
+  # Rows that differ, so that a rule which mixes them up is wrong.
+  other = [
+    t * 0.5 if t.dtype.is_floating else tf.constant(np.flip(t), t.dtype)
+    for t in sample.tensors
+  ]
+  try:
+    rows = [sample.expected, sample.call(other)]
+    expected = [tf.stack(pair) for pair in zip(*rows, strict=True)]
+  except tf.errors.OpError:
+    other, expected = (
+      sample.tensors,
+      [tf.stack([y, y]) for y in sample.expected],
+    )
+  batch = [tf.stack(pair) for pair in zip(sample.tensors, other, strict=True)]
+  with sample.check("vectorized_map"):
+    try:
+      found = tf.vectorized_map(
+        sample.call, batch, fallback_to_while_loop=False
+      )
+    except ValueError as error:
+      if _NO_VECTORIZING.search(str(error)):
+        return False
+      raise
+    sample.compare(found, expected)
+  return True
+
+
+def check_saved_model(samples: Sequence[Sample]) -> None:
+  module = tf.Module()
+  module.functions = [sample.traced() for sample in samples]
+  with tempfile.TemporaryDirectory() as folder, samples[0].check("SavedModel"):
+    tf.saved_model.save(module, folder)
+    loaded = tf.saved_model.load(folder)
+  for sample, function in zip(samples, loaded.functions, strict=True):
+    with sample.check("SavedModel"):
+      sample.compare(function(sample.tensors), sample.expected)
+
+
+def check_gradient(sample: Sample, required: bool) -> bool:
+  with sample.check("gradient"):
+    try:
+      return derivatives.check(sample.call, sample.tensors)
+    except LookupError as error:
+      if required or type(error) is not LookupError:
+        raise
+      warnings.warn(
+        f"Gradients were not checked: {error}. Pass gradients=False.",
+        stacklevel=3,
+      )
+      return False

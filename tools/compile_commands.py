@@ -42,12 +42,9 @@ def main() -> None:
         word,
       )
       for word in action["arguments"]
-      # One is unknown to clangd, and the other only speeds up GCC.
-      if not word.endswith(
-        ("-fno-canonical-system-headers", "_opkit_preamble.txt")
-      )
+      if word != "-fno-canonical-system-headers"  # clangd does not know it.
     ]
-    for flag in ("-MF", "-o"):
+    for flag in {"-MF", "-o", "-wrapper"}.intersection(words):
       del words[words.index(flag) : words.index(flag) + 2]
     words.remove("-MD")
     file = words[words.index("-c") + 1]

@@ -18,6 +18,7 @@ py_library(
         ],
     ),
     data = [
+        "_build/tracer.c",
         "_check/child/guard.c",
         "py.typed",
     ],
@@ -35,6 +36,13 @@ filegroup(
     visibility = ["//tools:__subpackages__"],
 )
 
+# The part of that which every compile runs.
+filegroup(
+    name = "plan_sources",
+    srcs = ["_layout.py"] + glob(["_toolchain/*.py"]),
+    visibility = ["//tools:__subpackages__"],
+)
+
 py_library(
     name = "base",
     srcs = [":base_sources"],
@@ -48,6 +56,7 @@ py_library(
     data = glob(["_cli/template/**"]) + [
         "//:.bazelrc",
         "//:.bazelversion",
+        "//tf_ops:libraries.bzl",
         "//tools:bazel",
     ],
     visibility = ["//python/tests:__subpackages__"],
@@ -57,9 +66,4 @@ py_library(
 exports_files(
     ["_demo.py"],
     visibility = ["//:__pkg__"],
-)
-
-exports_files(
-    ["_toolchain/__main__.py"],
-    visibility = ["//tools/private:__pkg__"],
 )

@@ -30,6 +30,11 @@ def kernel_defs(op: str) -> list[bytes]:
   return [kernel.SerializeToString() for kernel in found.kernel]
 
 
+def has_run_an_op() -> bool:
+  """Whether TensorFlow has turned its XLA registrations into kernels."""
+  return any(b"XLA_CPU_JIT" in kernel for kernel in kernel_defs("Abs"))
+
+
 def module_of(op_list: bytes) -> types.ModuleType:
   """Returns the module that `tf.load_op_library` makes for an OpList."""
   source = _pywrap_python_op_gen.GetPythonWrappers(op_list)

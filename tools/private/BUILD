@@ -4,7 +4,10 @@ load(":precompiled_header.bzl", "precompiled_header")
 # Public only because macros name them in their callers' packages.
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["check_test_main.py"])
+exports_files([
+    "check_test_main.py",
+    "steps.py",
+])
 
 config_setting(
     name = "dbg",

@@ -3,7 +3,6 @@
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@opkit_tensorflow//:facts.bzl", "FACTS")
 load("//third_party/cuda:toolkit.bzl", "CudaToolkitInfo")
-load(":flags.bzl", "FINAL_COPTS", "STANDARD")
 load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
 
 visibility("//tools/...")
@@ -17,20 +16,28 @@ def if_cuda(if_true, if_false = []):
         "//conditions:default": if_false,
     })
 
+def _words(ctx, flags):
+    return [word for flag in flags for word in ctx.tokenize(ctx.expand_make_variables("copts", flag, {}))]
+
 def _cuda_objects_impl(ctx):
     context = cc_common.merge_compilation_contexts(
         compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
     )
-    own = ["-D" + define for define in ctx.attr.defines] + ctx.attr.copts
-    own = [word for flag in own for word in ctx.tokenize(ctx.expand_make_variables("copts", flag, {}))]
     root = ctx.label.workspace_root or "."
-    includes = [root, ctx.bin_dir.path + "/" + root]
-    includes += ["/".join([root, ctx.label.package, folder]) for folder in ctx.attr.includes]
-    includes += context.quote_includes.to_list() + context.includes.to_list()
-    flags = [STANDARD, "-ccbin", find_cpp_toolchain(ctx).compiler_executable]
-    flags += ["-I" + folder for folder in includes]
-    flags += [word for folder in context.system_includes.to_list() for word in ("-isystem", folder)]
-    flags += ["-D" + define for define in context.defines.to_list()]
+    includes = [root, ctx.bin_dir.path + "/" + root] + context.quote_includes.to_list()
+    folders = ["/".join([root, ctx.label.package, folder]) for folder in ctx.attr.includes]
+    folders += context.includes.to_list()
+
+    # The plan names TensorFlow's own folders.
+    tensorflows = Label("@opkit_tensorflow//:headers").workspace_root + "/"
+    folders += [folder for folder in context.system_includes.to_list() if tensorflows not in folder]
+    options = {
+        "copts": ctx.fragments.cpp.copts + _words(ctx, ["-D" + x for x in ctx.attr.defines] + ctx.attr.copts),
+        "defines": context.defines.to_list(),
+        "include_dirs": folders,
+        "nvcc_opts": _words(ctx, ctx.attr.nvcc_opts),
+        "roots": includes,
+    }
 
     headers = [file for file in ctx.files.srcs if file.extension not in _SOURCE_EXTENSIONS]
     objects = []
@@ -45,13 +52,13 @@ def _cuda_objects_impl(ctx):
             ctx,
             "compile-cuda",
             request = {
-                "copts": ctx.fragments.cpp.copts + own,
-                "final_flags": FINAL_COPTS,
-                "flags": flags,
+                "compiler": find_cpp_toolchain(ctx).compiler_executable,
+                "fingerprint": FACTS["fingerprint"],
+                "options": options,
                 "output": output.path,
                 "source": source.path,
+                "target": FACTS["target"],
                 "toolkit": ctx.attr._toolkit[CudaToolkitInfo].toolkit,
-                "wheel_cuda_version": FACTS["cuda_version"],
             },
             inputs = [depset([source] + headers), context.headers],
             outputs = [output],
@@ -69,6 +76,7 @@ cuda_objects = rule(
         "defines": attr.string_list(),
         "deps": attr.label_list(providers = [CcInfo]),
         "includes": attr.string_list(),
+        "nvcc_opts": attr.string_list(),
         "srcs": attr.label_list(allow_files = True),
         "_toolkit": attr.label(default = "@opkit_cuda//:toolkit"),
     },

@@ -1,21 +1,21 @@
-"""Compiler flags. Their source is //python/tf_opkit/_toolchain:wheel.py."""
+"""Compiler flags. Their source is python/tf_opkit/_toolchain/plan.py."""
 
 load("@opkit_tensorflow//:facts.bzl", "FACTS")
 
 visibility("//tools/...")
 
-STANDARD = FACTS["wheel"]["standard"]
+STANDARD = FACTS["target"]["standard"]
 
 # Kernels are optimised in Bazel's default mode too, whatever the workspace.
 OPTIMIZE = select({
     Label("//tools/private:dbg"): [],
-    "//conditions:default": FACTS["optimize"],
+    "//conditions:default": FACTS["plan"]["optimize"],
 })
 
 # These follow the user's flags, and so win. Bazel does not notice a compiler that
 # is upgraded in place, so its fingerprint is part of the command line.
-FINAL_COPTS = FACTS["final_flags"] + [
-    "-DOPKIT_COMPILER_" + FACTS["compiler"]["fingerprint"],
+FINAL_COPTS = FACTS["plan"]["final_flags"] + [
+    "-DOPKIT_COMPILER_" + FACTS["fingerprint"],
 ]
 
 OP_COPTS = OPTIMIZE + FINAL_COPTS

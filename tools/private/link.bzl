@@ -19,12 +19,21 @@ def _with_empty_tensorflow_impl(ctx):
             user_link_flags = ["-Wl,--push-state,--no-as-needed", empty.path, "-Wl,--pop-state"],
             additional_inputs = depset([empty]),
         ) if empty else linker_input)
+    copts = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts
+    words = [word for flag in copts for word in flag.split(" ")]
+    flags = [word for word in words if word.startswith(tuple(FACTS["plan"]["also_for_linker"]))]
+    inputs.append(cc_common.create_linker_input(
+        owner = ctx.label,
+        user_link_flags = flags + FACTS["plan"]["link_flags"],
+    ))
     return [CcInfo(linking_context = cc_common.create_linking_context(linker_inputs = depset(inputs, order = "topological")))]
 
 with_empty_tensorflow = rule(
     _with_empty_tensorflow_impl,
-    doc = "`library`, linked to empty stand-ins for TensorFlow's huge libraries.",
+    doc = "`library`, linked as the plan says, to empty stand-ins for TensorFlow's huge libraries.",
+    fragments = ["cpp"],
     attrs = {
+        "copts": attr.string_list(doc = "Those that `library` was compiled with."),
         "library": attr.label(providers = [CcInfo]),
         "_empty_framework": attr.label(
             default = "//third_party/tensorflow:empty/libtensorflow_framework.so.2",
@@ -53,7 +62,7 @@ def _checked_op_library_impl(ctx):
             "output": output.path,
             "rebuild": "PYTHON_BIN_PATH=$(which python) tools/bazel build " + label,
             "stub": ctx.outputs.stub.path,
-            "tensorflow": FACTS["wheel"],
+            "target": FACTS["target"],
         },
         inputs = [depset([ctx.file.linked]), loaded],
         outputs = [output, ctx.outputs.stub],

@@ -1,15 +1,14 @@
 """tf_custom_op_library."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load(":compile_wrapper.bzl", "compile_wrapper")
 load(":cuda.bzl", "cuda_objects", "if_cuda")
 load(":flags.bzl", "FINAL_COPTS", "OPTIMIZE", "STANDARD")
 load(":link.bzl", "checked_op_library", "with_empty_tensorflow")
-load(":precompiled_header.bzl", "preamble_flags")
 
 visibility("//tools/...")
 
 _FRAMEWORK = Label("//third_party/tensorflow:framework")
-_USUAL_HEADERS = Label("//tools/private:usual_headers")
 
 _COMMON_ATTRS = [
     "compatible_with",
@@ -20,10 +19,6 @@ _COMMON_ATTRS = [
     "target_compatible_with",
     "testonly",
 ]
-
-def _fits_precompiled_header(flags):
-    # GCC checks macros against a precompiled header, but not every other flag.
-    return type(flags) == "list" and all([flag.startswith(("-D", "-W")) for flag in flags])
 
 def tf_custom_op_library(
         name,
@@ -36,6 +31,7 @@ def tf_custom_op_library(
         data = [],
         tags = [],
         visibility = None,
+        nvcc_opts = [],
         **kwargs):
     """Builds a shared library of ops and kernels against the TensorFlow wheel.
 
@@ -57,6 +53,7 @@ def tf_custom_op_library(
       data: Files that the ops read at run time.
       tags: Tags of the targets above.
       visibility: Visibility of the targets above.
+      nvcc_opts: Flags for nvcc.
       **kwargs: `additional_linker_inputs`, and attributes of `cc_library`.
     """
     stem = name.removesuffix(".so")
@@ -83,25 +80,23 @@ def tf_custom_op_library(
             name = stem + "_opkit_gpu",
             srcs = gpu_srcs,
             copts = copts,
+            nvcc_opts = nvcc_opts,
             defines = kwargs.get("defines", []) + kwargs.get("local_defines", []),
             includes = kwargs.get("includes", []),
             deps = deps,
             **private
         )
-        srcs = srcs + if_cuda([stem + "_opkit_gpu"])
-    if _fits_precompiled_header(copts + cxxopts):
-        preamble = stem + "_opkit_preamble"
-        preamble_flags(name = preamble, srcs = srcs, **private)
-        copts = copts + ["-iquote", "$(OPKIT_USUAL_HEADERS)", "@$(execpath {})".format(preamble)]
-        kwargs["toolchains"] = kwargs.get("toolchains", []) + [_USUAL_HEADERS]
+    wrapper = stem + "_opkit_wrapper"
+    compile_wrapper(name = wrapper, srcs = srcs, copts = copts + cxxopts, **private)
+    kwargs["toolchains"] = kwargs.get("toolchains", []) + [wrapper]
 
-        # As an input, and not through `deps`, or a change would leave stale objects.
-        kwargs["additional_compiler_inputs"] = kwargs.get("additional_compiler_inputs", []) + [_USUAL_HEADERS, preamble]
+    # As an input, and not through `deps`, or a change would leave stale objects.
+    kwargs["additional_compiler_inputs"] = kwargs.get("additional_compiler_inputs", []) + [wrapper]
 
     cc_library(
         name = stem + "_alwayslink",
-        srcs = srcs,
-        copts = OPTIMIZE + copts + FINAL_COPTS,
+        srcs = srcs + if_cuda([stem + "_opkit_gpu"] if gpu_srcs else []),
+        copts = OPTIMIZE + copts + FINAL_COPTS + ["$(OPKIT_WRAPPER)"],
         cxxopts = cxxopts + [STANDARD],
         # Other linker flags, such as a version script, are for the .so alone.
         linkopts = [f for f in linkopts if f.startswith(("-l", "-L"))] if type(linkopts) == "list" else [],
@@ -112,13 +107,14 @@ def tf_custom_op_library(
     )
     with_empty_tensorflow(
         name = stem + "_opkit_link_inputs",
+        copts = copts + cxxopts,
         library = stem + "_alwayslink",
         **private
     )
     cc_binary(
         name = stem + "_opkit_unchecked.so",
         additional_linker_inputs = linker_inputs,
-        linkopts = linkopts + ["-Wl,-rpath,$$ORIGIN"],
+        linkopts = linkopts,
         linkshared = True,
         deps = [stem + "_opkit_link_inputs"],
         **private

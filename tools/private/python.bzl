@@ -90,4 +90,6 @@ def cuda_py_test(name, srcs, main = None, tags = [], env = {}, **kwargs):
     tags = [tag for tag in tags if tag not in gpu_tags]
     tf_py_test(name = name, tags = tags, env = env | {"CUDA_VISIBLE_DEVICES": "-1"}, **kwargs)
     if "no_gpu" not in tags:
-        tf_py_test(name = name + "_gpu", tags = tags + gpu_tags, env = env, **kwargs)
+        # Or each test would take most of the GPU's memory, and the others fail.
+        shared = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+        tf_py_test(name = name + "_gpu", tags = tags + gpu_tags, env = shared | env, **kwargs)

@@ -1,4 +1,4 @@
-"""Runs steps of //python/tf_opkit/_toolchain as build actions."""
+"""Runs those of steps.py as build actions."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("@opkit_tensorflow//:facts.bzl", "PYTHON")
@@ -8,7 +8,7 @@ visibility("//tools/...")
 TOOLCHAIN_ATTRS = {
     "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     "_main": attr.label(
-        default = "//python/tf_opkit:_toolchain/__main__.py",
+        default = "//tools/private:steps.py",
         allow_single_file = True,
     ),
     "_sources": attr.label(default = "//python/tf_opkit:base_sources"),
@@ -28,7 +28,7 @@ def run_step(ctx, step, request, inputs, **kwargs):
         executable = PYTHON,
         arguments = ["-ISB", ctx.file._main.path, step, json.encode(request)],
         inputs = depset(
-            ctx.files._sources,
+            ctx.files._main + ctx.files._sources,
             transitive = inputs + [find_cpp_toolchain(ctx).all_files],
         ),
         use_default_shell_env = True,

@@ -21,7 +21,7 @@ def wheel_file_name(distribution, version):
         fail("distribution is {}. Use letters, digits, - and _.".format(repr(distribution)))
     if not version[:1].isdigit() or not version.replace(".", "").replace("+", "").isalnum():
         fail("version is {}. Write one such as 1.0.0 or 1.0rc1.".format(repr(version)))
-    return "{}-{}-py3-none-linux_{}.whl".format(name, version, FACTS["machine"])
+    return "{}-{}-py3-none-linux_{}.whl".format(name, version, FACTS["target"]["machine"])
 
 def _wheel_impl(ctx):
     output = ctx.actions.declare_file(wheel_file_name(ctx.attr.distribution, ctx.attr.version))
@@ -43,7 +43,7 @@ def _wheel_impl(ctx):
 
     # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
     for extra in ["tensorflow", "tensorflow-cpu"]:
-        requirement = '{0}=={1}; extra == "{0}"'.format(extra, FACTS["wheel"]["version"])
+        requirement = '{0}=={1}; extra == "{0}"'.format(extra, FACTS["target"]["version"])
         headers += [("Provides-Extra", extra), ("Requires-Dist", requirement)]
     run_step(
         ctx,

@@ -1,54 +1,75 @@
 """The user's cache of build outputs.
 
-An entry is a folder, which appears whole by a rename and never changes. Its name
-starts with a digest of what was known before the work (command, compiler,
-TensorFlow). Its manifest lists the files that the work turned out to read.
+An entry is a folder, which appears whole by a rename. Its name is a digest of what
+was known before the work, a random part, and its size. Its manifest has a checksum,
+then the facts that the work turned out to depend on, and the state of each output.
 """
 
 import contextlib
-import fcntl
+import dataclasses
+import errno
 import hashlib
 import json
 import os
 import pathlib
+import re
 import shutil
-import tempfile
+import threading
 import time
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
-from tf_opkit._toolchain import errors
+from tf_opkit._build import facts, locks, tracing
+from tf_opkit._toolchain import errors, folders
 
 _MANIFEST = "manifest.json"
 _DEFAULT_MEGABYTES = 2000
+_MOST_TRIED = 8  # Entries of one key, such as the last edits of a source.
+_ALWAYS_READ_BYTES = (
+  16 << 20
+)  # A larger output is trusted while its stamp holds.
+_POLL_SECONDS = 0.02
+
+# All that we make in the folder, and so all that we ever delete there.
+_ENTRY = r"(partial-)?[0-9a-f]{20}-[0-9a-f]{8}(?:-(\d+))?"
+_LOCK = r"[0-9a-f]{20}\.lock"
 
 
-def _digest(value: object) -> str:
-  return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[
-    :20
-  ]
+def digest(value: object) -> str:
+  """Returns a short name for any value that JSON or `str` spells out."""
+  text = json.dumps(value, default=str)
+  return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def _stamp(path: str | pathlib.Path) -> str:
-  status = os.stat(path)
-  return f"{status.st_size} {status.st_mtime_ns}"
+def _size(folder: pathlib.Path) -> int:
+  return sum(file.lstat().st_size for file in folder.rglob("*"))
 
 
-def inputs_of(entry: pathlib.Path) -> list[str]:
-  """Returns the files that an entry was made from."""
-  return list(json.loads((entry / _MANIFEST).read_bytes())["inputs"])
+def _seal(manifest: object) -> bytes:
+  text = json.dumps(manifest).encode()
+  return hashlib.sha256(text).digest() + text
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+  """A folder of outputs, and what they depend on."""
+
+  folder: pathlib.Path
+  facts: facts.Facts
 
 
 class Cache:
-  """The cache, for the length of one build. Safe from several threads."""
+  """The cache, for the length of one build. Safe from several threads.
 
-  def __init__(self, installed: tuple[str, ...]) -> None:
-    """`installed` are folders whose files are judged by size and time, not text."""
-    home = os.environ.get("OPKIT_CACHE") or os.path.join(
-      os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),
-      "tf-opkit",
-    )
-    self.folder = pathlib.Path(os.path.abspath(home), "builds")
+  Attributes:
+    megabytes: The size that it is trimmed to.
+    ours: Matches the path of anything in an entry.
+  """
+
+  def __init__(
+    self, observer: facts.Observer, stopped: threading.Event
+  ) -> None:
+    self._folder = folders.cache() / "builds"
+    self.ours = re.compile(rf"{re.escape(str(self._folder))}/{_ENTRY}(/|$)")
     limit = os.environ.get("OPKIT_CACHE_MB", "").strip() or str(
       _DEFAULT_MEGABYTES
     )
@@ -57,119 +78,160 @@ class Cache:
         f"OPKIT_CACHE_MB is {limit!r}. Set it to a whole number of megabytes."
       )
     self.megabytes = int(limit)
-    self._installed = installed
-    self._signatures: dict[str, str] = {}
+    self._observer, self._stopped = observer, stopped
     self._used: set[pathlib.Path] = set()
     self._grew = False
 
   @contextlib.contextmanager
-  def in_use(self) -> Iterator[None]:
-    """Keeps other processes from evicting anything. Trims the cache at the end."""
+  def explained(self) -> Iterator[None]:
+    """Turns a failure to read or write into advice."""
     try:
-      self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-      self.folder.mkdir(mode=0o700, exist_ok=True)
-      status = self.folder.stat()
-      if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        raise errors.BuildError(
-          f"Other users can write to {self.folder}, and so could run code as "
-          "you. Set OPKIT_CACHE to a folder of your own, or `chmod 700` it."
-        )
-      with open(self.folder / "lock", "wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        try:
-          yield
-        finally:
-          if self._grew:
-            # The last one out trims.
-            with contextlib.suppress(BlockingIOError):
-              fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-              self._trim()
+      yield
     except OSError as error:
+      place = pathlib.Path(os.fsdecode(error.filename or self._folder))
+      advice = ""
+      if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        advice = (
+          " Free some space, or set OPKIT_CACHE and TMPDIR to other folders."
+        )
+      elif self._folder.is_relative_to(place) or self._folder in place.parents:
+        advice = " Mend that, or set OPKIT_CACHE to another folder."
       raise errors.BuildError(
-        f"Cannot build in {self.folder}: {error}. Free some space there, or "
-        "set OPKIT_CACHE to another folder."
+        f"Cannot build, as {place} cannot be used: {error.strerror}.{advice}"
       ) from None
 
+  @contextlib.contextmanager
+  def in_use(self) -> Iterator[None]:
+    """Keeps other processes from evicting anything. Trims the cache at the end."""
+    with contextlib.ExitStack() as stack:
+      with self.explained():
+        self._open()
+      # A cache that cannot be locked is read-only, so we would not trim it.
+      with contextlib.suppress(OSError):
+        lock = stack.enter_context(locks.opened(self._folder / "lock"))
+        while not lock.take(shared=True):
+          time.sleep(_POLL_SECONDS)
+        stack.callback(self._trim, lock)
+      yield
+
+  def _open(self) -> None:
+    for folder in (self._folder.parent, self._folder):
+      if not folder.is_dir():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = self._folder.stat()
+    if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
+      raise errors.BuildError(
+        f"Other users can write to {self._folder}, and so could run code as "
+        "you. Set OPKIT_CACHE to a folder of your own, or `chmod 700` it."
+      )
+
+  def find(
+    self, key: object, may_be_gone: Callable[[str], bool] | None = None
+  ) -> Entry | None:
+    """Returns an entry of `key` that is whole, and whose facts still hold."""
+    start = f"{digest(key)}-"
+    candidates = [
+      x for x in os.scandir(self._folder) if x.name.startswith(start)
+    ]
+    candidates.sort(key=lambda x: x.stat(follow_symlinks=False).st_mtime_ns)
+    for candidate in reversed(candidates[-_MOST_TRIED:]):
+      if entry := self._confirm(pathlib.Path(candidate), may_be_gone):
+        self._used.add(entry.folder)
+        return entry
+    return None
+
   def entry(
-    self, key: object, make: Callable[[pathlib.Path], Iterable[str]]
-  ) -> pathlib.Path:
+    self, key: object, make: Callable[[pathlib.Path], facts.Facts]
+  ) -> Entry:
     """Returns the current entry for `key`.
 
     Args:
-      key: All that the result depends on, apart from the contents of files.
-      make: Called if there is no such entry. It fills a folder, and returns the
-        files that it read, and those that it would have read had they existed.
+      key: All that the result depends on, apart from files.
+      make: Called if there is no such entry, in one thread of one process at a
+        time. It fills a folder, and returns what that depends on.
     """
-    prefix = _digest(key)
-    with open(self.folder / f"{prefix}.lock", "wb") as lock:
-      fcntl.flock(lock, fcntl.LOCK_EX)
-      found = next(
-        filter(self._is_current, self.folder.glob(f"{prefix}-*")), None
+    with locks.opened(self._folder / f"{digest(key)}.lock") as lock:
+      while not lock.take():
+        if self._stopped.wait(_POLL_SECONDS):
+          raise tracing.Interrupted
+      return self.find(key) or self._make(digest(key), make)
+
+  def _confirm(
+    self, folder: pathlib.Path, may_be_gone: Callable[[str], bool] | None
+  ) -> Entry | None:
+    try:
+      sealed = (folder / _MANIFEST).read_bytes()
+    except OSError:
+      return None
+    if hashlib.sha256(sealed[32:]).digest() != sealed[:32]:
+      return None
+    inputs, outputs = json.loads(sealed[32:])
+    inputs = self._observer.confirm(inputs, may_be_gone)
+    if (
+      inputs is None
+      or self._observer.confirm(
+        {
+          f"{name[0]}{folder}/{name[1:]}": fact
+          for name, fact in outputs.items()
+        }
       )
-      found = found or self._make(prefix, make)
-    os.utime(found)
-    self._used.add(found)
+      is None
+    ):
+      return None
+    with contextlib.suppress(OSError):
+      os.utime(folder)
+      # With new stamps, files that were touched or copied are read only once.
+      if (fresh := _seal([inputs, self._outputs(folder)])) != sealed:
+        temporary = folder / f".{os.urandom(4).hex()}"
+        temporary.write_bytes(fresh)
+        temporary.replace(folder / _MANIFEST)
+    return Entry(folder, inputs)
+
+  def _outputs(self, folder: pathlib.Path) -> facts.Facts:
+    found = {}
+    for file in sorted(folder.rglob("[!.]*")):
+      if file.is_file() and file.name != _MANIFEST:
+        kind = facts.SEEN if file.is_symlink() else facts.READ
+        value, stamp = self._observer.observe(f"{kind}{file}")
+        large = file.stat().st_size > _ALWAYS_READ_BYTES
+        found[f"{kind}{file.relative_to(folder)}"] = value, stamp * large
     return found
 
-  def _signature(self, path: str) -> str:
-    try:
-      if path.startswith(self._installed):
-        return _stamp(path)
-      return hashlib.sha256(pathlib.Path(path).read_bytes()).hexdigest()
-    except OSError:
-      return "absent"
-
-  def _is_current(self, entry: pathlib.Path) -> bool:
-    try:
-      manifest = json.loads((entry / _MANIFEST).read_bytes())
-      if any(
-        _stamp(entry / f) != was for f, was in manifest["outputs"].items()
-      ):
-        return False
-    except (OSError, ValueError):
-      return False
-    for path, was in manifest["inputs"].items():
-      if path not in self._signatures:
-        self._signatures[path] = self._signature(path)
-      if self._signatures[path] != was:
-        return False
-    return True
-
   def _make(
-    self, prefix: str, make: Callable[[pathlib.Path], Iterable[str]]
-  ) -> pathlib.Path:
+    self, start: str, make: Callable[[pathlib.Path], facts.Facts]
+  ) -> Entry:
     self._grew = True
-    with tempfile.TemporaryDirectory(
-      dir=self.folder, prefix="partial-"
-    ) as scratch:
-      work = pathlib.Path(scratch, "entry")
-      work.mkdir()
-      started = time.time_ns()
-      read = [
-        path for path in make(work) if not path.startswith(str(self.folder))
-      ]
-      inputs = {path: self._signature(path) for path in read}
-      for path in filter(os.path.exists, read):
-        if started <= os.stat(path).st_ctime_ns <= time.time_ns():
-          inputs[path] = "edited during the build"  # So never current.
-      outputs = {
-        file.name: _stamp(file) for file in work.iterdir() if file.is_file()
-      }
-      manifest = json.dumps({"inputs": inputs, "outputs": outputs})
-      (work / _MANIFEST).write_text(manifest, encoding="ascii")
-      return work.rename(self.folder / f"{prefix}-{uuid.uuid4().hex[:8]}")
+    name = f"{start}-{os.urandom(4).hex()}"
+    work = self._folder / f"partial-{name}"
+    work.mkdir()
+    try:
+      inputs = make(work)
+      (work / _MANIFEST).write_bytes(_seal([inputs, self._outputs(work)]))
+      folder = work.rename(self._folder / f"{name}-{_size(work)}")
+    finally:
+      shutil.rmtree(work, ignore_errors=True)
+    self._used.add(folder)
+    return Entry(folder, inputs)
 
-  def _trim(self) -> None:
+  def _trim(self, lock: locks.Lock) -> None:
     """Drops what killed builds left, then the entries that were used longest ago."""
-    for lock in self.folder.glob("*.lock"):
-      lock.unlink()
-    room = self.megabytes * 10**6
-    entries = [path for path in self.folder.iterdir() if path.is_dir()]
-    for entry in sorted(entries, key=os.path.getmtime, reverse=True):
-      size = sum(file.lstat().st_size for file in entry.rglob("*"))
-      if entry in self._used or (
-        size <= room and not entry.name.startswith("partial-")
-      ):
-        room -= size
-      else:
-        shutil.rmtree(entry)
+    # The last one out trims. A failure to do so is no failure of its build.
+    with contextlib.suppress(OSError):
+      if not (self._grew and lock.take()):
+        return
+      sizes = {}
+      for name in os.listdir(self._folder):
+        if re.fullmatch(_LOCK, name):
+          (self._folder / name).unlink()
+        elif not (entry := re.fullmatch(_ENTRY, name)):
+          continue
+        elif entry[1]:
+          shutil.rmtree(self._folder / name, ignore_errors=True)
+        else:
+          sizes[name] = int(entry[2] or _size(self._folder / name))
+      excess = sum(sizes.values()) - self.megabytes * 10**6
+      unused = {self._folder / x for x in sizes if excess > 0} - self._used
+      for folder in sorted(unused, key=os.path.getmtime):
+        if excess > 0:
+          excess -= sizes[folder.name]
+          shutil.rmtree(folder, ignore_errors=True)

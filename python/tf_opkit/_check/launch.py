@@ -23,7 +23,7 @@ def _guard(folder: pathlib.Path) -> dict[str, str]:
     folder / "guard.so",
   )
   try:
-    program = compiler.find("CXX", "g++").path
+    program = compiler.find().path
   except errors.BuildError:
     return {}  # The report says that memory was not guarded.
   result = compiler.run(

@@ -1,9 +1,11 @@
 """`opkit doctor`."""
 
 import importlib.metadata
+import os
 import pathlib
-import runpy
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,9 +16,9 @@ from tf_opkit import _layout
 from tf_opkit._runtime import sources
 from tf_opkit._toolchain import compiler, cuda, errors, target
 
-# It starts with a macro, so as not to wait for a header to be precompiled.
+# It starts with a C header, so as not to wait for a header to be precompiled.
 _TRIAL = """\
-#define OPKIT_TRIAL
+#include <stddef.h>
 #include "tensorflow/core/framework/op_kernel.h"
 
 struct TrialOp : tensorflow::OpKernel {
@@ -31,7 +33,7 @@ REGISTER_KERNEL_BUILDER(Name("OpKitTrial").Device("CPU"), TrialOp);
 
 
 def _compiler() -> str:
-  found = compiler.find("CXX", "g++")
+  found = compiler.find()
   return f"{found.version} at {found.path}"
 
 
@@ -53,7 +55,7 @@ def _tensorflow() -> str:
 
 
 def _cuda() -> str:
-  toolkit = cuda.find()
+  toolkit = cuda.find(target.installed())
   text = f"{toolkit.version} at {toolkit.nvcc}"
   wanted = target.installed().cuda_version.partition(".")[0]
   if wanted and not toolkit.version.startswith(f"{wanted}."):
@@ -64,13 +66,24 @@ def _cuda() -> str:
 
 
 def _bazel() -> str:
-  launcher = runpy.run_path(str(_layout.WORKSPACE / "tools/bazel"))
-  pinned = launcher["_pinned"]()
-  present = shutil.which("bazel")
-  version = launcher["_version"](pathlib.Path(present)) if present else "none"
+  pinned = (_layout.WORKSPACE / ".bazelversion").read_text("utf-8-sig").strip()
+  version = "none"
+  if present := shutil.which("bazel"):
+    # Away from any workspace, whose tools/bazel a wrapper would run.
+    said = subprocess.run(
+      [present, "--version"],
+      cwd="/",
+      env={**os.environ, "USE_BAZEL_VERSION": pinned},
+      capture_output=True,
+      check=False,
+    ).stdout
+    found = re.search(rb"bazel (\d+\.\d+\.\d+)", said)
+    version = found[1].decode() if found else "unknown"
   if version == pinned:
     return f"{version} at {present}"
-  if conda := launcher["_conda"]():
+  for conda in filter(
+    None, map(shutil.which, ["micromamba", "mamba", "conda"])
+  ):
     return (
       f"{version} on PATH; a project's tools/bazel gets {pinned} with {conda}"
     )
@@ -93,7 +106,7 @@ def _trial_build() -> str:
 def _report(title: str, check: Callable[[], str], failure: str) -> bool:
   try:
     click.echo(f"ok       {title}: {check()}")
-  except errors.OpLibraryError as error:
+  except (errors.OpLibraryError, OSError) as error:
     click.echo(f"{failure:8} {title}: {error}")
     return False
   return True

@@ -4,23 +4,17 @@ import contextlib
 import itertools
 import pathlib
 import re
+import runpy
 from collections.abc import Callable
 from typing import Any
 
+from tf_opkit import _layout
+from tf_opkit._cli import quiet
 from tf_opkit._library import elf, probe, record
 from tf_opkit._toolchain import errors, target
 
-# The first pattern that matches an op's name gives the line that provides it.
+# Other projects' ops: a pattern for their names, and the import that provides them.
 _IMPORTS = {
-  "ZeroOutV1>ZeroOut": "from tf_opkit.examples import zero_out_op_1",
-  "ZeroOutV2>ZeroOut[23]?": "from tf_opkit.examples import zero_out_op_2",
-  "ZeroOutV3>ZeroOut": "from tf_opkit.examples import zero_out_op_3",
-  "AddOne": "from tf_opkit.examples import cuda_op",
-  "Add1|Add1Grad|CustomAdd": "from tf_opkit import tutorial",
-  "Fixtures>(Error|Delay|InvalidRefType|Fault.*)": (
-    "from tf_opkit.fixtures import faults"
-  ),
-  "Fixtures>.*": "from tf_opkit.fixtures import test_ops",
   "Addons>.*": "import tensorflow_addons",
   "IO>.*": "import tensorflow_io",
   "TFText>.*": "import tensorflow_text",
@@ -30,15 +24,22 @@ _IMPORTS = {
 
 def provider(op: str) -> str | None:
   """Returns the import that provides an op, if we know it."""
+  ours = runpy.run_path(str(_layout.WORKSPACE / "tf_ops/libraries.bzl"))
+  imports = {
+    pattern: "from {0} import {2}".format(*module.rpartition("."))
+    for module, pattern in ours["LIBRARIES"].values()
+  } | _IMPORTS
   return next(
-    (line for name, line in _IMPORTS.items() if re.fullmatch(name, op)), None
+    (line for name, line in imports.items() if re.fullmatch(name, op)), None
   )
 
 
 def describe(path: pathlib.Path) -> dict[str, Any]:
   """Returns what `--json` prints."""
   if path.is_dir():
-    path = next(path.glob("saved_model.pb*"), path)
+    # In the order in which TensorFlow looks.
+    models = [path / "saved_model.pb", path / "saved_model.pbtxt"]
+    path = next(filter(pathlib.Path.is_file, models), path)
   if not path.is_file():
     raise errors.OpLibraryError(
       f"{path} is neither a file nor a folder with a saved_model.pb. Give an "
@@ -54,9 +55,11 @@ def _library(path: pathlib.Path) -> dict[str, Any]:
   facts = record.read(library)
   held = facts and facts.contents
   if not held:
+    quiet.import_tensorflow()
     if facts:
-      facts.require(target.installed().version, library.path)
-    held = probe.run(library.path, target.installed())[library.path]
+      facts.require(target.installed(), library.path)
+    with probe.Probe(target.installed()) as prober:
+      held = prober.examine(library.path).files[library.path]
   return {
     "kind": "library",
     "tensorflow": facts.tensorflow if facts else None,
@@ -107,6 +110,7 @@ def _graphs(path: pathlib.Path) -> list[Any]:
 
 
 def _graph(path: pathlib.Path) -> dict[str, Any]:
+  quiet.import_tensorflow()
   version = target.installed().version
   from tf_opkit import _tensorflow
 

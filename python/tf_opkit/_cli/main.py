@@ -14,7 +14,7 @@ import click
 from tf_opkit import _demo
 from tf_opkit._build import builder
 from tf_opkit._check import launch, request
-from tf_opkit._cli import doctor, inspection, project
+from tf_opkit._cli import doctor, inspection, project, quiet
 from tf_opkit._toolchain import errors, recipe, target
 
 _EXISTING = click.Path(exists=True, path_type=pathlib.Path)
@@ -45,6 +45,7 @@ def opkit() -> None:
 @opkit.command()
 def demo() -> None:
   """Run a short tour of the bundled ops."""
+  quiet.import_tensorflow()
   target.installed()
   _demo.main()
 
@@ -92,6 +93,9 @@ def new(folder: pathlib.Path, op: str, cuda: bool) -> None:
   "--linkopt", "linkopts", multiple=True, help="Pass a flag to the linker."
 )
 @click.option(
+  "--nvcc-opt", "nvcc_opts", multiple=True, help="Pass a flag to nvcc."
+)
+@click.option(
   "--cuda/--no-cuda",
   default=None,
   help="By default, on if a source is .cu or .cu.cc.",
@@ -106,15 +110,13 @@ def build(
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
   what = recipe.make(srcs, gpu_srcs=(), **options)
-  first = pathlib.Path((what.srcs + what.gpu_srcs)[0])
-  output = output or pathlib.Path(f"{first.name.partition('.')[0]}.so")
+  output = output or pathlib.Path(what.file)
   if ".so" not in output.suffixes or not output.parent.is_dir():
     raise click.BadParameter(
       f"{output} must be a .so file in a folder that exists.", param_hint="-o"
     )
-  with builder.built(
-    what.with_helpers(), shlex.join(["opkit", *sys.argv[1:]])
-  ) as library:
+  quiet.import_tensorflow()
+  with builder.built(what, shlex.join(["opkit", *sys.argv[1:]])) as library:
     try:
       with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         os.replace(shutil.copy(library, scratch), output)
@@ -203,4 +205,5 @@ def inspect(path: pathlib.Path, as_json: bool) -> None:
 @opkit.command("doctor")
 def doctor_command() -> None:
   """Check the compiler, TensorFlow, CUDA and Bazel, and try a build."""
+  quiet.import_tensorflow()
   sys.exit(0 if doctor.examine() else 1)

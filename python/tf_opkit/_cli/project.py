@@ -14,6 +14,7 @@ import sys
 import click
 
 from tf_opkit import _layout
+from tf_opkit._cli import quiet
 from tf_opkit._library import stubs
 from tf_opkit._toolchain import errors, target
 
@@ -66,6 +67,7 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
 
 
 def _is_built_in(op: str) -> bool:
+  quiet.import_tensorflow()
   try:
     target.installed()
   except errors.BuildError:

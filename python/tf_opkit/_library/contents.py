@@ -101,6 +101,16 @@ class Contents:
     """The kernels that it registers."""
     return [Kernel.parse(kernel_def) for kernel_def in self.kernel_defs]
 
+  def is_utf8(self) -> bool:
+    """Whether the docs of its ops are text that Python can read."""
+    texts = []
+    for op in wire.Message(self.op_list).messages(1):
+      texts += op.blobs(5) + op.blobs(6) + op.message(8).blobs(2)
+      for part, doc in ((2, 2), (3, 2), (4, 4)):  # Inputs, outputs and attrs.
+        texts += [text for x in op.messages(part) for text in x.blobs(doc)]
+    whole = b"\n".join(texts)
+    return whole.decode(errors="ignore").encode() == whole
+
   def repeated_kernel(self) -> Kernel | None:
     """Returns a kernel that clashes with another of the same file, if any."""
     kernels = sorted(self.kernels, key=lambda kernel: kernel.op)

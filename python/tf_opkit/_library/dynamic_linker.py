@@ -1,134 +1,156 @@
-"""Asks the dynamic linker what is loaded, what a file needs and what is amiss."""
+"""Asks the dynamic linker what is loaded, and what a file would bring in."""
 
 import ctypes
+import functools
 import os
+import pathlib
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tf_opkit._library import elf
-from tf_opkit._toolchain import target
 
 _RTLD_DI_LINKMAP = 2
-_MOST_SYMBOLS_SHOWN = 10
 
-# A wheel's Abseil is in a namespace named for its release, which therefore tells
-# the TensorFlow that a library without a record was built for.
-_TENSORFLOW_BY_ABSEIL = {
-  "20230125": "2.15 or older",
-  "20230802": "2.16 to 2.19",
-  "20260526": "2.22",
-}
+# Whatever has TensorFlow has these, and no op library chooses which.
+_PLATFORM = re.compile(
+  r"(libtensorflow_(framework|cc)|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)|ld-linux.*)"
+  r"\.so[.\d]*"
+)
+_SANITIZER = re.compile(r"lib(clang_rt\.)?(a|hwa|l|m|t)san\b")
+
+
+class _LinkMap(ctypes.Structure):
+  _fields_ = (
+    ("base", ctypes.c_void_p),
+    ("name", ctypes.c_char_p),
+    ("dynamic", ctypes.c_void_p),
+    ("next", ctypes.c_void_p),
+  )
+
+
+@functools.cache
+def _libc() -> Any:
+  libc = ctypes.CDLL(None)
+  libc.dlopen.restype = libc.dlsym.restype = ctypes.c_void_p
+  libc.dlerror.restype = ctypes.c_char_p
+  return libc
+
+
+def load_lazily(path: str) -> ctypes.CDLL:
+  """Loads a library, and binds each function only when it is first called.
+
+  ctypes would bind them all, and TensorFlow has hundreds of thousands.
+  """
+  if not (handle := _libc().dlopen(os.fsencode(path), os.RTLD_LAZY)):
+    raise OSError(os.fsdecode(_libc().dlerror()))
+  return ctypes.CDLL(path, handle=handle)
+
+
+def _handle(name: str | None) -> ctypes.c_void_p:
+  """The handle of a loaded path or soname, or of the program, or a null one."""
+  file = name and os.fsencode(name)
+  return ctypes.c_void_p(_libc().dlopen(file, os.RTLD_LAZY | os.RTLD_NOLOAD))
+
+
+def _link_map(name: str | None) -> _LinkMap | None:
+  if not (handle := _handle(name)):
+    return None
+  found = ctypes.POINTER(_LinkMap)()
+  _libc().dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(found))
+  return found.contents
 
 
 def loaded_path(name: str) -> str | None:
-  """Returns the file behind a path or soname, if this process has loaded it."""
-  try:
-    library = ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
-  except OSError:
-    return None
-  link_map = ctypes.POINTER(ctypes.c_char_p)()
-  ctypes.CDLL(None).dlinfo(
-    ctypes.c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map)
-  )
-  return os.fsdecode(link_map[1])
+  """Returns the path by which a path or soname was loaded, if it was."""
+  link_map = _link_map(name)
+  return os.fsdecode(link_map.name) if link_map else None
 
 
-def unloaded_dependencies(path: str) -> list[str]:
-  """Lists the files that loading `path` would bring in, each after its own."""
-  found = dict(re.findall(r"^\t(.+?) => (.+) \(0x", _ldd([path]), re.MULTILINE))
-  ordered, seen = [], set()
+def address_of(symbol: str, name: str) -> int:
+  """Returns where a loaded library, or one that it needs, has a symbol, or 0."""
+  handle = _handle(name)
+  return (handle and _libc().dlsym(handle, os.fsencode(symbol))) or 0
 
-  def visit(file: str) -> None:
-    for name in elf.Elf(file).needed:
-      dependency = found.get(name, name)
-      if name not in seen and "/" in dependency and not loaded_path(name):
+
+def file_at(address: int) -> str:
+  """Returns the `loaded_path` of the library that holds an address, or ""."""
+  info = (ctypes.c_char_p * 4)()
+  found = _libc().dladdr(ctypes.c_void_p(address), info)
+  return os.fsdecode(info[0] or b"") if found else ""
+
+
+def _mappings() -> list[tuple[range, str]]:
+  text = os.fsdecode(pathlib.Path("/proc/self/maps").read_bytes())
+  return [
+    (range(int(start, 16), int(end, 16)), path.replace("\\012", "\n"))
+    for start, end, path in re.findall(
+      r"(?m)^(\w+)-(\w+)(?: \S+){4} +(/.*)", text
+    )
+  ]
+
+
+def _behind(link_map: _LinkMap, mappings: Sequence[tuple[range, str]]) -> str:
+  return next((path for at, path in mappings if link_map.dynamic in at), "")
+
+
+def mapped_file(name: str) -> str | None:
+  """Returns where the file behind a loaded path or soname lies now.
+
+  If it has been deleted or replaced, no file has the path that is returned.
+  """
+  link_map = _link_map(name)
+  return _behind(link_map, _mappings()) if link_map else None
+
+
+def loaded_with(symbol: str) -> list[tuple[str, str]]:
+  """Lists, as they were loaded, the libraries that reach a symbol.
+
+  Returns:
+    The `loaded_path` and the `mapped_file` of each.
+  """
+  found, mappings, link_map = [], _mappings(), _link_map(None)
+  while link_map and link_map.next:
+    link_map = _LinkMap.from_address(link_map.next)
+    if address_of(symbol, path := os.fsdecode(link_map.name)):
+      found.append((path, _behind(link_map, mappings)))
+  return found
+
+
+def dependencies(library: elf.Elf) -> dict[str, str]:
+  """Maps all that a library needs, less the platform's, each after its own.
+
+  Returns:
+    For each name, the file that a new process would load, or "" if none.
+  """
+  if all(map(_PLATFORM.fullmatch, library.needed)):
+    return {}
+  found = dict(re.findall(r"(?m)^\t(.+?) => (.+) \(0x", ldd([library.path])))
+  ordered, seen = {}, set()
+
+  def visit(file: elf.Elf) -> None:
+    for name in file.needed:
+      if name not in seen and not _PLATFORM.fullmatch(name):
         seen.add(name)
-        visit(dependency)
-        ordered.append(dependency)
+        path = found.get(
+          name, name if "/" in name and os.path.exists(name) else ""
+        )
+        if path:
+          visit(elf.Elf(path))
+        ordered[name] = path
 
-  visit(path)
+  visit(library)
   return ordered
 
 
-def explain(path: str, tensorflow: target.Target, message: str) -> str:
-  """Says why `path` did not load, given `dlopen`'s message.
-
-  Call it in a process that has loaded both of TensorFlow's libraries.
-  """
-  absent = re.search(r"([^\s:]+): cannot open shared object file", message)
-  if absent:
-    return (
-      f"needs {absent[1]}, which was not found. Put that beside it and link "
-      "with -Wl,-rpath,$ORIGIN, or add its folder to LD_LIBRARY_PATH."
-    )
-  symbols = [
-    symbol
-    for symbol in dict.fromkeys(
-      re.findall(
-        r"undefined symbol: ([^\s,]+)",
-        _ldd(["-r", path], tensorflow.root),
-      )
-    )
-    if not hasattr(ctypes.pythonapi, symbol)
-  ]
-  if "undefined symbol" not in message or not symbols:
-    return f"does not load: {message}"
-  return _other_version(symbols, tensorflow) or _missing(symbols, tensorflow)
+def sanitizers(needed: Mapping[str, str]) -> dict[str, str]:
+  """Returns those of `dependencies` that must be a process's first library."""
+  return {name: path for name, path in needed.items() if _SANITIZER.match(name)}
 
 
-def _other_version(symbols: Sequence[str], tensorflow: target.Target) -> str:
-  config = os.path.join(tensorflow.root, "include/absl/base/options.h")
-  with open(config, encoding="utf-8") as file:
-    ours = re.findall(r"NAMESPACE_NAME lts_(\d{8})", file.read())
-  for release in re.findall(r"4absl12lts_(\d{8})", " ".join(symbols)):
-    if release not in ours:
-      theirs = _TENSORFLOW_BY_ABSEIL.get(release, "of another version")
-      return (
-        f"was built for TensorFlow {theirs} (it uses Abseil {release}), but "
-        f"{tensorflow.version} is installed. Rebuild it against this "
-        "TensorFlow, and with no other copy of Abseil."
-      )
-  return ""
-
-
-def _missing(symbols: Sequence[str], tensorflow: target.Target) -> str:
-  framework = ctypes.CDLL(target.FRAMEWORK)
-  tensorflow_cc = ctypes.CDLL(target.TENSORFLOW_CC)
-  lines = ["uses symbols that nothing defines:"]
-  advice = set()
-  for index, symbol in enumerate(symbols):
-    name = _demangle(symbol)
-    if index < _MOST_SYMBOLS_SHOWN:
-      lines.append(f"  {name}")
-    if hasattr(framework, symbol):
-      advice.add(f"Link it to {target.FRAMEWORK}.")
-    elif hasattr(tensorflow_cc, symbol):
-      advice.add(
-        f"The wheel has some in {target.TENSORFLOW_CC}: add "
-        "@opkit//third_party/tensorflow:tensorflow_cc to `deps`, "
-        "or pass tensorflow_cc=True or --tensorflow-cc."
-      )
-    elif re.search(r"std::string\b", name):  # How the old ABI's name reads.
-      advice.add(
-        "Some code was compiled with -D_GLIBCXX_USE_CXX11_ABI=0, unlike "
-        f"TensorFlow {tensorflow.version}. Remove that flag."
-      )
-    else:
-      advice.add("Define each one, or link the library that does.")
-  if len(symbols) > _MOST_SYMBOLS_SHOWN:
-    lines.append(f"  and {len(symbols) - _MOST_SYMBOLS_SHOWN} more")
-  return "\n".join([*lines, *sorted(advice)])
-
-
-def _demangle(symbol: str) -> str:
-  demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-  demangle.restype = ctypes.c_char_p
-  name = symbol.startswith("_Z") and demangle(symbol.encode(), None, None, None)
-  return name.decode() if name else symbol
-
-
-def _ldd(arguments: Sequence[str], also_search: str = "") -> str:
+def ldd(arguments: Sequence[str], also_search: str = "") -> str:
+  """Returns all that `ldd` prints."""
   folders = filter(None, [also_search, os.environ.get("LD_LIBRARY_PATH")])
   result = subprocess.run(
     ["ldd", *arguments],

@@ -1,19 +1,63 @@
 """Reads just enough of a shared library to judge it before `dlopen` does."""
 
+import contextlib
+import functools
 import os
 import struct
-import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tf_opkit._toolchain import errors
 
 _HEADER = struct.Struct("<4sBB10xHH12xQQ6xHHHHH")
-_SEGMENT = struct.Struct("<8xQ16xQ")
-_SECTION = struct.Struct("<II16xQQ")
+_SEGMENT = struct.Struct("<IIQQ8xQQ")
+_SECTION = struct.Struct("<IIQQQQ")
+_SYMBOL = struct.Struct("<IBBHQQ")
 _ELF64_LITTLE_ENDIAN = (2, 1)
 _ET_DYN = 3
 _SHT_NOBITS = 8
 _DT_NEEDED = 1
 _MACHINES = {62: "x86-64", 183: "AArch64"}
+
+
+class Segment(NamedTuple):
+  """A program header."""
+
+  kind: int
+  flags: int
+  offset: int
+  address: int
+  file_size: int
+  size: int
+
+
+class Section(NamedTuple):
+  """A section header, less its name."""
+
+  kind: int
+  flags: int
+  address: int
+  offset: int
+  size: int
+
+
+class Symbol(NamedTuple):
+  """A dynamic symbol. `section` is 0 if the file only uses it."""
+
+  name: str
+  info: int
+  visibility: int
+  section: int
+  address: int
+  size: int
+  info_at: int  # Where `info` lies in the file.
+
+
+@functools.cache
+def _this_machine() -> int:
+  # Not sys.executable, which may be a script.
+  with open("/proc/self/exe", "rb") as interpreter:
+    return int(_HEADER.unpack(interpreter.read(_HEADER.size))[4])
 
 
 class Elf:
@@ -22,20 +66,32 @@ class Elf:
   Attributes:
     path: Where it lies.
     data: All its bytes.
-    sections: Where each section lies in `data`.
+    segments: What the dynamic linker reads of it.
+    headers: Each section's, by name.
+    sections: Where each section that has bytes lies in `data`.
   """
 
   def __init__(self, path: str) -> None:
     """Reads `path`, or raises an OpLibraryError that says what it is."""
     self.path = path
     self.data = _read(path)
+    with self._reading(
+      f"it ends after {len(self.data)} bytes, and its headers describe more, "
+      "so it is truncated or corrupt"
+    ):
+      self.segments, self.headers = self._parse()
+      self.sections = {
+        name: self._span(header.offset, header.size)
+        for name, header in self.headers.items()
+        if header.kind != _SHT_NOBITS
+      }
+
+  @contextlib.contextmanager
+  def _reading(self, cause: str) -> Iterator[None]:
     try:
-      self.sections = self._parse()
-    except (struct.error, IndexError, ValueError):
-      raise self.damaged(
-        f"it ends after {len(self.data)} bytes, and its headers describe "
-        "more, so it is truncated or corrupt"
-      ) from None
+      yield
+    except (struct.error, IndexError, OverflowError, ValueError):
+      raise self.damaged(cause) from None
 
   def damaged(self, cause: str) -> errors.OpLibraryError:
     """Returns the error for a damaged file."""
@@ -47,26 +103,40 @@ class Elf:
     """Returns a section's bytes, or none if there is no such section."""
     return self.data[self.sections.get(name, slice(0))]
 
-  @property
+  @functools.cached_property
+  def dynamic(self) -> list[tuple[int, int]]:
+    """The tags and values of its dynamic section."""
+    with self._reading("its dynamic section is unreadable"):
+      return list(struct.iter_unpack("<qQ", self.section(".dynamic")))
+
+  @functools.cached_property
   def needed(self) -> list[str]:
     """The names of the libraries that it links to."""
     strings = self.section(".dynstr")
-    try:
+    with self._reading("its list of libraries is unreadable"):
       return [
         _string_at(strings, value)
-        for tag, value in struct.iter_unpack("<qQ", self.section(".dynamic"))
+        for tag, value in self.dynamic
         if tag == _DT_NEEDED
       ]
-    except (struct.error, ValueError):
-      raise self.damaged("its list of libraries is unreadable") from None
 
-  def _parse(self) -> dict[str, slice]:
+  @functools.cached_property
+  def symbols(self) -> list[Symbol]:
+    """What it offers to other files, and what it takes from them."""
+    strings = self.section(".dynstr")
+    table = self.sections.get(".dynsym", slice(0, 0))
+    found = []
+    with self._reading("its list of symbols is unreadable"):
+      for at in range(table.start, table.stop, _SYMBOL.size):
+        name, *fields = _SYMBOL.unpack_from(self.data, at)
+        found.append(Symbol._make([_string_at(strings, name), *fields, at + 4]))
+    return found
+
+  def _parse(self) -> tuple[list[Segment], dict[str, Section]]:
     (_, bits, order, kind, machine, segments_at, sections_at, segment_size,
      segment_count, section_size, section_count, names_index,
     ) = _HEADER.unpack_from(self.data)  # fmt: skip
-    with open(sys.executable, "rb") as interpreter:
-      ours = _HEADER.unpack(interpreter.read(_HEADER.size))[4]
-    if (bits, order) != _ELF64_LITTLE_ENDIAN or machine != ours:
+    if (bits, order) != _ELF64_LITTLE_ENDIAN or machine != _this_machine():
       raise errors.OpLibraryError(
         f"{self.path} was built for "
         f"{_MACHINES.get(machine, 'another processor')}, but this machine is "
@@ -77,22 +147,22 @@ class Elf:
         f"{self.path} is an object file or a program, not a shared library. "
         "Link it with -shared."
       )
-    for i in range(segment_count):
-      self._span(
-        *_SEGMENT.unpack_from(self.data, segments_at + i * segment_size)
-      )
+    segments = [
+      Segment(*_SEGMENT.unpack_from(self.data, segments_at + i * segment_size))
+      for i in range(segment_count)
+    ]
+    for segment in segments:
+      self._span(segment.offset, segment.file_size)
     if not section_count:
-      return {}
+      return segments, {}
     self._span(sections_at, section_count * section_size)
     table = [
       _SECTION.unpack_from(self.data, sections_at + i * section_size)
       for i in range(section_count)
     ]
-    names = self.data[self._span(*table[names_index][2:])]
-    return {
-      _string_at(names, name): self._span(start, size)
-      for name, section_kind, start, size in table
-      if section_kind != _SHT_NOBITS
+    names = self.data[self._span(*table[names_index][-2:])]
+    return segments, {
+      _string_at(names, name): Section(*fields) for name, *fields in table
     }
 
   def _span(self, start: int, size: int) -> slice:

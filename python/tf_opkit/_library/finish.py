@@ -1,15 +1,16 @@
 """The last step of every build: load the library once, and record the result."""
 
 import os
+import tempfile
 
-from tf_opkit._library import contents, probe, record
-from tf_opkit._toolchain import errors, target
+from tf_opkit._library import contents, elf, probe, record, statics
+from tf_opkit._toolchain import errors
 
 
 def library(
   linked: str,
   output: str,
-  tensorflow: target.Target,
+  prober: probe.Probe,
   *,
   name: str,
   rebuild: str,
@@ -23,7 +24,7 @@ def library(
   Args:
     linked: The linker's output.
     output: The finished library.
-    tensorflow: The wheel that it was built against.
+    prober: An unused probe, of the TensorFlow that it was built against.
     name: What errors call the library.
     rebuild: The command to suggest when it meets another TensorFlow.
     objcopy: The path of that program.
@@ -32,12 +33,19 @@ def library(
     What the library itself registers.
   """
   try:
-    files = probe.run(os.path.abspath(linked), tensorflow, name=name)
+    found = prober.examine(os.path.abspath(linked), name)
   except errors.OpLibraryError as error:
     raise errors.BuildError(str(error)) from None
-  *dependencies, own = files.values()
+  *dependencies, own = found.files.values()
   facts = record.Record(
-    tensorflow.version, rebuild, None if dependencies else own
+    prober.tensorflow.version,
+    rebuild,
+    None if dependencies else own,
+    prober.tensorflow.abi,
+    found.self_contained,
   )
-  record.write(facts, linked, output, objcopy)
+  with tempfile.NamedTemporaryFile() as private:
+    private.write(statics.made_private(elf.Elf(linked), found.shared_statics))
+    private.flush()
+    record.write(facts, private.name, output, objcopy)
   return own

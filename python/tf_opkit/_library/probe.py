@@ -9,116 +9,181 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from typing import Any
 
-from tf_opkit._library import contents, dynamic_linker, elf, registry
+from tf_opkit._library import contents, dynamic_linker, elf
 from tf_opkit._toolchain import errors, target
 
 _SECONDS = 120
+_MOST_LAST_WORDS = 5
+_CHILD = pathlib.Path(__file__).with_name("probe_child.py")
 
 
-def run(
-  path: str,
-  tensorflow: target.Target,
-  *,
-  name: str = "",
-  preload: Sequence[str] = (),
-) -> dict[str, contents.Contents]:
-  """Finds out what loading a library would register.
+@dataclasses.dataclass(frozen=True)
+class Scene:
+  """The process that a library is meant for.
 
-  Args:
-    path: The library's absolute path.
-    tensorflow: The wheel to load it into.
-    name: What errors call the library, if not `path`.
-    preload: Files to load first, whose registrations are left out.
-
-  Returns:
-    The contents of each dependency that registers something, in an order in
-    which they can be loaded, and last those of `path`.
-
-  Raises:
-    OpLibraryError: It does not load, or it crashes or hangs.
+  Attributes:
+    dependencies: The files that it has already, of those that the library needs.
+    others: All the files in it that may have registered something, in order.
+    has_run: Whether TensorFlow has run an op there.
   """
-  name = name or path
-  with tempfile.NamedTemporaryFile() as reply:
-    request = {
-      "path": path,
-      "tensorflow": dataclasses.asdict(tensorflow),
-      "preload": preload,
-      "reply": reply.name,
-    }
-    main = pathlib.Path(__file__).parents[1] / "_toolchain/__main__.py"
-    try:
-      child = subprocess.run(
-        [sys.executable, "-ISB", main, "probe", json.dumps(request)],
-        env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "2", **_sanitizer(path)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_SECONDS,
-        check=False,
+
+  dependencies: Sequence[str] = ()
+  others: Sequence[str] = ()
+  has_run: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+  """What loading a library does.
+
+  Attributes:
+    files: The contents of each dependency that registers something, in an order
+      in which they can be loaded, and last those of the library.
+    fatal: How it ends the process, at the load or at the next op, or "".
+    self_contained: See `record.Record`. It is tried only without a scene.
+    shared_statics: See `statics.meant_to_be_shared`.
+  """
+
+  files: dict[str, contents.Contents]
+  fatal: str
+  self_contained: bool
+  shared_statics: Sequence[str]
+
+
+def _ending(status: int, output: str) -> str:
+  """Describes how a process ended, with its last words less any stack."""
+  how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+  lines = [
+    line[:400]
+    for line in output.splitlines()
+    if not line.lstrip().startswith(("@", "***", "WARNING: All log"))
+  ]
+  return "\n  ".join(
+    [f"({how}):" if lines else f"({how}).", *lines[-_MOST_LAST_WORDS:]]
+  )
+
+
+class Probe:
+  """A child that loads TensorFlow at once, and later one library.
+
+  Attributes:
+    tensorflow: The one that it loads.
+  """
+
+  def __init__(self, tensorflow: target.Target) -> None:
+    self.tensorflow = tensorflow
+    self._start({})
+
+  def _start(self, env: dict[str, str]) -> None:
+    self._folder = tempfile.TemporaryDirectory()
+    self._log = pathlib.Path(self._folder.name, "log")
+    with open(self._log, "wb") as log:
+      self._child = subprocess.Popen(
+        [
+          sys.executable,
+          "-IS" + "B" * sys.dont_write_bytecode,
+          _CHILD,
+          json.dumps(dataclasses.asdict(self.tensorflow)),
+        ],
+        env={
+          **os.environ,
+          "CUDA_VISIBLE_DEVICES": "-1",
+          "TF_CPP_MIN_LOG_LEVEL": "2",
+          "TF_ENABLE_ONEDNN_OPTS": "0",  # Or it says that they are on.
+          **env,
+        },
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,
       )
-    except subprocess.TimeoutExpired:
+
+  def __enter__(self) -> "Probe":
+    return self
+
+  def __exit__(self, *_: object) -> None:
+    with contextlib.suppress(ProcessLookupError):
+      os.killpg(self._child.pid, signal.SIGKILL)
+    with self._folder, self._child:
+      pass
+
+  def _ask(self, name: str, **request: Any) -> dict[str, Any]:
+    reply = pathlib.Path(self._folder.name, "reply")
+    line = json.dumps({"reply": str(reply), **request}) + "\n"
+    assert self._child.stdin
+    with contextlib.suppress(BrokenPipeError):
+      self._child.stdin.write(line.encode())
+    # Popen.wait with a timeout would poll, and be up to 50 ms late.
+    alarm = threading.Timer(_SECONDS, self._child.kill)
+    alarm.start()
+    try:
+      status, late = self._child.wait(), alarm.finished.is_set()
+    finally:
+      alarm.cancel()
+    if late:
       raise errors.OpLibraryError(
         f"{name} was still loading after {_SECONDS} s. Look for a static "
         "initializer that blocks."
-      ) from None
-    answer = reply.read()
-  if child.returncode or not answer:
-    code = child.returncode
-    how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-    raise errors.OpLibraryError(
-      f"{name} crashed a trial process that loaded it ({how}). It is damaged "
-      "or built for another TensorFlow, or a static initializer fails. Fix "
-      f"or rebuild it.\n{os.fsdecode(child.stderr[-2000:])}".rstrip()
+      )
+    if status or not reply.exists():
+      raise errors.OpLibraryError(
+        f"{name} crashed a trial process that loaded it "
+        f"{_ending(status, self._log.read_text('utf-8', 'replace'))}\n"
+        "It is damaged or built for another TensorFlow, or a static initializer "
+        "fails, as when it registers what TensorFlow has. Fix or rebuild it."
+      )
+    answer: dict[str, Any] = json.loads(reply.read_bytes())
+    if "error" in answer:
+      raise errors.OpLibraryError(f"{name} {answer['error']}")
+    return answer
+
+  def examine(
+    self, path: str, name: str = "", scene: Scene | None = None
+  ) -> Findings:
+    """Finds out what loading a library does. A probe can do so once.
+
+    Args:
+      path: The library's absolute path.
+      name: What errors call the library, if not `path`.
+      scene: The process to try it in, if not one with only TensorFlow.
+
+    Raises:
+      OpLibraryError: It does not load, or it crashes or hangs by itself.
+    """
+    name = name or path
+    needed = dynamic_linker.dependencies(elf.Elf(path))
+    if runtimes := dynamic_linker.sanitizers(needed):
+      self.__exit__()
+      self._start(
+        {
+          "LD_PRELOAD": " ".join(
+            file or soname for soname, file in runtimes.items()
+          ),
+          "ASAN_OPTIONS": "detect_leaks=0:detect_odr_violation=0"
+          ":alloc_dealloc_mismatch=0:new_delete_type_mismatch=0",
+        }
+      )
+    answer = self._ask(
+      name, path=path, needed=needed, scene=scene and dataclasses.asdict(scene)
     )
-  fields = json.loads(answer)
-  if "error" in fields:
-    raise errors.OpLibraryError(f"{name} {fields['error']}")
-  files = {
-    file: contents.Contents.from_json(found) for file, found in fields.items()
-  }
-  if repeated := files[path].repeated_kernel():
-    raise errors.OpLibraryError(
-      f"{name} registers the {repeated} twice, so TensorFlow could use "
-      "neither. Remove one, or give it another Priority()."
+    files = {
+      file: contents.Contents.from_json(found)
+      for file, found in answer["files"].items()
+    }
+    if repeated := files[path].repeated_kernel():
+      raise errors.OpLibraryError(
+        f"{name} registers the {repeated} twice, so TensorFlow could use "
+        "neither. Remove one, or give it another Priority()."
+      )
+    status, output = answer["trial"]
+    return Findings(
+      files,
+      fatal=_ending(status, output) if status and scene else "",
+      self_contained=not (status or scene),
+      shared_statics=answer["shared_statics"],
     )
-  return files
-
-
-def _sanitizer(path: str) -> dict[str, str]:
-  """The environment for a library built with AddressSanitizer, which goes first."""
-  runtimes = [
-    name for name in elf.Elf(path).needed if name.startswith("libasan.")
-  ]
-  return (
-    {"LD_PRELOAD": runtimes[0], "ASAN_OPTIONS": "detect_leaks=0"}
-    if runtimes
-    else {}
-  )
-
-
-def serve(request: dict[str, Any]) -> None:
-  """The child's side of `run`."""
-  path, tensorflow = request["path"], target.Target(**request["tensorflow"])
-  runtime = registry.Registry(tensorflow)
-  for file in request["preload"]:
-    if not dynamic_linker.loaded_path(file):
-      with contextlib.suppress(errors.OpLibraryError):
-        runtime.load(file)
-  answer: dict[str, Any] = {}
-  try:
-    if not all(map(dynamic_linker.loaded_path, elf.Elf(path).needed)):
-      for file in dynamic_linker.unloaded_dependencies(path):
-        # One that cannot load alone will come in with `path`, and count as its.
-        with contextlib.suppress(errors.OpLibraryError):
-          found = runtime.load(file)
-          if found.op_list or found.kernel_defs:
-            answer[file] = found.to_json()
-    answer[path] = runtime.load(path).to_json()
-  except errors.OpLibraryError as error:
-    answer = {"error": dynamic_linker.explain(path, tensorflow, str(error))}
-  pathlib.Path(request["reply"]).write_text(
-    json.dumps(answer), encoding="utf-8"
-  )
-  os._exit(0)  # TensorFlow's destructors are slow.

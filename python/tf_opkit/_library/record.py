@@ -11,8 +11,8 @@ import os
 import tempfile
 import zlib
 
-from tf_opkit._library import contents, elf
-from tf_opkit._toolchain import compiler, errors
+from tf_opkit._library import contents, elf, image
+from tf_opkit._toolchain import compiler, errors, target
 
 _SECTION = ".tf_opkit"
 _FORMAT = 1
@@ -28,18 +28,36 @@ class Record:
     rebuild: The command that builds it.
     contents: What it registers, or None if only a probe can tell: the file was
       edited after the build, or the files it links to register things too.
+    abi: `Target.abi`, or "" if that is not known.
+    self_contained: Whether it can end no process that lacks its ops and kernels.
   """
 
   tensorflow: str
   rebuild: str
   contents: contents.Contents | None
+  abi: str = ""
+  self_contained: bool = False
 
-  def require(self, tensorflow: str, path: str) -> None:
+  def misfit(self, tensorflow: target.Target) -> str:
+    """Says how it was built for another TensorFlow, or returns ""."""
+    if self.tensorflow != tensorflow.version:
+      return (
+        f"was built for TensorFlow {self.tensorflow}, but {tensorflow.version} "
+        "is installed."
+      )
+    if self.abi and tensorflow.abi and self.abi != tensorflow.abi:
+      return (
+        f"was built for another build of TensorFlow {self.tensorflow}, with the "
+        f"ABI of {self.abi}. The one installed has {tensorflow.abi}: those of "
+        "pip and of conda differ."
+      )
+    return ""
+
+  def require(self, tensorflow: target.Target, path: str) -> None:
     """Raises unless the library at `path` was built for that TensorFlow."""
-    if self.tensorflow != tensorflow:
+    if cause := self.misfit(tensorflow):
       raise errors.OpLibraryError(
-        f"{path} was built for TensorFlow {self.tensorflow}, but {tensorflow} "
-        f"is installed.\nRebuild it with: {self.rebuild}"
+        f"{path} {cause}\nRebuild it with: {self.rebuild}"
       )
 
 
@@ -48,23 +66,30 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
   fields = {
     "format": _FORMAT,
     "tensorflow": record.tensorflow,
+    "abi": record.abi,
     "rebuild": record.rebuild,
     "code_crc": _code_crc(elf.Elf(source)),
     "contents": record.contents and record.contents.to_json(),
+    "self_contained": record.self_contained,
   }
+
+  def text(image_crc: int) -> bytes:
+    return json.dumps(fields | {"image_crc": f"{image_crc:08x}"}).encode()
+
   with tempfile.NamedTemporaryFile() as section:
-    section.write(b"0" * _DIGITS + json.dumps(fields).encode())
+    section.write(b"0" * _DIGITS + text(0))
     section.flush()
     result = compiler.run(
       [objcopy, f"--add-section={_SECTION}={section.name}", source, output]
     )
   if result.returncode:
     raise errors.BuildError(f"Cannot write {output}: {result.stdout}")
-  library = elf.Elf(output)
   os.chmod(output, 0o755)
-  with open(output, "r+b") as file:
-    file.seek(library.sections[_SECTION].start)
-    file.write(_file_crc(library))
+  library = elf.Elf(output)
+  with open(output, "r+b", buffering=0) as file:
+    at = library.sections[_SECTION].start
+    os.pwrite(file.fileno(), text(image.crc(library)), at + _DIGITS)
+    os.pwrite(file.fileno(), _file_crc(elf.Elf(output)), at)
 
 
 def read(library: elf.Elf) -> Record | None:
@@ -76,15 +101,22 @@ def read(library: elf.Elf) -> Record | None:
     fields = json.loads(section[_DIGITS:])
     if fields["format"] != _FORMAT:
       return None
-    # strip and patchelf change a file but not its code; damage changes either.
+    # strip and patchelf change a file but not its image; damage changes either.
     untouched = section[:_DIGITS] == _file_crc(library)
-    if not untouched and fields["code_crc"] != _code_crc(library):
-      raise library.damaged("its code differs from the checksum in its record")
+    if not untouched and (
+      fields["code_crc"] != _code_crc(library)
+      or fields.get("image_crc") not in (None, f"{image.crc(library):08x}")
+    ):
+      raise library.damaged(
+        "its code or data differs from the checksum in its record"
+      )
     known = untouched and fields["contents"]
     return Record(
       fields["tensorflow"],
       fields["rebuild"],
       contents.Contents.from_json(known) if known else None,
+      fields.get("abi", ""),
+      untouched and fields.get("self_contained", False),
     )
   except (ValueError, KeyError, TypeError):
     raise library.damaged("its record is unreadable") from None

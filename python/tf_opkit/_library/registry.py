@@ -8,8 +8,15 @@ import collections
 import ctypes
 import os
 
-from tf_opkit._library import contents, wire
+from tf_opkit._library import contents, dynamic_linker, wire
 from tf_opkit._toolchain import errors, target
+
+# OpRegistry::Global(). Whatever can register anything reaches it.
+OP_REGISTRY = "_ZN10tensorflow10OpRegistry6GlobalEv"
+_FORGET_OPS = "_ZN10tensorflow10OpRegistry26ClearDeferredRegistrationsEv"
+_MAKE_XLA_KERNELS = (
+  "_ZN10tensorflow13XlaOpRegistry26RegisterCompilationKernelsEv"
+)
 
 
 class _Buffer(ctypes.Structure):
@@ -20,43 +27,76 @@ class _Buffer(ctypes.Structure):
   )
 
 
+class _Pointer(ctypes.c_void_p):
+  """As a result's type, a subclass stays a pointer, and does not become an int."""
+
+
 class Registry:
-  """TensorFlow's registries of ops and kernels, through its C API."""
+  """TensorFlow's registries, through its C API where that reaches."""
 
   def __init__(self, tensorflow: target.Target) -> None:
-    framework = ctypes.CDLL(os.path.join(tensorflow.root, target.FRAMEWORK))
-    api = ctypes.CDLL(os.path.join(tensorflow.root, target.TENSORFLOW_CC))
-    api.TF_NewStatus.restype = api.TF_LoadLibrary.restype = ctypes.c_void_p
-    api.TF_Message.restype = ctypes.c_char_p
-    api.TF_GetOpList.restype = _Buffer
-    api.TF_GetAllRegisteredKernels.restype = ctypes.POINTER(_Buffer)
-    self._api = api
-    self._status = ctypes.c_void_p(api.TF_NewStatus())
-
-    # TF_GetOpList omits an op whose name is taken. TensorFlow's own ops are
-    # still queued at this point, so dropping the queue frees every name.
-    op_registry = framework._ZN10tensorflow10OpRegistry6GlobalEv
-    op_registry.restype = ctypes.c_void_p
-    framework._ZN10tensorflow10OpRegistry26ClearDeferredRegistrationsEv(
-      ctypes.c_void_p(op_registry())
+    self._framework, self._api = (
+      dynamic_linker.load_lazily(os.path.join(tensorflow.root, name))
+      for name in (target.FRAMEWORK, target.TENSORFLOW_CC)
     )
-    self._kernels = self._all_kernels()
+    self._api.TF_Message.restype = ctypes.c_char_p
+    self._api.TF_GetOpList.restype = _Buffer
+    self._api.TF_GetAllRegisteredKernels.restype = ctypes.POINTER(_Buffer)
+    self._status = self._call("TF_NewStatus")
 
-  def load(self, path: str) -> contents.Contents:
-    """Loads a library, and returns what that registered."""
-    handle = self._api.TF_LoadLibrary(os.fsencode(path), self._status)
-    if not handle:
+  def _call(self, name: str, *arguments: object) -> _Pointer:
+    function = self._api[name]
+    function.restype = _Pointer
+    result: _Pointer = function(*arguments)
+    return result
+
+  def _checked(self, name: str, *arguments: object) -> _Pointer:
+    result = self._call(name, *arguments, self._status)
+    if self._api.TF_GetCode(self._status):
       raise errors.OpLibraryError(
         os.fsdecode(self._api.TF_Message(self._status))
       )
-    ops = self._api.TF_GetOpList(ctypes.c_void_p(handle))
-    before, self._kernels = self._kernels, self._all_kernels()
-    return contents.Contents(
-      ctypes.string_at(ops.data, ops.length),
-      sorted((self._kernels - before).elements()),
+    return result
+
+  def forget_ops(self) -> None:
+    """Frees every op name, as TF_GetOpList omits an op whose name is taken.
+
+    TensorFlow's own ops are queued until they are needed, so this must come first.
+    """
+    self._framework[_FORGET_OPS](self._call(OP_REGISTRY))
+
+  def process_ops(self) -> None:
+    """Registers TensorFlow's own ops, as importing it does."""
+    self._call("TF_GetAllOpList")
+
+  def load(self, path: str) -> contents.Contents:
+    """Loads a library, and returns the ops that it registered."""
+    ops = self._api.TF_GetOpList(
+      self._checked("TF_LoadLibrary", os.fsencode(path))
     )
+    return contents.Contents(ctypes.string_at(ops.data, ops.length), [])
+
+  def load_and_list(self, path: str) -> contents.Contents:
+    """Loads a library, and returns the ops and kernels that it registered."""
+    before = self._all_kernels()
+    op_list = self.load(path).op_list
+    added = self._all_kernels() - before
+    return contents.Contents(op_list, sorted(added.elements()))
 
   def _all_kernels(self) -> collections.Counter[bytes]:
     kernels = self._api.TF_GetAllRegisteredKernels(self._status).contents
     kernel_list = wire.Message(ctypes.string_at(kernels.data, kernels.length))
     return collections.Counter(kernel_list.blobs(1))
+
+  def run_an_op(self) -> None:
+    """Runs a graph, for which TensorFlow first acts on its other registries."""
+    graph = self._call("TF_NewGraph")
+    description = self._call("TF_NewOperation", graph, b"NoOp", b"nothing")
+    op = self._checked("TF_FinishOperation", description)
+    options = self._call("TF_NewSessionOptions")
+    session = self._checked("TF_NewSession", graph, options)
+    none = (None, None, 0)
+    self._checked(
+      "TF_SessionRun", session, None, *none, *none, ctypes.byref(op), 1, None
+    )
+    self._call(_MAKE_XLA_KERNELS)

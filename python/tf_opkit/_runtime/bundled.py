@@ -1,34 +1,35 @@
 """Finds and loads the op libraries that this package wraps."""
 
+import contextlib
 import functools
 import os
 import pathlib
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf_opkit import _layout
 from tf_opkit._build import builder
 from tf_opkit._library import elf, record, stubs
 from tf_opkit._runtime import loader
-from tf_opkit._toolchain import errors, recipe, target
+from tf_opkit._toolchain import cuda, errors, recipe, target
 
 
 def recipe_of(folder: str) -> recipe.Recipe:
   """Returns how to build a folder under tf_ops/. One folder is one library."""
   files = sorted(map(str, (_layout.WORKSPACE / "tf_ops" / folder).glob("*.cc")))
   files = [file for file in files if "_test." not in os.path.basename(file)]
-  what = recipe.Recipe(
+  return recipe.Recipe(
     srcs=tuple(file for file in files if not file.endswith(recipe.CUDA)),
     gpu_srcs=tuple(file for file in files if file.endswith(recipe.CUDA)),
     tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
-    cuda=None if os.path.exists("/dev/nvidiactl") else False,
+    cuda=None if cuda.has_gpu() else False,
   )
-  return what.with_helpers()
 
 
-@functools.cache
-def path(folder: str) -> pathlib.Path:
-  """Returns the library of a folder under tf_ops/, compiling it if need be."""
+@contextlib.contextmanager
+def _library(folder: str) -> Iterator[pathlib.Path]:
+  """Yields the library of a folder under tf_ops/, compiling it if need be."""
   name = f"{folder.rpartition('/')[2]}.so"
   library = _layout.WORKSPACE / "tf_ops" / folder / name
   # Bazel's runfiles have no sources.
@@ -38,17 +39,30 @@ def path(folder: str) -> pathlib.Path:
         f"{library} does not exist. Add @opkit//tf_ops/{folder}:{name} to the "
         "`data` of this program."
       )
-    return library
+    yield library
+    return
   facts = record.read(elf.Elf(str(library))) if library.exists() else None
-  if facts and facts.tensorflow == target.installed().version:
-    return library
-  with builder.built(recipe_of(folder), "import it again") as library:
-    return library
+  if facts and not facts.misfit(target.installed()):
+    yield library
+  else:
+    with builder.built(recipe_of(folder), "import it again") as library:
+      yield library
+
+
+@functools.cache
+def _load(folder: str) -> tuple[pathlib.Path, types.ModuleType]:
+  with _library(folder) as library:
+    return library, loader.load_library(library)
+
+
+def path(folder: str) -> pathlib.Path:
+  """Loads the library of a folder under tf_ops/, and returns where it was."""
+  return _load(folder)[0]
 
 
 def functions(folder: str) -> dict[str, Callable[..., Any]]:
   """Loads a library, and returns its ops' functions, named without namespace."""
-  module = loader.load_library(path(folder))
+  module = _load(folder)[1]
   found = {}
   for op in loader.contents_of(module).ops:
     function = getattr(module, stubs.function_name(op))

@@ -1,34 +1,48 @@
 """Loads op libraries, refusing those that would break the process."""
 
-import dataclasses
-import hashlib
 import os
 import threading
 import types
+import warnings
 from collections.abc import Mapping
 
-from tf_opkit._library import contents, dynamic_linker, elf, probe, record
+from tf_opkit._library import (
+  contents,
+  diagnose,
+  dynamic_linker,
+  elf,
+  probe,
+  record,
+  statics,
+)
+from tf_opkit._runtime import clashes, loaded
 from tf_opkit._toolchain import errors, target
 
-_ELSEWHERE = "TensorFlow itself, or a library loaded without tf_opkit"
+_checking = threading.Lock()
+# Held while TensorFlow loads a file, since a fork then would leave it locked.
+_registering = threading.RLock()
 
 
-@dataclasses.dataclass(frozen=True)
-class _Loaded:
-  digest: bytes
-  contents: contents.Contents
-  module: types.ModuleType
+def _in_forked_child() -> None:
+  global _checking
+  _checking = threading.Lock()
+  _registering.release()
 
 
-_lock = threading.Lock()
-_loaded: dict[str, _Loaded] = {}  # By real path.
+if hasattr(os, "register_at_fork"):
+  os.register_at_fork(
+    before=_registering.acquire,
+    after_in_parent=_registering.release,
+    after_in_child=_in_forked_child,
+  )
 
 
 def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
   """Loads an op library, as `tf.load_op_library` does, if that is safe.
 
-  A library built by TF OpKit says what it holds. Any other is first loaded in a
-  child process, which takes about a second. This is safe from several threads.
+  A library built by TF OpKit says what it holds. Where that leaves doubt, it is
+  first loaded in a child process, which takes about a second. This is safe from
+  several threads.
 
   Args:
     path: A shared library that registers ops, kernels or both.
@@ -39,110 +53,148 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
 
   Raises:
     OpLibraryError: The file is missing or damaged, was built for another
-      TensorFlow, lacks a symbol, or repeats an op or a kernel that the process
-      already has. Nothing has been registered.
+      TensorFlow, lacks a symbol, repeats an op or a kernel that the process
+      already has, or would end the process. Nothing has been registered.
   """
   tensorflow = target.installed()
   library = elf.Elf(os.path.realpath(os.fsdecode(path)))
-  digest = hashlib.sha256(library.data).digest()
-  with _lock:
-    for known in _loaded.values():
-      if known.digest == digest:
-        return known.module
-    if library.path in _loaded:
-      raise _changed(library.path)
-    files = _survey(library, tensorflow)
-    _check_for_clashes(
-      {
-        f: held
-        for f, held in files.items()
-        if not dynamic_linker.loaded_path(f)
-      }
-    )
-    # Dependencies go first, or their ops would end up in this library's module.
-    for file, held in files.items():
-      if file != library.path:
-        _load(file, hashlib.sha256(elf.Elf(file).data).digest(), held)
-    return _load(library.path, digest, files[library.path])
-
-
-def _survey(
-  library: elf.Elf, tensorflow: target.Target
-) -> dict[str, contents.Contents]:
-  """Returns what each file that `library` brings in would register."""
+  digest = loaded.digest(library.data)
   facts = record.read(library)
   if facts:
-    facts.require(tensorflow.version, library.path)
-    if facts.contents:
-      return {library.path: facts.contents}
-  present = list(filter(None, map(dynamic_linker.loaded_path, library.needed)))
-  files = probe.run(library.path, tensorflow, preload=present)
-  return {os.path.realpath(file): held for file, held in files.items()}
+    facts.require(tensorflow, library.path)
+  needed = dynamic_linker.dependencies(library)
+  with _checking:
+    loaded.check_dependencies(needed)
+    for known in loaded.libraries.values():
+      if known.digest == digest:
+        return known.module
+    mapped = dynamic_linker.mapped_file(library.path)
+    if library.path in loaded.libraries or (
+      mapped and not _same(mapped, library)
+    ):
+      raise loaded.changed(library.path)
+    new = {n: f for n, f in needed.items() if not dynamic_linker.loaded_path(n)}
+    _check_sanitizers(library, new)
+    if facts and facts.contents and facts.self_contained and not new:
+      files = {library.path: facts.contents}
+      _check_clashes(files)
+    else:
+      files = _try_in_child(library, needed, is_loaded=bool(mapped))
+    wrappers = {file: _wrappers(file, held) for file, held in files.items()}
+    try:
+      # Dependencies go first, so that each file's ops are known as its own.
+      for file, held in files.items():
+        _load(
+          library if file == library.path else elf.Elf(file),
+          held,
+          wrappers[file],
+        )
+    finally:
+      loaded.remember_dependencies(new)
+    module = loaded.libraries[library.path].module
+  if not (facts and facts.abi):  # Else the build has seen to it.
+    _warn_of_borrowed_statics(library)
+  return module
 
 
-def _check_for_clashes(files: Mapping[str, contents.Contents]) -> None:
+def _same(mapped: str, library: elf.Elf) -> bool:
+  return os.path.exists(mapped) and os.path.samefile(mapped, library.path)
+
+
+def _check_sanitizers(library: elf.Elf, new: Mapping[str, str]) -> None:
+  for name, file in dynamic_linker.sanitizers(new).items():
+    raise errors.OpLibraryError(
+      f"{library.path} was built with a sanitizer, such as AddressSanitizer, "
+      "whose runtime ends a process that did not load it first. Rebuild it "
+      "without -fsanitize, or start Python with "
+      f'LD_PRELOAD="{file or name} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0'
+    )
+
+
+def _check_clashes(files: Mapping[str, contents.Contents]) -> None:
+  clashes.check(
+    {f: held for f, held in files.items() if not dynamic_linker.loaded_path(f)}
+  )
+
+
+def _try_in_child(
+  library: elf.Elf, needed: Mapping[str, str], is_loaded: bool
+) -> dict[str, contents.Contents]:
+  """Returns what each file that `library` brings in would register, if harmless."""
+  with probe.Probe(target.installed()) as prober:
+    from tf_opkit import _tensorflow
+
+    scene = loaded.scene(needed, _tensorflow.has_run_an_op())
+    found = prober.examine(library.path, scene=scene)
+  files = {os.path.realpath(file): held for file, held in found.files.items()}
+  _check_clashes(files)
+  if found.fatal and not is_loaded:
+    raise errors.OpLibraryError(
+      f"{library.path} would end this process, as it ended a trial one that had "
+      f"the same libraries {found.fatal}\nIf it registers what one of those has, "
+      "such as a variant type, a gradient or a protocol buffer, move that to one "
+      "shared library. If it has an XLA kernel for another library's op, load "
+      "that library first."
+    )
+  return files
+
+
+def _wrappers(file: str, held: contents.Contents) -> types.ModuleType:
+  """Makes a library's module before the load, as that too can fail."""
   from tf_opkit import _tensorflow
 
-  earlier: dict[str, contents.Contents] = {}
-  for file, held in files.items():
-    owners = {f: known.contents for f, known in _loaded.items()} | earlier
-    pending_ops = {op for other in earlier.values() for op in other.ops}
-    for op in held.ops:
-      if op in pending_ops or _tensorflow.op_exists(op):
-        owner = next((f for f, c in owners.items() if op in c.ops), _ELSEWHERE)
-        raise errors.OpLibraryError(
-          f"{file} registers the op {op}, which is taken by {owner}.\nLoad "
-          f'only one of them, or rename the op: REGISTER_OP("MyProject>{op}").'
-        )
-    kernels = held.kernels
-    rivals = [kernel for other in earlier.values() for kernel in other.kernels]
-    for op in {kernel.op for kernel in kernels}:
-      rivals += map(contents.Kernel.parse, _tensorflow.kernel_defs(op))
-    for rival in rivals:
-      if any(map(rival.clashes_with, kernels)):
-        owner = next(
-          (f for f, c in owners.items() if rival in c.kernels), _ELSEWHERE
-        )
-        raise errors.OpLibraryError(
-          f"{file} registers a {rival}, and so does {owner}, at the same "
-          "priority. TensorFlow could use neither.\nLoad only one of them, or "
-          f"register the new one with .Priority({rival.priority + 1}) to "
-          "override the other."
-        )
-    earlier[file] = held
+  if not held.is_utf8():
+    raise errors.OpLibraryError(
+      f"{file} has an op whose text, such as its Doc(), is not UTF-8. Save its "
+      "sources as UTF-8, and rebuild it."
+    )
+  try:
+    return _tensorflow.module_of(held.op_list)
+  except (SyntaxError, ValueError) as error:
+    raise errors.OpLibraryError(
+      f"TensorFlow cannot write Python functions for the ops of {file}: {error}. "
+      "Rename the input or attr, or remove backslashes and triple quotes from "
+      "its Doc()."
+    ) from None
 
 
 def _load(
-  file: str, digest: bytes, held: contents.Contents
-) -> types.ModuleType:
+  library: elf.Elf, held: contents.Contents, module: types.ModuleType
+) -> None:
   import tensorflow as tf
 
   from tf_opkit import _tensorflow
 
-  if not dynamic_linker.loaded_path(file):
-    try:
-      module: types.ModuleType = tf.load_op_library(file)
-    except tf.errors.OpError as error:
-      # The dynamic linker refuses a file before any of its code has run.
-      cause = dynamic_linker.explain(file, target.installed(), error.message)
-      raise errors.OpLibraryError(f"{file} {cause}") from None
-  elif all(map(_tensorflow.op_exists, held.ops)):
-    module = _tensorflow.module_of(held.op_list)
-  else:
-    raise _changed(file)
-  return _loaded.setdefault(file, _Loaded(digest, held, module)).module
+  file = library.path
+  with _registering:
+    if not dynamic_linker.loaded_path(file):
+      try:
+        tf.load_library(file)
+      except (tf.errors.OpError, UnicodeError) as error:
+        # The dynamic linker refuses a file before any of its code has run.
+        cause = diagnose.explain(library, target.installed(), str(error))
+        raise errors.OpLibraryError(f"{file} {cause}") from None
+    elif not all(map(_tensorflow.op_exists, held.ops)):
+      raise loaded.changed(file)
+    if file not in loaded.libraries:
+      loaded.libraries[file] = loaded.Library(
+        loaded.digest(library.data), held, module, os.open(file, os.O_RDONLY)
+      )
 
 
-def _changed(file: str) -> errors.OpLibraryError:
-  return errors.OpLibraryError(
-    f"{file} has changed since this process loaded it, and TensorFlow cannot "
-    "unload ops. Restart Python to use the new build."
-  )
+def _warn_of_borrowed_statics(library: elf.Elf) -> None:
+  for symbol, owner in statics.borrowed(library)[:1]:
+    warnings.warn(
+      f"{library.path} uses the {diagnose.demangle(symbol)} of {owner} in place "
+      "of its own, as both have a static of that name. Rebuild one with TF OpKit "
+      "or with -fno-gnu-unique, or rename it.",
+      RuntimeWarning,
+      stacklevel=3,
+    )
 
 
 def contents_of(module: types.ModuleType) -> contents.Contents:
   """Returns what lies behind a module from `load_library`."""
-  with _lock:
-    return next(
-      k.contents for k in reversed(_loaded.values()) if k.module is module
-    )
+  with _checking:
+    known = reversed(loaded.libraries.values())
+    return next(k.contents for k in known if k.module is module)

@@ -4,7 +4,7 @@ import types
 from collections.abc import Iterable
 
 from tf_opkit._build import builder
-from tf_opkit._runtime import loader
+from tf_opkit._runtime import clashes, loader
 from tf_opkit._toolchain import errors, recipe
 
 # The library that each source is in.
@@ -19,21 +19,23 @@ def load_sources(
   defines: recipe.Defines = (),
   copts: Iterable[str] = (),
   linkopts: Iterable[str] = (),
+  nvcc_opts: Iterable[str] = (),
   cuda: bool | None = None,
   tensorflow_cc: bool = False,
 ) -> types.ModuleType:
   """Compiles, links, checks and loads ops, with the flags of the Bazel rule.
 
-  The result is cached, and built again only if a source, a header, a flag, the
-  compiler or TensorFlow has changed.
+  The result is cached, and built again whenever an empty cache might give
+  another.
 
   Args:
     srcs: One source file or several. Those named .cu or .cu.cc need nvcc.
-    gpu_srcs: CUDA sources that are left out where there is no nvcc.
+    gpu_srcs: CUDA sources that are left out where no nvcc can build them.
     include_dirs: Folders to search for headers.
     defines: Macros, as "NAME" and "NAME=VALUE" or as a dict.
     copts: Compiler flags. The wheel's C++ standard and ABI macros override them.
     linkopts: Linker flags, and paths of libraries.
+    nvcc_opts: Flags for nvcc.
     cuda: True requires nvcc, and False leaves out all CUDA sources.
     tensorflow_cc: Whether to link to libtensorflow_cc, for XLA or kernel helpers.
 
@@ -51,17 +53,16 @@ def load_sources(
     defines=defines,
     copts=copts,
     linkopts=linkopts,
+    nvcc_opts=nvcc_opts,
     cuda=cuda,
     tensorflow_cc=tensorflow_cc,
   )
-  with builder.built(
-    what.with_helpers(), "tf_opkit.load_sources(...)"
-  ) as library:
+  with builder.built(what, "tf_opkit.load_sources(...)") as library:
     try:
       module = loader.load_library(library)
     except errors.OpLibraryError as error:
       for source in what.srcs:
-        if source in _loaded_from and _loaded_from[source] in str(error):
+        if _loaded_from.get(source) == clashes.owner_in(error):
           raise errors.OpLibraryError(
             f"This process has already loaded an earlier build of {source}, and "
             "TensorFlow cannot unload ops. Restart Python (in a notebook, the "

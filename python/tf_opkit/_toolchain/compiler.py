@@ -1,14 +1,21 @@
 """The host's C++ compiler."""
 
 import dataclasses
-import hashlib
 import os
+import re
+import shlex
 import shutil
 import subprocess
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from tf_opkit._toolchain import errors
 
+Result: TypeAlias = "subprocess.CompletedProcess[str]"
+Run: TypeAlias = Callable[[Sequence[str]], Result]
+
 _INSTALL = "Install one (on Debian or Ubuntu: apt-get install g++)"
+_CXX_OF = {"cc": "c++", "clang": "clang++", "gcc": "g++"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,38 +23,51 @@ class Compiler:
   """A working C++ compiler.
 
   Attributes:
-    path: The program to run.
+    command: The words that run it.
     version: The first line of its `--version`.
-    fingerprint: Changes whenever the compiler does.
   """
 
-  path: str
+  command: Sequence[str]
   version: str
-  fingerprint: str
+
+  @property
+  def path(self) -> str:
+    """The compiler itself, without a launcher such as ccache."""
+    return next(filter(None, map(shutil.which, reversed(self.command))))
+
+  @property
+  def is_gcc(self) -> bool:
+    """Whether it is GCC, and not clang."""
+    return "clang" not in self.version
 
 
-def find(variable: str, default: str) -> Compiler:
-  """Finds the compiler that an environment variable names, else `default`."""
-  name = os.environ.get(variable) or default
-  path = shutil.which(name)
-  if not path:
-    raise errors.BuildError(
-      f"No C++ compiler: {name!r} was not found. {_INSTALL}, or set "
-      f"{variable} to its path."
-    )
-  trial = run([path, "-v", "-fsyntax-only", "-x", "c++", os.devnull])
-  if trial.returncode:
-    raise errors.BuildError(
-      f"{path} cannot compile C++. {_INSTALL}, or set {variable} to another."
-      f"\n{trial.stdout[-500:]}"
-    )
-  version = run([path, "--version"]).stdout.partition("\n")[0]
-  with open(path, "rb") as program:
-    digest = hashlib.sha256(version.encode() + program.read())
-  return Compiler(path, version, digest.hexdigest()[:16])
+def _words(value: str) -> list[str]:
+  """Returns a variable's command with its program found, or [] if that is not."""
+  try:
+    words = [value] if shutil.which(value) else shlex.split(value)
+  except ValueError:
+    return []
+  program = words and shutil.which(words[0])
+  return [os.path.abspath(program), *words[1:]] if program else []
 
 
-def run(command: list[str]) -> "subprocess.CompletedProcess[str]":
+def chosen() -> list[str]:
+  """Returns the command that the environment asks for, or [] if it is absent.
+
+  CC chooses the compiler under every driver, as it is all that Bazel reads. We
+  run the C++ compiler that goes with it, unless CXX names one.
+  """
+  if cxx := os.environ.get("CXX"):
+    return _words(cxx)
+  beside_cc, renamed = re.subn(
+    r"\b(cc|clang|gcc)(?=(-[\d.]+)?(\s|$))",
+    lambda found: _CXX_OF[found[1]],
+    cc := os.environ.get("CC", ""),
+  )
+  return (_words(beside_cc) if renamed or "++" in cc else []) or _words("g++")
+
+
+def run(command: Sequence[str]) -> Result:
   """Runs a tool without a shell. `stdout` holds all that it printed."""
   try:
     return subprocess.run(
@@ -60,6 +80,38 @@ def run(command: list[str]) -> "subprocess.CompletedProcess[str]":
       check=False,
     )
   except OSError as error:
+    raise cannot_run(command[0], error) from None
+
+
+def cannot_run(program: str, error: OSError) -> errors.BuildError:
+  """Returns the error for a tool that did not start."""
+  return errors.BuildError(
+    f"Cannot run {program}: {error.strerror}. Check that it is installed."
+  )
+
+
+def find() -> Compiler:
+  """Returns the compiler of `chosen`, or says why there is none."""
+  return _working(chosen(), "CXX", "g++")
+
+
+def find_bazels() -> Compiler:
+  """Returns the compiler of Bazel's own C++ toolchain."""
+  return _working(_words(os.environ.get("CC") or "gcc"), "CC", "gcc")
+
+
+def _working(command: Sequence[str], variable: str, default: str) -> Compiler:
+  if not command:
     raise errors.BuildError(
-      f"Cannot run {command[0]}: {error.strerror}. Check that it is installed."
-    ) from None
+      f"No C++ compiler: {os.environ.get(variable) or default!r} was not "
+      f"found. {_INSTALL}, or set {variable} to its path."
+    )
+  trial = run([*command, "-fsyntax-only", "-x", "c++", os.devnull])
+  if trial.returncode:
+    raise errors.BuildError(
+      f"{shlex.join(command)} cannot compile C++. {_INSTALL}, or set "
+      f"{variable} to another.\n{trial.stdout[-500:]}"
+    )
+  return Compiler(
+    command, run([*command, "--version"]).stdout.partition("\n")[0]
+  )

@@ -1,14 +1,14 @@
-"""The CUDA toolkit, and how we compile with it."""
+"""The CUDA toolkit, and whether a build uses it."""
 
+import contextlib
+import ctypes
 import dataclasses
-import itertools
 import os
-import pathlib
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from tf_opkit._toolchain import compiler, errors
+from tf_opkit._toolchain import compiler, errors, target
 
 # The wheel exports a CUDA runtime of its own, often of another release. Ours is
 # linked statically and hidden, so that neither binds to the other.
@@ -19,8 +19,12 @@ RUNTIME_LINK_FLAGS = (
   "-lrt",
 )
 
-# Machine code for common GPUs, and PTX that newer ones compile when loading.
-_DEFAULT_CAPABILITIES = "sm_75,sm_80,compute_90"
+# For tensorflow-cpu, which names none: those of the `tensorflow` wheel.
+_USUAL_ARCHITECTURES = ("60", "70", "80", "89", "90")
+
+
+class UnsuitableError(errors.BuildError):
+  """This nvcc cannot do the work, through no fault of the sources."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,11 @@ class Toolkit:
   runtime: str
   architectures: Sequence[str]
 
+  @property
+  def release(self) -> int:
+    """Its major release."""
+    return int(self.version.partition(".")[0])
+
 
 def nvcc() -> str | None:
   """Finds nvcc in CUDA_HOME, else on PATH, else in /usr/local/cuda."""
@@ -51,7 +60,44 @@ def nvcc() -> str | None:
   return next(filter(None, map(shutil.which, candidates)), None)
 
 
-def find() -> Toolkit:
+def has_gpu() -> bool:
+  """Whether this machine has NVIDIA's device files, or those of WSL 2."""
+  return any(map(os.path.exists, ["/dev/nvidiactl", "/dev/dxg"]))
+
+
+def driver_release() -> int:
+  """Returns the newest major release of CUDA that the driver runs, or 0."""
+  version = ctypes.c_int()
+  if has_gpu():
+    with contextlib.suppress(OSError):
+      ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+  return version.value // 1000
+
+
+def choose(
+  wanted: bool | None, tensorflow: target.Target, run: compiler.Run
+) -> Toolkit | None:
+  """Returns the toolkit to build with, or None for a build without CUDA.
+
+  Args:
+    wanted: True or False decides. None asks for CUDA if this machine has nvcc.
+    tensorflow: What the library is built for.
+    run: Runs a tool.
+  """
+  if not (wanted or (wanted is None and nvcc())):
+    return None
+  toolkit = find(tensorflow, run)
+  if wanted is None and 0 < (driver := driver_release()) < toolkit.release:
+    raise UnsuitableError(
+      f"{toolkit.nvcc} is CUDA {toolkit.version}, but the GPU's driver runs at "
+      f"most CUDA {driver}. Set CUDA_HOME to such a toolkit, or upgrade the driver."
+    )
+  return toolkit
+
+
+def find(
+  tensorflow: target.Target, run: compiler.Run = compiler.run
+) -> Toolkit:
   """Describes the toolkit of `nvcc()`."""
   program = nvcc()
   if not program:
@@ -64,29 +110,30 @@ def find() -> Toolkit:
       "toolkit and set CUDA_HOME to its folder, or build without CUDA."
     )
   # nvcc may be a wrapper script, so it has to tell where its toolkit is.
-  plan = compiler.run(
-    [program, "--dryrun", "-c", "-x", "cu", os.devnull]
-  ).stdout
-  version = re.search(
-    r", V([\d.]+)", compiler.run([program, "--version"]).stdout
-  )
-  if not version:
-    raise errors.BuildError(f"{program} does not work. Reinstall it.\n{plan}")
-  folders = [
-    *re.findall(r'"-[IL]([^"]+)"', plan),
-    "/usr/include",
-    f"/usr/lib/{os.uname().machine}-linux-gnu",
-  ]
+  steps = run([program, "--dryrun", "-c", "-x", "cu", os.devnull]).stdout
+  version = re.search(r", V(\d[\d.]*)", run([program, "--version"]).stdout)
   supported = re.findall(
-    r"\d+", compiler.run([program, "--list-gpu-arch"]).stdout
+    r"compute_(\d+)", run([program, "--list-gpu-arch"]).stdout
   )
+  if not (version and supported):
+    raise UnsuitableError(
+      f"{program} does not work, or is older than CUDA 11.2. Reinstall it, or "
+      "set CUDA_HOME to another toolkit."
+    )
+  folders = [
+    *re.findall(r'"-[IL]([^"]+)"', steps),
+    "/usr/include",
+    f"/usr/lib/{tensorflow.machine}-linux-gnu",
+  ]
   return Toolkit(
     nvcc=os.path.abspath(program),
     version=version[1],
     include=os.path.dirname(_toolkit_file(program, folders, "cuda_runtime.h")),
     runtime=_toolkit_file(program, folders, "libcudart_static.a"),
     architectures=architecture_flags(
-      os.environ.get("TF_CUDA_COMPUTE_CAPABILITIES", ""), supported
+      os.environ.get("TF_CUDA_COMPUTE_CAPABILITIES", "").strip()
+      or default_capabilities(tensorflow.gpu_architectures, supported),
+      supported,
     ),
   )
 
@@ -95,10 +142,27 @@ def _toolkit_file(nvcc: str, folders: Sequence[str], name: str) -> str:
   for folder in folders:
     if os.path.exists(path := os.path.join(os.path.realpath(folder), name)):
       return path
-  raise errors.BuildError(
+  raise UnsuitableError(
     f"The toolkit of {nvcc} lacks {name}. Install the CUDA runtime's "
     "development files, or set CUDA_HOME to a whole toolkit."
   )
+
+
+def default_capabilities(
+  wheels: Sequence[str], supported: Sequence[str]
+) -> str:
+  """Names machine code for the wheel's GPUs, and PTX for newer ones.
+
+  Code for 7.0 also runs on 7.5, so where nvcc has dropped one of the wheel's, the
+  next of its generation takes its place.
+  """
+  ordered = sorted(supported, key=int)
+  chosen = {
+    next((s for s in ordered if s[:-1] == w[:-1] and int(s) >= int(w)), "")
+    for w in wheels or _USUAL_ARCHITECTURES
+  }
+  *older, newest = [s for s in ordered if s in chosen] or ordered[-1:]
+  return ",".join([*(f"sm_{s}" for s in older), f"compute_{newest}"])
 
 
 def architecture_flags(text: str, supported: Sequence[str]) -> list[str]:
@@ -108,10 +172,10 @@ def architecture_flags(text: str, supported: Sequence[str]) -> list[str]:
   machine code and PTX.
   """
   flags = []
-  for item in re.findall(r"[^\s,;]+", text.strip() or _DEFAULT_CAPABILITIES):
+  for item in re.findall(r"[^\s,;]+", text):
     parts = re.fullmatch(r"(sm_|compute_|)(\d+)\.?(\d)([af]?)", item.lower())
     if not parts or parts[2] + parts[3] not in supported:
-      raise errors.BuildError(
+      raise UnsuitableError(
         f"TF_CUDA_COMPUTE_CAPABILITIES holds {item!r}, which this nvcc cannot "
         "build for. List, with commas, some of: "
         + ", ".join(f"sm_{number}" for number in supported)
@@ -121,85 +185,3 @@ def architecture_flags(text: str, supported: Sequence[str]) -> list[str]:
     if parts[1] != "sm_":
       flags.append(f"-gencode=arch=compute_{number},code=compute_{number}")
   return list(dict.fromkeys(flags))
-
-
-def preprocessor_flags(copts: Sequence[str]) -> list[str]:
-  """Returns the -D, -U and -I of a host compiler's flags, as nvcc takes them."""
-  kinds = ("-D", "-U", "-I")
-  words = iter(copts)
-  return [
-    word + next(words, "") if word in kinds else word
-    for word in words
-    if word.startswith(kinds)
-  ]
-
-
-def _unsplit(flags: Sequence[str]) -> Iterator[str]:
-  """Keeps nvcc from reading a macro or a folder with commas as a list."""
-  for before, flag in itertools.pairwise(["", *flags]):
-    if flag.startswith("-D"):
-      yield flag.replace(",", "\\,")
-    elif before == "-isystem":
-      yield f'"{flag}"'
-    elif flag.startswith("-I"):
-      yield f'-I"{flag[2:]}"'
-    else:
-      yield flag
-
-
-def compile_object(
-  toolkit: Toolkit,
-  wheel_cuda_version: str,
-  flags: Sequence[str],
-  source: str,
-  output: str,
-  only_when_compiling: Sequence[str] = (),
-) -> str:
-  """Compiles one CUDA source, and returns nvcc's warnings.
-
-  Args:
-    toolkit: The toolkit to use.
-    wheel_cuda_version: `Wheel.cuda_version`.
-    flags: The C++ standard, host compiler, macros and include folders.
-    source: The file to compile.
-    output: The object file to write.
-    only_when_compiling: Flags that would disturb a run of the preprocessor alone.
-  """
-  for word in [*flags, source, output]:
-    if re.search(r"[$`\n\\]" if word.startswith("-D") else r'[$`\n"\\]', word):
-      raise errors.BuildError(
-        f"nvcc would pass {word!r} through a shell. In a CUDA build, remove $, ` "
-        "and backslashes from macros and paths, and quotes from paths."
-      )
-  command = [toolkit.nvcc, "-x", "cu", "--expt-relaxed-constexpr"]
-  command += _unsplit(flags)
-  wanted = wheel_cuda_version.partition(".")[0]
-  if wanted and wanted != toolkit.version.partition(".")[0]:
-    # cudaDeviceProp differs between major releases, so TensorFlow's launch
-    # helpers would compile, and then misread the wheel's copy of it.
-    headers = compiler.run([*command, "-M", source]).stdout
-    if re.search(r"/(tensorflow/core/|unsupported/Eigen/)", headers):
-      raise errors.BuildError(
-        f"{source} includes TensorFlow's headers, so it needs the CUDA release "
-        f"of the wheel, {wheel_cuda_version}, but {toolkit.nvcc} is CUDA "
-        f"{toolkit.version}. Set CUDA_HOME to a CUDA {wanted} toolkit, or keep "
-        "TensorFlow's and Eigen's headers out of CUDA sources."
-      )
-  result = compiler.run(
-    [
-      *command,
-      *toolkit.architectures,
-      *only_when_compiling,
-      *("-O2", "-Xcompiler=-fPIC", "-c", source, "-o", output),
-    ]
-  )
-  if result.returncode:
-    pathlib.Path(output).unlink(missing_ok=True)
-    message = result.stdout
-    if not wanted and "third_party/gpus/cuda" in message:
-      message += (
-        "\ntensorflow-cpu lacks the third_party/gpus/cuda headers. Build "
-        "against the `tensorflow` wheel instead."
-      )
-    raise errors.BuildError(message)
-  return result.stdout

@@ -1,6 +1,9 @@
-"""Advice for compile errors that come of an older TensorFlow's spellings."""
+"""Advice for the errors that op authors meet most."""
 
 import re
+from collections.abc import Sequence
+
+from tf_opkit._toolchain import includes
 
 _ADVICE = {
   r"\bOK\W+ is not a member of|no member named 'OK'": (
@@ -15,18 +18,49 @@ _ADVICE = {
   r"default/integral_types\.h(: No such file|' file not found)": (
     "Include <cstdint> for platform/default/integral_types.h, and write int64_t."
   ),
+  r"(DataTypeToEnum|IsValidDataType)<std::(__cxx11::)?(basic_)?string": (
+    "A string tensor holds tensorflow::tstring. Write flat<tensorflow::tstring>() "
+    "for flat<std::string>()."
+  ),
+  r"error: .*\b(UnchangedShape|ScalarShape|InferenceContext|OpKernel|REGISTER_OP)\W+"
+  r"(is not a member|has not been declared|was not declared)"
+  r"|error: .*incomplete type .*(InferenceContext|OpKernel)"
+  r"|error: (no \w+ named|use of undeclared identifier) '(\w+Shape|OpKernel\w*)'": (
+    "Include each header that the source uses, such as common_shape_fns.h, "
+    "shape_inference.h or op_kernel.h in tensorflow/core/framework/. Only the "
+    "precompiled header brings them all."
+  ),
+  r"third_party/gpus/cuda/\S*: No such file": (
+    "tensorflow-cpu lacks the third_party/gpus/cuda headers. Build against the "
+    "`tensorflow` wheel instead."
+  ),
   r"null character\(s\) ignored|UTF-16 \(..\) byte order mark": (
     "The file seems to be UTF-16. Save it as UTF-8."
   ),
-  r"No space left on device|File too large|File size limit": (
+  r"No space left on device|File too large|File size limit|quota exceeded": (
     "Free some disk space, or set OPKIT_CACHE and TMPDIR to folders that have some."
   ),
 }
 
 
-def with_advice(output: str) -> str:
-  """Returns a compiler's output, followed by any advice that fits it."""
+def for_failure(
+  output: str, command: Sequence[str], own: Sequence[str]
+) -> list[str]:
+  """Returns the advice that fits a failed command.
+
+  Args:
+    output: What it printed.
+    command: Its words.
+    own: TensorFlow's include folders, as `command` spells them.
+  """
   advice = [
     text for pattern, text in _ADVICE.items() if re.search(pattern, output)
   ]
-  return "\n".join([output.rstrip(), *(f"Hint: {text}" for text in advice)])
+  if re.search("protobuf|absl/", output):
+    advice += [
+      f"{folder} has its own protobuf or Abseil, and only TensorFlow's copies "
+      "fit TensorFlow. Take that folder off the include path."
+      for folder in includes.holding(command, own)
+      if folder in output
+    ]
+  return [f"Hint: {text}" for text in advice]

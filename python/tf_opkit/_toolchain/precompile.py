@@ -1,24 +1,79 @@
-"""Tells whether a source means the same if the precompiled header comes first."""
+"""The precompiled header: what it holds, and which sources start from it.
 
-import pathlib
+Each of the usual headers gets a twin, in a folder that sources search first. The
+twin only includes the real header, but has the precompiled file beside it. GCC
+takes that file if the header is a source's first include and no macro defined so
+far would change its meaning; otherwise it reads the twin, with the same result.
+"""
+
 import re
+from collections.abc import Sequence
 
-from tf_opkit._toolchain import target
+from tf_opkit._toolchain import includes
+
+_USUAL_HEADERS = [
+  f"tensorflow/core/framework/{name}.h"
+  for name in (
+    "common_shape_fns",
+    "op",
+    "op_kernel",
+    "register_types",
+    "shape_inference",
+  )
+]
+
+# The text to precompile, and each twin's by its path. A twin has a link to the
+# result beside it, under its own name plus .gch.
+SOURCE = "".join(f'#include "{header}"\n' for header in _USUAL_HEADERS)
+TWINS = {
+  header: f'#pragma GCC system_header\n#include_next "{header}"\n'
+  for header in _USUAL_HEADERS
+}
 
 _SPACE = r"(?:\s|//[^\n\\]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
 _INCLUDE = rf"{_SPACE}#[ \t]*include[ \t]*"
+_USUAL = rf'{_INCLUDE}["<](?:{"|".join(map(re.escape, _USUAL_HEADERS))})[">]'
 # The C++ library's headers and absl's define no macro that TensorFlow's read.
-_HARMLESS = r'(?:<[a-z_]+>|"absl/[\w/]+\.h")'
-_USUAL = "|".join(map(re.escape, target.USUAL_HEADERS))
-_PLAIN = re.compile(
-  rf'(?:{_INCLUDE}{_HARMLESS})*{_INCLUDE}["<](?:{_USUAL})[">]'
+_HARMLESS = rf'{_INCLUDE}(?:<[a-z_]+>|"absl/[\w/]+\.h")'
+# GCC judges these itself, but this macro is common, and always rules it out.
+_MACRO = (
+  rf"{_SPACE}#[ \t]*(?!define\s+EIGEN_USE_THREADS)(?:define|if|el|endif).*\n"
 )
+_PLAIN = re.compile(rf"(?:{_HARMLESS})*{_USUAL}")
+_AFTER_MACROS = re.compile(rf"(?:{_MACRO})*{_USUAL}")
 
-# With the twins of the usual headers on the quote path, this starts from one.
-FLAGS = ("-include", "tensorflow/core/framework/op.h")
+# With a copy of these on its path, a source might mean that one.
+LIBRARIES = ("Eigen", "absl/base", "google/protobuf", "tensorflow/core")
 
 
 def is_plain(source: str) -> bool:
   """Whether only comments and harmless includes precede one of the usual headers."""
-  text = pathlib.Path(source).read_text(encoding="utf-8-sig", errors="replace")
-  return not source.endswith(".c") and bool(_PLAIN.match(text))
+  return bool(_PLAIN.match(includes.text_of(source)))
+
+
+def fits(
+  command: Sequence[str], source: str, copts: Sequence[str], own: Sequence[str]
+) -> bool:
+  """Whether GCC may start a source from the precompiled header.
+
+  Args:
+    command: What would compile the source without it.
+    source: The source's path.
+    copts: The user's flags among those of `command`.
+    own: TensorFlow's include folders, as `command` spells them.
+  """
+  return (
+    not source.endswith(".c")
+    # GCC checks macros against a precompiled header, but not every other flag.
+    and all(flag.startswith(("-D", "-W")) for flag in copts)
+    and not includes.holding(command, own, LIBRARIES)
+    and (
+      is_plain(source) or bool(_AFTER_MACROS.match(includes.text_of(source)))
+    )
+  )
+
+
+def flags(source: str, folder: str) -> list[str]:
+  """Returns the flags that start a source that `fits` from the twins in `folder`."""
+  first = ["-include", "tensorflow/core/framework/op.h"] * is_plain(source)
+  return ["-iquote", folder, *first]

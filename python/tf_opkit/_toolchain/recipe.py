@@ -28,6 +28,7 @@ class Recipe:
   defines: tuple[str, ...] = ()
   copts: tuple[str, ...] = ()
   linkopts: tuple[str, ...] = ()
+  nvcc_opts: tuple[str, ...] = ()
   cuda: bool | None = None
   tensorflow_cc: bool = False
 
@@ -36,6 +37,12 @@ class Recipe:
     """What messages call the library."""
     names = [os.path.basename(source) for source in self.srcs + self.gpu_srcs]
     return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
+
+  @property
+  def file(self) -> str:
+    """The library's usual file name: the first source's, with .so."""
+    first = os.path.basename((self.srcs + self.gpu_srcs)[0])
+    return f"{first.partition('.')[0]}.so"
 
   def with_helpers(self) -> "Recipe":
     """Adds the headers that Bazel gives sources: ours, and our overrides."""
@@ -80,6 +87,7 @@ def make(
   defines: Defines,
   copts: Iterable[str],
   linkopts: Iterable[str],
+  nvcc_opts: Iterable[str],
   cuda: bool | None,
   tensorflow_cc: bool,
 ) -> Recipe:
@@ -110,6 +118,7 @@ def make(
     defines=_flags(defines),
     copts=_flags(copts),
     linkopts=_flags(linkopts),
+    nvcc_opts=_flags(nvcc_opts),
     cuda=True if needed and cuda is None else cuda,
     tensorflow_cc=tensorflow_cc,
   )

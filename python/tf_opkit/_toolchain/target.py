@@ -1,18 +1,19 @@
-"""The installed TensorFlow wheel, and the one source of flags that fit it."""
+"""The one TensorFlow that a library is built for: version, ABI and machine."""
 
 import dataclasses
+import functools
+import os
 import pathlib
 import re
 import sys
+from collections.abc import Sequence
 
 from tf_opkit._toolchain import errors
 
 FRAMEWORK = "libtensorflow_framework.so.2"
 TENSORFLOW_CC = "libtensorflow_cc.so.2"
 
-OPTIMIZE = ("-O2", "-ftree-vectorize")
-
-# Relative to the wheel's folder.
+# Relative to TensorFlow's folder.
 INCLUDE_DIRS = (
   "include",
   "include/external/com_googlesource_code_re2",
@@ -20,19 +21,8 @@ INCLUDE_DIRS = (
   "include/external/highwayhash",
 )
 
-# The headers that op sources usually start with, which we precompile.
-USUAL_HEADERS = tuple(
-  f"tensorflow/core/framework/{name}.h"
-  for name in (
-    "common_shape_fns",
-    "op",
-    "op_kernel",
-    "register_types",
-    "shape_inference",
-  )
-)
-
 _OLDEST = (2, 16)
+_ABSEIL = "absl/base/options.h"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,14 +32,31 @@ class Target:
   Attributes:
     root: The `tensorflow` folder in site-packages.
     version: `tf.__version__`.
-    standard: The compiler flag for the wheel's C++ standard.
-    abi_defines: Macros that decide the layout of TensorFlow's classes.
+    machine: The processor, as `uname -m` names it.
+    standard: The compiler flag for its C++ standard.
+    abi_defines: Macros that decide the layout of its classes.
+    abi: What tells two builds of one version apart, or "" if it has no headers.
+    environment_include: The folder of its Abseil and protobuf, where they are
+      packages of their own, as in conda. Else "".
+    cuda_version: The CUDA release behind it, or "" for `tensorflow-cpu`.
+    gpu_architectures: The GPUs that it was built for, such as "80".
   """
 
   root: str
   version: str
+  machine: str
   standard: str
-  abi_defines: tuple[str, ...]
+  abi_defines: Sequence[str]
+  abi: str
+  environment_include: str
+  cuda_version: str
+  gpu_architectures: Sequence[str]
+
+  @property
+  def include_dirs(self) -> list[str]:
+    """The folders of its headers, and of those that they include."""
+    own = [os.path.join(self.root, folder) for folder in INCLUDE_DIRS]
+    return [*own, *filter(None, [self.environment_include])]
 
   @property
   def defines(self) -> list[str]:
@@ -63,25 +70,6 @@ class Target:
       f'TF_VERSION_SUFFIX="{suffix}"',
     ]
 
-  @property
-  def final_flags(self) -> list[str]:
-    """Flags to put after the user's, so that the wheel's ABI wins."""
-    return [
-      flag
-      for define in self.abi_defines
-      for flag in (f"-U{define.partition('=')[0]}", f"-D{define}")
-    ]
-
-  @property
-  def cuda_version(self) -> str:
-    """The CUDA release behind the wheel, or "" for `tensorflow-cpu`."""
-    config = pathlib.Path(
-      self.root, "include/third_party/gpus/cuda/cuda_config.h"
-    )
-    text = config.read_text(encoding="utf-8") if config.exists() else ""
-    found = re.search(r'#define TF_CUDA_VERSION "([\d.]+)"', text)
-    return found[1] if found else ""
-
 
 def _split(version: str) -> tuple[int, int, int, str]:
   parts = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)(.*)", version)
@@ -90,8 +78,44 @@ def _split(version: str) -> tuple[int, int, int, str]:
   return int(parts[1]), int(parts[2]), int(parts[3]), parts[4]
 
 
+def _macro(header: pathlib.Path, name: str) -> str:
+  text = header.read_text("utf-8", "replace") if header.is_file() else ""
+  found = re.search(rf"^#define {name} (.*)", text, re.MULTILINE)
+  return found[1].strip('" ') if found else ""
+
+
+def _describe(root: pathlib.Path, version: str, flags: Sequence[str]) -> Target:
+  folders = [folder / "include" for folder in (root, *root.parents[3:4])]
+  include = next((f for f in folders if (f / _ABSEIL).exists()), folders[0])
+  abseil = _macro(include / _ABSEIL, "ABSL_OPTION_INLINE_NAMESPACE_NAME")
+  protobuf = _macro(
+    include / "google/protobuf/stubs/common.h", "GOOGLE_PROTOBUF_VERSION"
+  )
+  cuda = root / "include/third_party/gpus/cuda/cuda_config.h"
+  return Target(
+    root=str(root),
+    version=version,
+    machine=os.uname().machine,
+    standard=next(f for f in flags if f.startswith("--std="))[1:],
+    # The wheel was built with NDEBUG but does not say so. Without it, inline
+    # reference counting disagrees with the wheel's and aborts the process.
+    abi_defines=(*(f[2:] for f in flags if f.startswith("-D")), "NDEBUG"),
+    abi=abseil and f"Abseil {abseil.removeprefix('lts_')}, protobuf {protobuf}",
+    environment_include="" if include == folders[0] else str(include),
+    cuda_version=_macro(cuda, "TF_CUDA_VERSION"),
+    gpu_architectures=tuple(
+      re.findall(r"\d+", _macro(cuda, "TF_CUDA_COMPUTE_CAPABILITIES"))
+    ),
+  )
+
+
+@functools.cache
 def installed() -> Target:
   """Imports this interpreter's TensorFlow and describes it."""
+  if sys.platform != "linux":
+    raise errors.BuildError(
+      f"TF OpKit builds and loads ops only on Linux, and this is {sys.platform}."
+    )
   try:
     import tensorflow as tf
   except ImportError as error:
@@ -104,12 +128,8 @@ def installed() -> Target:
       f"{sys.executable} has TensorFlow {tf.__version__}, but TF OpKit needs "
       f"{_OLDEST[0]}.{_OLDEST[1]} or later. Upgrade it with pip."
     )
-  flags = tf.sysconfig.get_compile_flags()
-  return Target(
-    root=tf.sysconfig.get_lib(),
-    version=tf.__version__,
-    standard=next(f for f in flags if f.startswith("--std="))[1:],
-    # The wheel was built with NDEBUG but does not say so. Without it, inline
-    # reference counting disagrees with the wheel's and aborts the process.
-    abi_defines=(*(f[2:] for f in flags if f.startswith("-D")), "NDEBUG"),
+  return _describe(
+    pathlib.Path(tf.sysconfig.get_lib()),
+    tf.__version__,
+    tf.sysconfig.get_compile_flags(),
   )

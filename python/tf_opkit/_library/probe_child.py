@@ -1,0 +1,125 @@
+"""The child's side of `probe`: `python -IS probe_child.py TARGET`.
+
+It loads TensorFlow's runtime, and reads one request. Then it lists what the library
+registers, while a fork of it tries whether a process survives that library.
+"""
+
+import contextlib
+import json
+import os
+import pathlib
+import resource
+import sys
+import tempfile
+import types
+from typing import Any
+
+# The package that this file lies in and no other copy, less its slow __init__.
+sys.modules["tf_opkit"] = _package = types.ModuleType("tf_opkit")
+_package.__path__ = [str(pathlib.Path(os.path.abspath(__file__)).parents[1])]
+
+from tf_opkit._library import diagnose, dynamic_linker, elf, registry, statics
+from tf_opkit._toolchain import errors, target
+
+_XLA_REGISTRAR = b"\0_ZN10tensorflow14XlaOpRegistrarC1E"
+
+
+def _load_each(runtime: registry.Registry, files: list[str]) -> None:
+  for file in files:
+    if not dynamic_linker.loaded_path(file):
+      with contextlib.suppress(errors.OpLibraryError):
+        runtime.load(file)
+
+
+def _survey(
+  runtime: registry.Registry, request: dict[str, Any]
+) -> dict[str, Any]:
+  runtime.forget_ops()
+  _load_each(
+    runtime, request["scene"]["dependencies"] if request["scene"] else []
+  )
+  files = {}
+  for name, file in request["needed"].items():
+    if file and not dynamic_linker.loaded_path(name):
+      # One that cannot load alone will come in with the library, and count as its.
+      with contextlib.suppress(errors.OpLibraryError):
+        found = runtime.load_and_list(file)
+        if found.op_list or found.kernel_defs:
+          files[file] = found.to_json()
+  files[request["path"]] = runtime.load_and_list(request["path"]).to_json()
+  shared = statics.meant_to_be_shared(elf.Elf(request["path"]))
+  return {"files": files, "shared_statics": shared}
+
+
+def _try_in_scene(
+  runtime: registry.Registry, path: str, scene: dict[str, Any]
+) -> None:
+  """Loads the library after all that its process has, and runs an op."""
+  if scene["has_run"]:
+    runtime.run_an_op()
+  _load_each(runtime, scene["dependencies"] + scene["others"])
+  runtime.load(path)
+  runtime.run_an_op()
+
+
+def _try_twice(runtime: registry.Registry, path: str) -> None:
+  """Exits with an error unless the library is self-contained.
+
+  TensorFlow has many registries, and most end the process when a name is taken.
+  Rather than know them all, we load a copy of the library beside it. If that
+  collides with nothing, then no other library can.
+  """
+  ops = runtime.load(path).ops
+  runtime.run_an_op()
+  data = statics.made_private(elf.Elf(path))
+  # XLA's registry is by op, so the names of a library's own ops stand for it. The
+  # copy calls a function that does nothing in its place, and our
+  # REGISTER_XLA_OP, coming late, shows each registration as a kernel.
+  has_xla = _XLA_REGISTRAR in data
+  data = data.replace(
+    _XLA_REGISTRAR, b"\0getpid".ljust(len(_XLA_REGISTRAR), b"\0")
+  )
+  copy = os.memfd_create("copy")
+  pathlib.Path(file := f"/proc/self/fd/{copy}").write_bytes(data)
+  if not has_xla:
+    runtime.load(file)
+    return
+  kernels = runtime.load_and_list(file).kernels
+  of_xla = {kernel.op for kernel in kernels if kernel.device.startswith("XLA_")}
+  if not of_xla or not of_xla <= set(ops):
+    sys.exit(1)
+
+
+def _serve(tensorflow: target.Target) -> None:
+  resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+  runtime = registry.Registry(tensorflow)
+  request = json.loads(sys.stdin.readline())
+  path, scene = request["path"], request["scene"]
+  with tempfile.TemporaryFile("w+", errors="replace") as log:
+    if not (trial := os.fork()):
+      os.dup2(log.fileno(), 1)
+      os.dup2(log.fileno(), 2)
+      try:
+        runtime.process_ops()
+        _try_in_scene(runtime, path, scene) if scene else _try_twice(
+          runtime, path
+        )
+      except errors.OpLibraryError as error:
+        sys.exit(str(error))
+      return
+    try:
+      answer = _survey(runtime, request)
+    except errors.OpLibraryError as error:
+      answer = {
+        "error": diagnose.explain(elf.Elf(path), tensorflow, str(error))
+      }
+    else:
+      status = os.waitstatus_to_exitcode(os.waitpid(trial, 0)[1])
+      log.seek(0)
+      answer["trial"] = status, log.read()[-10_000:]
+  pathlib.Path(request["reply"]).write_text(json.dumps(answer), "ascii")
+
+
+if __name__ == "__main__":
+  _serve(target.Target(**json.loads(sys.argv[1])))
+  os._exit(0)  # TensorFlow's destructors are slow.

@@ -1,0 +1,57 @@
+"""Finds the ops and kernels of a library that this process has already."""
+
+from collections.abc import Mapping
+
+from tf_opkit._library import contents
+from tf_opkit._runtime import loaded
+from tf_opkit._toolchain import errors
+
+_ELSEWHERE = "TensorFlow itself, or a library loaded without tf_opkit"
+
+
+def _error(owner: str, message: str) -> errors.OpLibraryError:
+  error = errors.OpLibraryError(message)
+  vars(error)["_owner"] = owner
+  return error
+
+
+def owner_in(error: errors.OpLibraryError) -> str:
+  """Returns the library that has what an error of `check` found taken, or ""."""
+  return getattr(error, "_owner", "")
+
+
+def check(files: Mapping[str, contents.Contents]) -> None:
+  """Raises unless the files can be loaded in that order."""
+  from tf_opkit import _tensorflow
+
+  earlier: dict[str, contents.Contents] = {}
+  for file, held in files.items():
+    owners = {
+      f: known.contents for f, known in loaded.libraries.items()
+    } | earlier
+    pending_ops = {op for other in earlier.values() for op in other.ops}
+    for op in held.ops:
+      if op in pending_ops or _tensorflow.op_exists(op):
+        owner = next((f for f, c in owners.items() if op in c.ops), _ELSEWHERE)
+        raise _error(
+          owner,
+          f"{file} registers the op {op}, which is taken by {owner}.\nLoad "
+          f'only one of them, or rename the op: REGISTER_OP("MyProject>{op}").',
+        )
+    kernels = held.kernels
+    rivals = [kernel for other in earlier.values() for kernel in other.kernels]
+    for op in {kernel.op for kernel in kernels}:
+      rivals += map(contents.Kernel.parse, _tensorflow.kernel_defs(op))
+    for rival in rivals:
+      if any(map(rival.clashes_with, kernels)):
+        owner = next(
+          (f for f, c in owners.items() if rival in c.kernels), _ELSEWHERE
+        )
+        raise _error(
+          owner,
+          f"{file} registers a {rival}, and so does {owner}, at the same "
+          "priority. TensorFlow could use neither.\nLoad only one of them, or "
+          f"register the new one with .Priority({rival.priority + 1}) to "
+          "override the other.",
+        )
+    earlier[file] = held

@@ -1,0 +1,63 @@
+"""Keeps other copies of TensorFlow's Abseil and protobuf from hiding its own."""
+
+import os
+import pathlib
+import re
+from collections.abc import Iterator, Sequence
+
+# Only TensorFlow's own copy of these fits its binaries.
+_BUNDLED = ("absl/base", "google/protobuf")
+_INCLUDES_TENSORFLOW = re.compile(r'#\s*include\s*["<]tensorflow/')
+
+
+def text_of(source: str) -> str:
+  """Returns a source's text, for a look at its includes."""
+  return pathlib.Path(source).read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _flags(command: Sequence[str]) -> Iterator[tuple[list[str], str]]:
+  """Splits a command into flags, each with the folder that it adds, if any."""
+  words = iter(command)
+  for word in words:
+    if not (found := re.fullmatch("-(?:I|isystem|iquote)(.*)", word)):
+      yield [word], ""
+    elif found[1]:
+      yield [word], found[1]
+    else:
+      yield [word, folder := next(words, "")], folder
+
+
+def searched(command: Sequence[str]) -> list[str]:
+  """Returns the folders that a command adds to the search for headers."""
+  folders = [folder for _, folder in _flags(command)]
+  folders += os.environ.get("CPATH", "").split(":")
+  return list(dict.fromkeys(filter(None, folders)))
+
+
+def holding(
+  command: Sequence[str], own: Sequence[str], parts: Sequence[str] = _BUNDLED
+) -> list[str]:
+  """Returns the folders that a command searches, less `own`, with one of `parts`."""
+  tensorflows = set(map(os.path.realpath, own))
+  return [
+    folder
+    for folder in searched(command)
+    if any(os.path.exists(os.path.join(folder, part)) for part in parts)
+    and os.path.realpath(folder) not in tensorflows
+  ]
+
+
+def tensorflows_first(
+  command: Sequence[str], source: str, own: Sequence[str]
+) -> list[str]:
+  """Moves the folders that would hide TensorFlow's copies behind `own`.
+
+  A source that does not include TensorFlow may want its own copies, and keeps them.
+  """
+  rivals = holding(command, own)
+  if not rivals or not _INCLUDES_TENSORFLOW.search(text_of(source)):
+    return list(command)
+  return [
+    *(w for words, f in _flags(command) if f not in rivals for w in words),
+    *(word for folder in rivals for word in ("-isystem", folder)),
+  ]

@@ -1,0 +1,117 @@
+"""Cuts what a compiler prints down to what its user can act on."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from tf_opkit._toolchain import hints
+
+# Given in `copts`, each shows what is otherwise left out.
+_SHOW_DEPRECATIONS = "-Wdeprecated-declarations"
+_SHOW_ERRORS = "-fmax-errors=0"
+
+_MOST_LINES = 30
+_MOST_LINES_BEFORE = 6
+_MOST_LINES_AFTER = 8
+_MOST_COLUMNS = 400
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_HEADING = re.compile(r"\S.*?: (?:fatal |catastrophic )?(error|warning)\b")
+_CONTEXT = re.compile(
+  r"In file included from |\s+(inlined )?from .*[,:]$|In .*,$"
+  r"|\S.*?: (In |At (global scope|top level)|  (recursively )?required |  in )"
+)
+_CLANGS_COUNT = re.compile(r"\d+ warnings? generated\.")
+
+
+@dataclasses.dataclass
+class _Message:
+  """An error or a warning, with the lines that lead to it and explain it."""
+
+  kind: str
+  before: list[str]
+  lines: list[str]
+
+  def is_tensorflows_deprecation(self, own: Sequence[str]) -> bool:
+    if self.kind != "warning" or "[-Wdeprecated" not in self.lines[0]:
+      return False
+    folders = tuple(f"{folder}/" for folder in own)
+    places = [self.lines[0], *(x for x in self.lines if ": note: " in x)]
+    # Some notes are missing, but then the name tells whose it is.
+    return any(x.startswith(folders) for x in places) or bool(
+      re.search(r"warning: \W(using )?(tensorflow|tsl)::", self.lines[0])
+    )
+
+  def in_short(self) -> list[str]:
+    lines = [
+      *self.before[-_MOST_LINES_BEFORE:],
+      *self.lines[:_MOST_LINES_AFTER],
+    ]
+    return [
+      line if len(line) <= _MOST_COLUMNS else f"{line[:_MOST_COLUMNS]}..."
+      for line in lines
+    ]
+
+
+def _parse(output: str) -> list[_Message]:
+  found = [_Message("other", [], [])]
+  context: list[str] = []
+  for line in _COLOUR.sub("", output).splitlines():
+    if _CONTEXT.match(line):
+      context.append(line)
+      continue
+    if heading := _HEADING.match(line):
+      found.append(_Message(heading[1], context, [line]))
+    elif not _CLANGS_COUNT.match(line):
+      found[-1].lines += [*context, line]
+    context = []
+  found[-1].lines += context
+  return found
+
+
+def split_off_deprecations(
+  output: str, command: Sequence[str], own: Sequence[str]
+) -> tuple[str, int]:
+  """Returns the other warnings, and the number of TensorFlow's deprecations.
+
+  Args:
+    output: What a command printed.
+    command: Its words.
+    own: TensorFlow's include folders, as `command` spells them.
+  """
+  found = [] if _SHOW_DEPRECATIONS in command else _parse(output)
+  kept = [m for m in found if not m.is_tensorflows_deprecation(own)]
+  if len(kept) == len(found):
+    return output, 0
+  text = "".join(f"{x}\n" for m in kept for x in (*m.before, *m.lines))
+  return text, len(found) - len(kept)
+
+
+def deprecations(count: int) -> str:
+  """Returns the line that stands for so many deprecations, if any."""
+  return (
+    f"tf_opkit: {count} use{'s' * (count > 1)} of names that TensorFlow has "
+    f"deprecated. The compiler flag {_SHOW_DEPRECATIONS} shows each.\n"
+  ) * bool(count)
+
+
+def of_failure(output: str, command: Sequence[str], own: Sequence[str]) -> str:
+  """Returns a failed command's first errors, and advice. Arguments are as above."""
+  found = _parse(output)
+  wanted = [m for m in found if m.kind != "warning" and m.lines] or found
+  lines, shown = list[str](), 0
+  for message in wanted:
+    if lines and len(lines) + len(message.in_short()) > _MOST_LINES:
+      break
+    lines += message.in_short()
+    shown += message.kind == "error"
+  if _SHOW_ERRORS in command:
+    lines = output.splitlines()
+  elif len(lines) < sum(len(m.before) + len(m.lines) for m in wanted):
+    more = sum(message.kind == "error" for message in found) - shown
+    lines.append(
+      f"{f'And {more} more errors' if more else 'Some lines were left out'}. "
+      f"The compiler flag {_SHOW_ERRORS} shows everything."
+    )
+  lines = lines or [f"{command[0]} failed, and printed nothing."]
+  return "\n".join([*lines, *hints.for_failure(output, command, own)])

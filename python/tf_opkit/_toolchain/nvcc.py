@@ -1,0 +1,123 @@
+"""Compiles one CUDA source."""
+
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from tf_opkit._toolchain import compiler, cuda, errors, messages
+
+_CHOOSES_ARCHITECTURE = re.compile("-arch|-gencode|--gpu-arch|--generate-code")
+_RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
+
+
+def preprocessor_flags(copts: Sequence[str]) -> list[str]:
+  """Returns the -D, -U and -I of a host compiler's flags, as nvcc takes them."""
+  kinds = ("-D", "-U", "-I")
+  words = iter(copts)
+  return [
+    word + next(words, "") if word in kinds else word
+    for word in words
+    if word.startswith(kinds)
+  ]
+
+
+def _unsplit(flags: Sequence[str]) -> Iterator[str]:
+  """Keeps nvcc from reading a macro or a folder with commas as a list."""
+  for before, flag in itertools.pairwise(["", *flags]):
+    if flag.startswith("-D"):
+      yield flag.replace(",", "\\,")
+    elif before == "-isystem":
+      yield f'"{flag}"'
+    elif flag.startswith("-I"):
+      yield f'-I"{flag[2:]}"'
+    else:
+      yield flag
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+  """The work of compiling a source.
+
+  Attributes:
+    toolkit: The toolkit to use.
+    wheel_cuda_version: `Target.cuda_version`.
+    host_flags: The C++ standard and the host compiler.
+    flags: Macros and include folders, as the host compiler takes them.
+    nvcc_opts: The user's flags, as nvcc takes them.
+    final_flags: Macros that override the user's.
+    source: The file to compile.
+  """
+
+  toolkit: cuda.Toolkit
+  wheel_cuda_version: str
+  host_flags: Sequence[str]
+  flags: Sequence[str]
+  nvcc_opts: Sequence[str]
+  final_flags: Sequence[str]
+  source: str
+
+  def run(self, output: str, run: compiler.Run) -> str:
+    """Writes the object file, and returns nvcc's warnings."""
+    self._check_words(output)
+    start = [self.toolkit.nvcc, "-x", "cu", "--expt-relaxed-constexpr"]
+    start += self.host_flags
+    command = [
+      *start,
+      *_unsplit(self.flags),
+      *self.nvcc_opts,
+      *self.final_flags,
+    ]
+    self._check_release(command, run)
+    if not any(map(_CHOOSES_ARCHITECTURE.match, self.nvcc_opts)):
+      command += self.toolkit.architectures
+    if not any(re.match(r"-O|--optimize", flag) for flag in self.nvcc_opts):
+      command.append("-O2")
+    result = run(
+      [*command, "-Xcompiler=-fPIC", "-c", self.source, "-o", output]
+    )
+    if not result.returncode:
+      return result.stdout
+    trial = run([*start, "-include=functional", "-c", os.devnull, "-o", output])
+    if trial.returncode:
+      said = trial.stdout.strip().splitlines() or ["it printed nothing"]
+      cause = next((x for x in said if re.search("error|fatal", x)), said[0])
+      raise cuda.UnsuitableError(
+        f"{self.toolkit.nvcc} (CUDA {self.toolkit.version}) cannot compile even "
+        f"an empty file with {self.host_flags[-1]}: {cause.strip()}. Set "
+        "CUDA_HOME to a newer toolkit, or CC to a compiler that this one supports."
+      )
+    raise errors.BuildError(messages.of_failure(result.stdout, command, []))
+
+  def _check_words(self, output: str) -> None:
+    for word in [*self.flags, *self.nvcc_opts, self.source, output]:
+      if re.search(
+        r"[$`\n\\]" if word.startswith("-D") else r'[$`\n"\\]', word
+      ):
+        raise errors.BuildError(
+          f"nvcc would pass {word!r} through a shell. In a CUDA build, remove $, ` "
+          "and backslashes from macros, flags and paths, and quotes from flags and "
+          "paths."
+        )
+    if _RELOCATABLE.search(" ".join(self.nvcc_opts)):
+      raise errors.BuildError(
+        "nvcc_opts asks for relocatable device code, which needs a device link "
+        "that is not supported. Include the sources that call each other's "
+        "__device__ functions in one file."
+      )
+
+  def _check_release(self, command: Sequence[str], run: compiler.Run) -> None:
+    # cudaDeviceProp differs between major releases, so TensorFlow's launch
+    # helpers would compile, and then misread the wheel's copy of it.
+    wanted = self.wheel_cuda_version.partition(".")[0]
+    if wanted and int(wanted) != self.toolkit.release:
+      headers = run([*command, "-M", self.source]).stdout
+      if re.search(r"/(tensorflow/core/|unsupported/Eigen/)", headers):
+        raise cuda.UnsuitableError(
+          f"{self.source} includes TensorFlow's headers, so it needs the CUDA "
+          f"release of the wheel, {self.wheel_cuda_version}, but "
+          f"{self.toolkit.nvcc} is CUDA {self.toolkit.version}. Set CUDA_HOME to "
+          f"a CUDA {wanted} toolkit, or keep TensorFlow's and Eigen's headers out "
+          "of CUDA sources."
+        )

@@ -1,0 +1,220 @@
+"""The one build plan: from a target, a compiler and a recipe to commands.
+
+A driver that runs commands asks a `Plan` for them. One that has C++ rules of its
+own, as Bazel does, gives those rules the flags of `for_rules`, and passes each
+compile through `for_source`.
+"""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tf_opkit._toolchain import (
+  compiler,
+  cuda,
+  includes,
+  nvcc,
+  precompile,
+  recipe,
+  target,
+)
+
+_OPTIMIZE = ("-O2", "-ftree-vectorize")
+_CUDA_DEFINES = ("GOOGLE_CUDA=1",)
+_LINK_FLAGS = ("-Wl,-z,relro,-z,now", "-Wl,-rpath,$ORIGIN")
+
+# TensorFlow has no sanitizer, so its headers must not notice one, as some would
+# change their layout; nor has it the type information that `vptr` needs. The null
+# checks break absl's constant expressions.
+_BESIDE_SANITIZERS = (
+  "-U__SANITIZE_ADDRESS__",
+  "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
+)
+
+# Compiler flags that start so bring a runtime, which the linker must add.
+_ALSO_FOR_LINKER = (
+  "--coverage",
+  "-flto",
+  "-fopenacc",
+  "-fopenmp",
+  "-fprofile-arcs",
+  "-fprofile-generate",
+  "-fprofile-instr-generate",
+  "-fsanitize=",
+  "-ftree-parallelize-loops",
+  "-pthread",
+)
+
+
+def _abi_flags(tensorflow: target.Target) -> list[str]:
+  """Flags to put after the user's, so that TensorFlow's ABI wins."""
+  return [
+    flag
+    for define in tensorflow.abi_defines
+    for flag in (f"-U{define.partition('=')[0]}", f"-D{define}")
+  ]
+
+
+def _each(flag: str, folders: Sequence[str]) -> list[str]:
+  return [word for folder in folders for word in (flag, folder)]
+
+
+def for_rules(tensorflow: target.Target) -> dict[str, Any]:
+  """Returns the plan's flags, for a build system's own C++ rules."""
+  return {
+    "also_for_linker": _ALSO_FOR_LINKER,
+    "cuda_defines": _CUDA_DEFINES,
+    "defines": tensorflow.defines,
+    "final_flags": [*_abi_flags(tensorflow), *_BESIDE_SANITIZERS],
+    "include_dirs": target.INCLUDE_DIRS,
+    "link_flags": _LINK_FLAGS,
+    "optimize": _OPTIMIZE,
+    "precompiled_source": precompile.SOURCE,
+    "precompiled_twins": precompile.TWINS,
+  }
+
+
+def for_source(
+  command: Sequence[str],
+  source: str,
+  copts: Sequence[str],
+  own: Sequence[str],
+  precompiled: Callable[[], str] | None,
+) -> list[str]:
+  """Returns a compile command with the flags that depend on the source's text.
+
+  Args:
+    command: The command that every source gets.
+    source: The source's path.
+    copts: The user's flags among those of `command`.
+    own: TensorFlow's include folders, as `command` spells them.
+    precompiled: Gives the precompiled header's folder, if there can be one.
+  """
+  if precompiled and precompile.fits(command, source, copts, own):
+    return [*command, *precompile.flags(source, precompiled())]
+  return includes.tensorflows_first(command, source, own)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+  """The commands that build one library.
+
+  Attributes:
+    tensorflow: What it is built for.
+    host: The C++ compiler.
+    what: The user's sources and options.
+    toolkit: The CUDA toolkit, in a CUDA build.
+  """
+
+  tensorflow: target.Target
+  host: compiler.Compiler
+  what: recipe.Recipe
+  toolkit: cuda.Toolkit | None = None
+
+  def _tensorflow_flags(self) -> list[str]:
+    defines, folders = self.tensorflow.defines, self.tensorflow.include_dirs
+    if self.toolkit:
+      defines += _CUDA_DEFINES
+      folders += {self.toolkit.include} - {"/usr/include"}
+    return [*(f"-D{define}" for define in defines), *_each("-isystem", folders)]
+
+  def _user_flags(self) -> list[str]:
+    return [
+      *(f"-I{folder}" for folder in self.what.include_dirs),
+      *(f"-D{define}" for define in self.what.defines),
+    ]
+
+  def _host_command(self, language: str, flags: Sequence[str]) -> list[str]:
+    return [
+      *self.host.command,
+      *("-x", language, "-fPIC", "-pipe", *_OPTIMIZE),
+      # Or it resolves the links of thousands of paths that it only tries.
+      *["-fno-canonical-system-headers"] * self.host.is_gcc,
+      *self._tensorflow_flags(),
+      *flags,
+      *_abi_flags(self.tensorflow),
+      *_BESIDE_SANITIZERS,
+      *[self.tensorflow.standard] * (language != "c"),
+    ]
+
+  def consults(self, source: str) -> list[str]:
+    """The folders whose presence changes the command for a source."""
+    return [
+      os.path.join(folder, library)
+      for folder in includes.searched(self.compile(source, None))
+      for library in precompile.LIBRARIES
+    ]
+
+  def precompile(self) -> list[str]:
+    """The command, less its files, that compiles `precompile.SOURCE`."""
+    return self._host_command("c++-header", [])
+
+  def compile(
+    self, source: str, precompiled: Callable[[], str] | None
+  ) -> list[str]:
+    """The command, less `-o`, that compiles a C or C++ source."""
+    flags = [*_each("-iquote", self.what.roots), *self._user_flags()]
+    command = self._host_command(
+      "c" if source.endswith(".c") else "c++", [*flags, *self.what.copts]
+    )
+    return for_source(
+      [*command, "-c", source],
+      source,
+      self.what.copts,
+      self.tensorflow.include_dirs,
+      precompiled if self.host.is_gcc else None,
+    )
+
+  def compile_cuda(self, source: str) -> nvcc.Job:
+    """The work of compiling a CUDA source."""
+    assert self.toolkit
+    flags = [
+      *self._tensorflow_flags(),
+      *(f"-I{root}" for root in self.what.roots),
+      *self._user_flags(),
+      *nvcc.preprocessor_flags(self.what.copts),
+    ]
+    return nvcc.Job(
+      self.toolkit,
+      self.tensorflow.cuda_version,
+      [self.tensorflow.standard, "-ccbin", self.host.path],
+      includes.tensorflows_first(flags, source, self.tensorflow.include_dirs),
+      self.what.nvcc_opts,
+      _abi_flags(self.tensorflow),
+      source,
+    )
+
+  @property
+  def sonames(self) -> list[str]:
+    """TensorFlow's libraries that it links to."""
+    return [target.FRAMEWORK, *[target.TENSORFLOW_CC] * self.what.tensorflow_cc]
+
+  def stand_in(self, soname: str) -> list[str]:
+    """The command, less `-o`, that makes an empty library of one of `sonames`.
+
+    Linking to the real one, of 800 MB, would take seconds.
+    """
+    flags = ["-shared", "-nostdlib", f"-Wl,-soname,{soname}"]
+    return [*self.host.command, *flags, "-xc", os.devnull]
+
+  def link(self, objects: Sequence[str], stand_ins: Sequence[str]) -> list[str]:
+    """The command, less `-o`, that links the library."""
+    linkopts = self.what.linkopts
+    command = [*self.host.command, "-shared", *objects]
+    command += [f for f in self.what.copts if f.startswith(_ALSO_FOR_LINKER)]
+    command += linkopts
+    if self.toolkit:
+      command += [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
+    command += ["-Wl,--no-as-needed", *stand_ins, *_LINK_FLAGS]
+    # The library runs elsewhere, so it must know where its own libraries are.
+    for flag, after in zip(linkopts, [*linkopts[1:], ""], strict=False):
+      if flag.startswith("-L"):
+        folder = flag[2:] or after
+      elif re.search(r"^[^-].*\.so[.\d]*$", flag):
+        folder = os.path.dirname(flag)
+      else:
+        continue
+      command += ["-Xlinker", f"-rpath={os.path.abspath(folder)}"]
+    return command

@@ -1,0 +1,56 @@
+"""Passes each compile of a library through the build plan.
+
+Flags that depend on a source's text, such as those of the precompiled header, cannot
+be known while Bazel analyses. Nor can a rule see what the compiler prints. So GCC's
+`-wrapper` runs the compiler proper under a step that does both. clang has no such flag.
+"""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@opkit_tensorflow//:facts.bzl", "PYTHON")
+load(":precompiled_header.bzl", "PrecompiledInfo")
+load(":toolchain.bzl", "TOOLCHAIN_ATTRS")
+
+visibility("//tools/...")
+
+_SCRIPT = """\
+#!/bin/sh
+case $1 in */cc1 | */cc1plus) exec {} "$@" ;; esac
+exec "$@"
+"""
+
+def _quote(word):
+    return "'" + word.replace("'", "'\\''") + "'"
+
+def _compile_wrapper_impl(ctx):
+    script = ctx.actions.declare_file(ctx.label.name + ".sh")
+    precompiled = ctx.attr._usual_headers[PrecompiledInfo]
+    request = {
+        "copts": ctx.attr.copts,
+        "own": precompiled.include_dirs,
+        "precompiled": precompiled.folder,
+        "sources": [file.path for file in ctx.files.srcs],
+    }
+    words = [PYTHON, "-ISB", ctx.file._main.path, "compile", json.encode(request)]
+    ctx.actions.write(script, _SCRIPT.format(" ".join([_quote(w) for w in words])), is_executable = True)
+
+    # GCC splits the flag's value at commas.
+    usable = "gcc" in find_cpp_toolchain(ctx).compiler and "," not in script.path
+    files = [script, ctx.file._main] + ctx.files._plan + ctx.files._usual_headers
+    return [
+        DefaultInfo(files = depset(files if usable else [])),
+        platform_common.TemplateVariableInfo({
+            "OPKIT_WRAPPER": "-wrapper " + _quote(script.path).replace("$", "$$") if usable else "",
+        }),
+    ]
+
+compile_wrapper = rule(
+    _compile_wrapper_impl,
+    doc = "The inputs of the flags in the Make variable OPKIT_WRAPPER.",
+    attrs = TOOLCHAIN_ATTRS | {
+        "copts": attr.string_list(),
+        "srcs": attr.label_list(allow_files = True),
+        "_plan": attr.label(default = "//python/tf_opkit:plan_sources"),
+        "_usual_headers": attr.label(default = ":usual_headers"),
+    },
+    toolchains = use_cpp_toolchain(),
+)

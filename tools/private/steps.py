@@ -1,0 +1,124 @@
+"""The steps that Bazel runs: `python -IS steps.py STEP JSON [COMMAND...]`.
+
+A step imports only what it needs, as one of them runs for every compile.
+"""
+
+import dataclasses
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import types
+from typing import Any
+
+# The package of this workspace and no other copy, less its slow __init__.
+_ROOT = pathlib.Path(os.path.abspath(__file__)).parents[2]
+sys.modules["tf_opkit"] = _package = types.ModuleType("tf_opkit")
+_package.__path__ = [str(_ROOT / "python/tf_opkit")]
+
+from tf_opkit._toolchain import (
+  compiler,
+  cuda,
+  errors,
+  messages,
+  plan,
+  recipe,
+  target,
+)
+
+
+def _describe_tensorflow(request: dict[str, Any]) -> None:
+  import hashlib
+
+  host, tensorflow = compiler.find_bazels(), target.installed()
+  program = pathlib.Path(host.path).read_bytes()
+  facts = {
+    "target": dataclasses.asdict(tensorflow),
+    "plan": plan.for_rules(tensorflow),
+    "compiler": host.path,
+    "fingerprint": hashlib.sha256(host.version.encode() + program).hexdigest()[
+      :16
+    ],
+  }
+  _write(request["reply"], json.dumps(facts, ensure_ascii=False))
+
+
+def _describe_cuda(request: dict[str, Any]) -> None:
+  facts = {
+    "toolkit": dataclasses.asdict(
+      cuda.find(target.Target(**request["target"]))
+    ),
+    "link_flags": cuda.RUNTIME_LINK_FLAGS,
+  }
+  _write(request["reply"], json.dumps(facts, ensure_ascii=False))
+
+
+def _compile(request: dict[str, Any]) -> None:
+  """Runs the compiler proper, for GCC's driver."""
+  command, own = sys.argv[3:], request["own"]
+  for source in set(request["sources"]).intersection(command):
+    command = plan.for_source(
+      command, source, request["copts"], own, lambda: request["precompiled"]
+    )
+  result = subprocess.run(
+    command,
+    stderr=subprocess.PIPE,
+    encoding="utf-8",
+    errors="replace",
+    check=False,
+  )
+  if result.returncode:
+    raise errors.BuildError(messages.of_failure(result.stderr, command, own))
+  warnings, count = messages.split_off_deprecations(result.stderr, command, own)
+  sys.stderr.write(warnings + messages.deprecations(count))
+
+
+def _compile_cuda(request: dict[str, Any]) -> None:
+  how = plan.Plan(
+    target.Target(**request["target"]),
+    compiler.Compiler([request["compiler"]], version=""),
+    recipe.Recipe(srcs=(), **request["options"]),
+    cuda.Toolkit(**request["toolkit"]),
+  )
+  job = how.compile_cuda(request["source"])
+  sys.stderr.write(job.run(request["output"], compiler.run))
+
+
+def _finish(request: dict[str, Any]) -> None:
+  from tf_opkit._library import probe
+
+  with probe.Probe(target.Target(**request.pop("target"))) as prober:
+    from tf_opkit._library import finish, stubs
+
+    stub = request.pop("stub")
+    _write(
+      stub, stubs.generate(finish.library(prober=prober, **request).op_list)
+    )
+
+
+def _package_wheel(request: dict[str, Any]) -> None:
+  from tf_opkit._ship import wheel_file
+
+  files = {name: pathlib.Path(path) for name, path in request["files"].items()}
+  wheel_file.write(request["output"], request["headers"], files)
+
+
+def _write(path: str, text: str) -> None:
+  pathlib.Path(path).write_text(text, encoding="utf-8")
+
+
+_STEPS = {
+  "compile": _compile,
+  "compile-cuda": _compile_cuda,
+  "describe-cuda": _describe_cuda,
+  "describe-tensorflow": _describe_tensorflow,
+  "finish": _finish,
+  "package": _package_wheel,
+}
+
+if __name__ == "__main__":
+  try:
+    _STEPS[sys.argv[1]](json.loads(sys.argv[2]))
+  except errors.OpLibraryError as error:
+    sys.exit(str(error))

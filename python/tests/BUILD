@@ -45,6 +45,7 @@ py_library(
     visibility = ["//python:__pkg__"],
     deps = [
         ":generated_lib",
+        "//python/tests/build:project",
         "//python/tf_opkit:cli",
     ],
 )
@@ -78,15 +79,6 @@ tf_py_test(
 )
 
 tf_py_test(
-    name = "loader_test",
-    srcs = ["loader_test.py"],
-    data = ["//python/tests/testdata"],
-    shard_count = 2,
-    tags = ["noasan"],
-    deps = [":support"],
-)
-
-tf_py_test(
     name = "cli_test",
     size = "large",
     srcs = ["cli_test.py"],
@@ -96,14 +88,6 @@ tf_py_test(
         ":generated_lib",
         "//python/tf_opkit:cli",
     ],
-)
-
-tf_py_test(
-    name = "sources_test",
-    size = "large",
-    srcs = ["sources_test.py"],
-    tags = ["noasan"],
-    deps = [":support"],
 )
 
 tf_py_test(

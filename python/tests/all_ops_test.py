@@ -8,7 +8,7 @@ from absl.testing import parameterized
 
 from tests import generated, support
 from tf_opkit import tutorial
-from tf_opkit._library import elf
+from tf_opkit._library import elf, record
 from tf_opkit._runtime import bundled
 from tf_opkit.examples import zero_out_op_2
 from tf_opkit.fixtures import faults, test_ops
@@ -71,6 +71,12 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
     )
     self.assertEmpty(
       re.findall(rb"\0(_*cuda[A-Z]\w+)", library.section(".dynstr"))
+    )
+
+  @parameterized.parameters(*FOLDERS)
+  def test_loads_without_a_trial_process(self, folder):
+    self.assertTrue(
+      record.read(elf.Elf(str(bundled.path(folder)))).self_contained
     )
 
   def test_demo(self):

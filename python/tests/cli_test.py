@@ -72,6 +72,18 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
       "must be a .so", self.opkit("build", source, "-o", source, status=2)
     )
 
+  def test_build_prints_only_its_own_lines(self):
+    (self.folder / "a.c").touch()
+    command = [sys.executable, "-m", "tf_opkit", "build", "a.c"]
+    output = subprocess.check_output(
+      command,
+      cwd=self.folder,
+      env=os.environ | {"OPKIT_CACHE": "cache"},
+      stderr=subprocess.STDOUT,
+      text=True,
+    )
+    self.assertRegex(output, r"^tf_opkit: compiling a.c .*\nBuilt a.so\n$")
+
   def test_doctor(self):
     self.assertIn("ok       Trial build", self.opkit("doctor"))
     output = self.opkit("doctor", status=1, CXX="absent", CUDA_HOME="/absent")
@@ -98,6 +110,8 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
       lambda x: inner(x), input_signature=[tf.TensorSpec([])]
     )
     tf.saved_model.save(model, self.folder / "model")
+    for end in [".bak", "~", ".1", "txt"]:
+      (self.folder / f"model/saved_model.pb{end}").write_text("A backup.")
     graph = model.f.get_concrete_function().graph.as_graph_def()
     graph.node.add(name="n", op="Unheard")
     (self.folder / "graph.pb").write_bytes(graph.SerializeToString())

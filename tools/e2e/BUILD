@@ -42,5 +42,8 @@ py_test(
         "//tools:bazel",
     ],
     tags = ["noasan"],
-    deps = ["//third_party/py/absl"],
+    deps = [
+        "//python/tf_opkit:base",
+        "//third_party/py/absl",
+    ],
 )

@@ -5,8 +5,11 @@ import pathlib
 import shutil
 import subprocess
 import sys
+import unittest.mock
 
 from absl.testing import absltest
+
+from tf_opkit._toolchain import folders
 
 ROOT = pathlib.Path(__file__).absolute().parents[2]
 PINNED = (ROOT / ".bazelversion").read_text().strip()
@@ -62,6 +65,19 @@ class LauncherTest(absltest.TestCase):
     self.assertEqual(self.launch(), "installed|build|a b|")
     (self.home / "micromamba").unlink()
     self.assertEqual(self.launch(), "installed|build|a b|")
+
+  def test_keeps_bazel_in_the_packages_cache(self):
+    self.put("micromamba", FAKE_MICROMAMBA)
+    for env in [
+      {},
+      {"XDG_CACHE_HOME": "~/x"},
+      {"OPKIT_CACHE": "~/c", "XDG_CACHE_HOME": "~/x"},
+    ]:
+      self.launch(**env)
+      with unittest.mock.patch.dict(
+        os.environ, env, clear=True, HOME=str(self.home)
+      ):
+        self.assertTrue((folders.cache() / f"bazel-{PINNED}").is_dir(), env)
 
   def test_recovers_from_a_failed_install(self):
     self.put("micromamba", FAKE_MICROMAMBA + "sys.exit(1)")

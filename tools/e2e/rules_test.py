@@ -1,5 +1,6 @@
 """Uses the rules from another workspace, which has none of our .bazelrc."""
 
+import json
 import os
 import pathlib
 import re
@@ -88,9 +89,60 @@ class RulesTest(parameterized.TestCase):
     ("old_abi_dependency", "-D_GLIBCXX_USE_CXX11_ABI=0"),
     ("bad_op_def", "flaot"),
     ("kernel_twice", "CPU kernel for the op Twice twice"),
+    ("old_spelling", "Hint: Write absl::OkStatus()"),
   )
   def test_the_build_names_a_mistake(self, library, message):
     self.assertIn(message, self.bazel("build", f"//:{library}.so", fails=True))
+
+  def test_a_flag_that_the_linker_needs_too_reaches_it(self):
+    self.bazel("build", "//:openmp.so")
+    self.assertIn(
+      b"libgomp", (self.workspace / "bazel-bin/openmp.so").read_bytes()
+    )
+
+  def test_flags_reach_nvcc(self):
+    if not shutil.which("nvcc"):
+      self.skipTest("there is no nvcc")
+    self.bazel("build", "--@opkit//:cuda", "//:nvcc_opts_opkit_gpu")
+
+  def test_both_drivers_run_the_same_commands(self):
+    said = self.bazel("build", "//:same.so")
+    self.assertNotIn("is deprecated", said)
+    found = self.bazel(
+      "aquery",
+      "--output=jsonproto",
+      "--include_param_files",
+      "deps(//:same.so, 4)",
+    )
+    actions = json.JSONDecoder().raw_decode(found[found.index('{\n  "') :])[0][
+      "actions"
+    ]
+    by_bazel = [
+      [
+        *a["arguments"],
+        *(w for f in a.get("paramFiles", []) for w in f["arguments"]),
+      ]
+      for a in actions
+      if a["mnemonic"] in ("CppCompile", "CppLink")
+    ]
+    said = nested.run(
+      [sys.executable, "-c", LOAD_SOURCES],
+      self.workspace,
+      PYTHONPATH=self.home / "tf-opkit/python",
+      OPKIT_CACHE=self.home / "cache",
+    )
+    self.assertNotIn("is deprecated", said)
+    by_load_sources = json.loads(said.splitlines()[-1])
+    for word, meaning in [
+      ("same.cc", compiling),
+      ("macro_first.cc", compiling),
+      ("-lrt", linking),
+    ]:
+      first, second = (
+        meaning(*[c for c in commands if any(w.endswith(word) for w in c)])
+        for commands in (by_bazel, by_load_sources)
+      )
+      self.assertEqual(first, second)
 
   def test_each_folder_of_ops_is_one_library(self):
     found = self.bazel(
@@ -162,6 +214,69 @@ class RulesTest(parameterized.TestCase):
         f"Using TensorFlow {version}",
         self.bazel(*query, PYTHON_BIN_PATH=python),
       )
+
+
+LOAD_SOURCES = """
+import json, sys, tf_opkit
+commands = []
+sys.addaudithook(lambda event, a: event == "subprocess.Popen" and commands.append(list(map(str, a[1]))))
+copts = ["-DMINE=1", "-D_GLIBCXX_USE_CXX11_ABI=0", "-Wno-sign-compare"]
+tf_opkit.load_sources(["macro_first.cc", "same.cc"], copts=copts, linkopts=["-lrt"])
+print(json.dumps(commands))
+"""
+
+# What Bazel's own toolchain adds to any C++, and what only names a file or a tool.
+NOT_THE_PLANS = re.compile(
+  r"-(c|o|x|MD|MF|pipe|wrapper|iquote|isystem|include|Wall|W(no-)?(unused-but|free-non).*"
+  r"|fstack-protector|fno-omit-frame-pointer|frandom-seed.*|[DU](_FORTIFY_SOURCE|__DATE__|__TIME|OPKIT_COMPILER).*"
+  r"|Wno-builtin-macro-redefined|O\d|std=.*|I.*)$"
+)
+
+
+def compiling(command):
+  """What a compile command means, whatever its spelling."""
+  macros = {}
+  for word in command:
+    if word.startswith(("-D", "-U")) and not NOT_THE_PLANS.match(word):
+      macros[word[2:].partition("=")[0]] = word
+  folders = [
+    found[0]
+    for word in command
+    if (
+      found := re.search(
+        r"overrides$|_virtual_includes/headers$|(?<=tensorflow/)include.*|environment$",
+        word,
+      )
+    )
+    and ("bazel-out" not in word or "_virtual" in word)
+  ]
+  return {
+    "macros": macros,
+    "last": [
+      [w for w in command if w.startswith(start)][-1]
+      for start in ("-O", "-std=")
+    ],
+    "folders": [
+      x.replace("_virtual_includes/headers", "overrides")
+      for x in folders
+      if x != "environment"
+    ],
+    "others": {
+      w for w in command if re.match("-[^DU]", w) and not NOT_THE_PLANS.match(w)
+    },
+  }
+
+
+def linking(command):
+  """The flags of a link command that shape the library."""
+  words = [
+    os.path.basename(word) if ".so" in word else word for word in command
+  ]
+  return {
+    w
+    for w in words
+    if re.match(r"-shared|-lrt|-Wl,-(z,relro|rpath)|libtensorflow", w)
+  }
 
 
 FAKE_TENSORFLOW = """

@@ -59,6 +59,56 @@ tf_custom_op_library(
     ],
 )
 
+# Pairs that have no op in common, but share something else.
+_PAIRS = {
+    "{}_{}.so".format(kind, number): [
+        "-DTEST_" + kind.upper(),
+        "-DTEST_OP={}{}".format(
+            kind.title(),
+            number,
+        ),
+        "-DTEST_NUMBER={}".format(number),
+    ]
+    for kind in [
+        "gradient",
+        "statics",
+        "variant",
+    ]
+    for number in [
+        1,
+        2,
+    ]
+}
+
+[
+    tf_custom_op_library(
+        name = name,
+        srcs = ["sharing.cc"],
+        copts = copts,
+    )
+    for name, copts in _PAIRS.items()
+]
+
+# As the linker leaves them, and so as any other way of building would.
+[
+    genrule(
+        name = "plain_statics_" + number,
+        srcs = ["statics_{}_opkit_unchecked.so".format(number)],
+        outs = ["plain_statics_{}.so".format(number)],
+        cmd = "cp $< $@",
+    )
+    for number in [
+        "1",
+        "2",
+    ]
+]
+
+tf_custom_op_library(
+    name = "xla_only.so",
+    srcs = ["xla_only.cc"],
+    deps = ["//third_party/tensorflow:tensorflow_cc"],
+)
+
 cc_binary(
     name = "aborts.so",
     srcs = ["aborts.cc"],
@@ -67,9 +117,12 @@ cc_binary(
 
 filegroup(
     name = "testdata",
-    data = _LIBRARIES.keys() + [
+    data = _LIBRARIES.keys() + _PAIRS.keys() + [
         "aborts.so",
         "dependent.so",
+        "plain_statics_1.so",
+        "plain_statics_2.so",
+        "xla_only.so",
     ],
     visibility = ["//python/tests:__subpackages__"],
 )

@@ -108,7 +108,7 @@ class _Builder:
     ]
     return facts.merge(
       [
-        *reversed(doing.depends_on),
+        *doing.depends_on,
         self._observer.given,
         {name: self._observer.observe(name) for name in own_code},
       ]

@@ -205,7 +205,7 @@ class Cache:
     work = self._folder / f"partial-{name}"
     work.mkdir()
     try:
-      inputs = make(work)
+      inputs = facts.likeliest_to_fail_first(make(work))
       (work / _MANIFEST).write_bytes(_seal([inputs, self._outputs(work)]))
       folder = work.rename(self._folder / f"{name}-{_size(work)}")
     finally:

@@ -44,6 +44,16 @@ def merge(all_facts: Iterable[Facts]) -> Facts:
   return merged
 
 
+def likeliest_to_fail_first(facts: Facts) -> Facts:
+  """Puts the newest files first, so that a stale result is soon known to be."""
+
+  def order(name: str) -> float:
+    changed = facts[name][1].rpartition(" ")[2]
+    return -float(changed or "inf") if name[0] in (READ, GIVEN) else 0
+
+  return {name: facts[name] for name in sorted(facts, key=order)}
+
+
 def _digest(path: str, status: os.stat_result) -> str:
   digest = hashlib.sha256()
   if stat.S_ISDIR(status.st_mode):

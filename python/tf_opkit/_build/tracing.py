@@ -118,16 +118,16 @@ class Trace:
       )
     if must_read:
       whole = any(x[:2] == (facts.READ, must_read) for x in seen)
-    found = {} if whole else dict(facts.UNSURE)
-    # The newest first, so that a stale result is soon known to be.
-    for kind, path, was in sorted(seen, key=lambda x: x[2][-19:], reverse=True):
+    found = [
+      self._fact(observer, kind, path, was)
+      for kind, path, was in seen
       if not (
         path.startswith(self._folder)
         or ours.match(path)
         or _NO_FILE.match(path)
-      ):
-        found |= self._fact(observer, kind, path, was)
-    return found
+      )
+    ]
+    return facts.merge([{} if whole else facts.UNSURE, *found])
 
   def _fact(
     self, observer: facts.Observer, kind: str, path: str, was: str

@@ -69,6 +69,33 @@ cc_test(
     deps = ["@opkit//third_party/tensorflow:framework"],
 )
 
+# One library under both drivers. rules_test.py gives the other the same options.
+tf_custom_op_library(
+    name = "same.so",
+    srcs = [
+        "macro_first.cc",
+        "same.cc",
+    ],
+    copts = [
+        "-DMINE=1",
+        "-D_GLIBCXX_USE_CXX11_ABI=0",
+        "-Wno-sign-compare",
+    ],
+    linkopts = ["-lrt"],
+)
+
+tf_custom_op_library(
+    name = "openmp.so",
+    srcs = ["openmp.c"],
+    copts = select({"//conditions:default": ["-fopenmp"]}),
+)
+
+tf_custom_op_library(
+    name = "nvcc_opts.so",
+    gpu_srcs = ["needs_flag.cu.cc"],
+    nvcc_opts = ["--extended-lambda"],
+)
+
 # These must not build.
 [
     tf_custom_op_library(
@@ -80,6 +107,7 @@ cc_test(
         "bad_op_def",
         "kernel_twice",
         "missing",
+        "old_spelling",
     ]
 ]
 

@@ -12,6 +12,9 @@ struct TwiceOp : tensorflow::OpKernel {
 REGISTER_KERNEL_BUILDER(Name("Twice").Device("CPU"), TwiceOp);
 REGISTER_KERNEL_BUILDER(Name("Twice").Device("CPU"), TwiceOp);
 
+#elif defined(OLD_SPELLING)
+auto status = absl::Status::OK();
+
 #elif defined(MISSING)
 #include "tensorflow/core/kernels/fill_functor.h"
 

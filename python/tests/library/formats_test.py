@@ -4,12 +4,12 @@ import random
 import subprocess
 import zlib
 
-from absl.testing import absltest, parameterized
+from absl.testing import absltest
 from tensorflow.core.framework import kernel_def_pb2
 
 from tests import support
 from tf_opkit._library import contents, elf, record, wire
-from tf_opkit._toolchain import cuda, errors
+from tf_opkit._toolchain import errors
 
 
 def whole_library():
@@ -125,26 +125,6 @@ class RecordTest(absltest.TestCase):
       except errors.OpLibraryError:
         refused += 1
     self.assertGreater(refused, 0)
-
-
-class CapabilitiesTest(parameterized.TestCase):
-  @parameterized.parameters(
-    "sm_80,9.0", " SM_80; compute_90, ", "sm_80 9.0 9.0\r\n"
-  )
-  def test_spellings(self, text):
-    self.assertEqual(
-      cuda.architecture_flags(text, ["80", "90"]),
-      [
-        "-gencode=arch=compute_80,code=sm_80",
-        "-gencode=arch=compute_90,code=sm_90",
-        "-gencode=arch=compute_90,code=compute_90",
-      ],
-    )
-
-  @parameterized.parameters("3.5", "8,0", "ampere", "sm_80 -o/x")
-  def test_refusals(self, text):
-    with self.assertRaisesRegex(errors.BuildError, "some of: sm_80, sm_90"):
-      cuda.architecture_flags(text, ["80", "90"])
 
 
 if __name__ == "__main__":

@@ -1,16 +1,10 @@
 import pathlib
-import random
-import re
-import shutil
-import subprocess
 import textwrap
 
 import tensorflow as tf
 from absl.testing import parameterized
 
-import tf_opkit
 from tests import support
-from tf_opkit._library import elf, record
 
 TESTDATA = "python/tests/testdata"
 
@@ -127,94 +121,73 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
         assert sum(isinstance(r.exception(), OpLibraryError) for r in results) == 2
     """)
 
+  def test_a_library_that_tensorflow_loaded_and_was_then_rebuilt(self):
+    self.check("""
+        tf.load_op_library(os.path.abspath("whole.so"))
+        data = open("whole.so", "rb").read()
+        os.remove("whole.so")
+        open("whole.so", "wb").write(data + b"!")
+        refused("whole.so", "has changed since.*Restart")
+    """)
+
+  def test_a_fork_during_another_threads_load(self):
+    self.check("""
+        import threading, time
+        from tf_opkit._runtime import loader
+        loading = threading.Thread(target=load_library, args=["variant_1.so"])
+        loading.start()
+        while loading.is_alive() and not loader._checking.locked():
+          time.sleep(0.001)
+        if not (child := os.fork()):
+          import signal; signal.alarm(300)
+          load_library("op.so")
+          os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+  def test_each_keeps_its_own_statics_and_they_share_a_resource(self):
+    self.check("""
+        first, second = load_library("statics_1.so"), load_library("statics_2.so")
+        assert first.statics1().numpy().tolist() == [1, 1, 1]
+        assert second.statics2().numpy().tolist() == [2, 1, 2]
+        assert first.statics1().numpy().tolist() == [1, 2, 3]
+    """)
+
+  def test_a_library_that_takes_anothers_statics_is_named(self):
+    self.check("""
+        load_library("plain_statics_1.so")
+        with unittest.TestCase().assertWarnsRegex(RuntimeWarning, "uses the Counting::.* of .*plain_statics_1.so"):
+          load_library("plain_statics_2.so")
+    """)
+
+  @parameterized.parameters(
+    ("variant", "load_library"),
+    ("variant", "tf.load_op_library"),
+    ("gradient", "load_library"),
+  )
+  def test_a_collision_in_another_registry_is_refused(self, kind, load):
+    self.check(f"""
+        {load}("./{kind}_1.so")
+        if {load} is load_library:
+          os.remove("{kind}_1.so")
+        refused("{kind}_2.so", "(?s)would end this process.*Shared")
+        assert load_library("whole.so").number() == 1
+    """)
+
+  def test_an_xla_kernel_without_its_op_is_refused(self):
+    self.check("""
+        refused("xla_only.so", "(?s)would end this process.*Number")
+        whole = load_library("whole.so")
+        load_library("xla_only.so")
+        assert tf.function(whole.number, jit_compile=True)() == 7
+    """)
+
 
 class StrangerTest(LoaderTest):
   """Runs the same on libraries that carry none."""
 
   def prepare(self, data):
     return data.replace(b".tf_opkit\0", b".stranger\0")
-
-
-class BadFileTest(tf.test.TestCase, parameterized.TestCase):
-  def setUp(self):
-    super().setUp()
-    self.library = elf.Elf(str(support.built(TESTDATA) / "whole.so"))
-    self.stranger = self.library.data.replace(b".tf_opkit\0", b".stranger\0")
-
-  def assert_refused(self, data, pattern):
-    path = self.create_tempfile(content=data, mode="wb")
-    with self.assertRaisesRegex(tf_opkit.OpLibraryError, pattern):
-      tf_opkit.load_library(path)
-
-  def test_not_a_library(self):
-    self.assert_refused(b"", "is empty")
-    self.assert_refused(b"version https://git-lfs", "not an ELF shared library")
-    self.assert_refused(
-      self.stranger[:16] + b"\1" + self.stranger[17:], "-shared"
-    )
-    self.assert_refused(
-      self.stranger[:18] + b"\2" + self.stranger[19:], "another processor"
-    )
-    for path, pattern in [
-      ("absent.so", "does not exist"),
-      (support.built(TESTDATA), "not a file"),
-    ]:
-      with self.assertRaisesRegex(tf_opkit.OpLibraryError, pattern):
-        tf_opkit.load_library(path)
-
-  def test_truncated_anywhere(self):
-    size = len(self.stranger)
-    for end in [
-      4,
-      63,
-      64,
-      size - 1,
-      *random.Random(0).sample(range(4, size), 50),
-    ]:
-      self.assert_refused(self.stranger[:end], "truncated")
-
-  @parameterized.parameters(".text", ".rodata", ".tf_opkit")
-  def test_one_wrong_byte(self, section):
-    data = bytearray(self.library.data)
-    data[self.library.sections[section].start + 8] ^= 1
-    self.assert_refused(bytes(data), "is damaged")
-
-  def test_crashes_when_loaded(self):
-    self.assert_refused(
-      (support.built(TESTDATA) / "aborts.so").read_bytes(),
-      "(?s)crashed.*Abort.*last words",
-    )
-
-  def test_built_for_another_tensorflow(self):
-    source = self.create_tempfile(content=self.stranger, mode="wb").full_path
-    record.write(
-      record.Record("2.15.1", "make it", None), source, source + "2", "objcopy"
-    )
-    self.assert_refused(
-      pathlib.Path(source + "2").read_bytes(),
-      f"built for TensorFlow 2.15.1, but {tf.__version__} is installed.\nRebuild it with: make it",
-    )
-
-  def test_a_stranger_built_for_another_tensorflow(self):
-    self.assert_refused(
-      re.sub(rb"lts_\d{8}", b"lts_20230125", self.stranger),
-      f"built for TensorFlow 2.15.*but {tf.__version__} is installed. Rebuild",
-    )
-
-  def test_a_missing_symbol_is_demangled(self):
-    self.assert_refused(
-      self.stranger.replace(b"12OpDefBuilder6Output", b"12OpDefBuilder6Outpux"),
-      r"tensorflow::OpDefBuilder::Outpux\(std::",
-    )
-
-  def test_a_stripped_library_keeps_its_version_and_loads(self):
-    path = shutil.copyfile(self.library.path, self.create_tempfile().full_path)
-    subprocess.run(["strip", path], check=True)
-    self.assertEqual(record.read(elf.Elf(path)).tensorflow, tf.__version__)
-    support.in_new_process(
-      "import tf_opkit; assert tf_opkit.load_library(path).number() == 1",
-      path=path,
-    )
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ HARMFUL = [
 ]
 
 
-class PreambleTest(absltest.TestCase):
+class PrecompileTest(absltest.TestCase):
   def is_plain(self, text):
     return precompile.is_plain(
       self.create_tempfile("a.cc", text, encoding="utf-8-sig").full_path
@@ -37,6 +37,21 @@ class PreambleTest(absltest.TestCase):
       self.assertFalse(self.is_plain("".join(lines)), lines)
       lines.insert(choose.randint(0, len(lines)), choose.choice(HARMFUL))
       self.assertFalse(self.is_plain("".join(lines) + USUAL), lines)
+
+  def test_what_fits(self):
+    self.assertTrue(self.fits(USUAL, "-DA", "-Wall"))
+    self.assertTrue(self.fits("#if GOOGLE_CUDA\n#define A\n#endif\n" + USUAL))
+    self.assertFalse(self.fits("#define EIGEN_USE_THREADS\n" + USUAL))
+    self.assertFalse(self.fits('#include "mine.h"\n' + USUAL))
+    self.assertFalse(self.fits(USUAL, "-O3"))
+    self.assertFalse(self.fits(USUAL, name="a.c"))
+    folder = self.create_tempdir()
+    folder.mkdir("Eigen")
+    self.assertFalse(self.fits(USUAL, folder=folder.full_path))
+
+  def fits(self, text, *copts, name="a.cc", folder="absent"):
+    source = self.create_tempfile(name, text).full_path
+    return precompile.fits(["g++", "-I", folder, *copts], source, copts, [])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,26 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools:defs.bzl", "tf_py_test")
+
+py_library(
+    name = "project",
+    testonly = True,
+    srcs = ["project.py"],
+    visibility = ["//python/tests:__pkg__"],
+    deps = ["//python/tests:support"],
+)
+
+[
+    tf_py_test(
+        name = name,
+        size = "large",
+        srcs = [name + ".py"],
+        tags = ["noasan"],
+        deps = [":project"],
+    )
+    for name in [
+        "cache_test",
+        "cuda_test",
+        "sources_test",
+        "stale_test",
+    ]
+]

@@ -1,0 +1,19 @@
+load("//tools:defs.bzl", "tf_py_test")
+
+[
+    tf_py_test(
+        name = name,
+        size = "large" if name == "loader_test" else "medium",
+        srcs = [name + ".py"],
+        data = ["//python/tests/testdata"],
+        shard_count = 2 if name == "loader_test" else None,
+        tags = ["noasan"],
+        deps = ["//python/tests:support"],
+    )
+    for name in [
+        "damage_test",
+        "formats_test",
+        "loader_test",
+        "stubs_test",
+    ]
+]

@@ -15,5 +15,5 @@ py_binary(
     name = "opkit_wheel",
     srcs = ["opkit_wheel.py"],
     visibility = ["//:__pkg__"],
-    deps = ["//python/tf_opkit:base"],
+    deps = ["//python/tf_opkit"],
 )

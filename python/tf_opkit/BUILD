@@ -1,17 +1,10 @@
 load("@rules_python//python:defs.bzl", "py_library")
 
-_BASE = [
-    "_layout.py",
-    "_library/*.py",
-    "_ship/*.py",
-    "_toolchain/*.py",
-]
-
 py_library(
     name = "tf_opkit",
     srcs = glob(
         ["**/*.py"],
-        exclude = _BASE + [
+        exclude = [
             "_cli/**",
             "_workspace/**",
             "__main__.py",
@@ -22,17 +15,18 @@ py_library(
         "_check/child/guard.c",
         "py.typed",
     ],
+    imports = [".."],
     visibility = ["//visibility:public"],
-    deps = [
-        ":base",
-        "//third_party/tensorflow:tensorflow_py",
-    ],
+    deps = ["//third_party/tensorflow:tensorflow_py"],
 )
 
 # What build actions run. It needs only the standard library.
 filegroup(
     name = "base_sources",
-    srcs = glob(_BASE),
+    srcs = [":plan_sources"] + glob([
+        "_library/*.py",
+        "_ship/*.py",
+    ]),
     visibility = ["//tools:__subpackages__"],
 )
 
@@ -40,13 +34,6 @@ filegroup(
 filegroup(
     name = "plan_sources",
     srcs = ["_layout.py"] + glob(["_toolchain/*.py"]),
-    visibility = ["//tools:__subpackages__"],
-)
-
-py_library(
-    name = "base",
-    srcs = [":base_sources"],
-    imports = [".."],
     visibility = ["//tools:__subpackages__"],
 )
 

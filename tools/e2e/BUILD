@@ -43,7 +43,7 @@ py_test(
     ],
     tags = ["noasan"],
     deps = [
-        "//python/tf_opkit:base",
+        "//python/tf_opkit",
         "//third_party/py/absl",
     ],
 )

@@ -42,8 +42,9 @@ load("@opkit//tools:defs.bzl", "tf_custom_op_library")
 """
 
 _LOAD_SOURCES = """\
-import time, tensorflow, tf_opkit
+import time, tensorflow
 start = time.perf_counter()
+import tf_opkit
 tf_opkit.load_sources("small/small.cc")
 print(time.perf_counter() - start)
 """
@@ -63,6 +64,8 @@ class _Project:
     self.folder, self._home = home / "my_ops", home
     self._edits = itertools.count()
     self._env = os.environ | {
+      # With bytecode, as an installed package has.
+      "PYTHONDONTWRITEBYTECODE": "",
       "PYTHON_BIN_PATH": sys.executable,
       "PYTHONPATH": os.path.join(
         os.environ["BUILD_WORKSPACE_DIRECTORY"], "python"
@@ -150,7 +153,7 @@ def _compare(project: _Project) -> None:
     },
     "the g++ line of TensorFlow's guide",
     edit(lambda: project.run(*guide)[0]),
-    rounds=3,
+    rounds=5,
     warm_up=False,
   )
   measure.table("Other builds")
@@ -158,7 +161,7 @@ def _compare(project: _Project) -> None:
     {"`load_sources`, cached": load_sources},
     "`import tensorflow`",
     functools.partial(project.python, _IMPORT),
-    rounds=2,
+    rounds=5,
   )
   measure.compare(
     {

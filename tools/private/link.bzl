@@ -52,18 +52,23 @@ def _checked_op_library_impl(ctx):
     output = ctx.actions.declare_file(name if name.endswith(".so") else "{}{}lib{}.so".format(folder, slash, base))
     label = str(ctx.label).lstrip("@") if not ctx.label.workspace_name else str(ctx.label)
     loaded = ctx.attr.linked[DefaultInfo].default_runfiles.files
+    request = ctx.actions.args()
+    request.use_param_file("@%s", use_always = True)
+    request.set_param_file_format("multiline")
+    request.add(json.encode({
+        "linked": ctx.file.linked.path,
+        "name": label,
+        "objcopy": find_cpp_toolchain(ctx).objcopy_executable,
+        "output": output.path,
+        "rebuild": "PYTHON_BIN_PATH=$(which python) tools/bazel build " + label,
+        "stub": ctx.outputs.stub.path,
+    }))
     run_step(
         ctx,
         "finish",
-        request = {
-            "linked": ctx.file.linked.path,
-            "name": label,
-            "objcopy": find_cpp_toolchain(ctx).objcopy_executable,
-            "output": output.path,
-            "rebuild": "PYTHON_BIN_PATH=$(which python) tools/bazel build " + label,
-            "stub": ctx.outputs.stub.path,
-            "target": FACTS["target"],
-        },
+        request = FACTS["target"],
+        arguments = [request],
+        execution_requirements = {"requires-worker-protocol": "json", "supports-workers": "1"},
         inputs = [depset([ctx.file.linked]), loaded],
         outputs = [output, ctx.outputs.stub],
         mnemonic = "TfOpCheck",

@@ -1,4 +1,4 @@
-"""The steps that Bazel runs: `python -IS steps.py STEP JSON [COMMAND...]`.
+"""The steps that Bazel runs: `python -IS steps.py STEP JSON [ARGUMENT...]`.
 
 A step imports only what it needs, as one of them runs for every compile.
 """
@@ -85,16 +85,31 @@ def _compile_cuda(request: dict[str, Any]) -> None:
   sys.stderr.write(job.run(request["output"], compiler.run))
 
 
-def _finish(request: dict[str, Any]) -> None:
-  from tf_opkit._library import probe
+def _finish(tensorflow: dict[str, Any]) -> None:
+  """Finishes the library of an @file or, as a persistent worker, of each request.
 
-  with probe.Probe(target.Target(**request.pop("target"))) as prober:
-    from tf_opkit._library import finish, stubs
+  A worker has a probe ready before a request comes, which saves most of its time.
+  """
+  from tf_opkit._library import finish, probe, stubs
 
+  def work(prober: probe.Probe, text: str) -> None:
+    request = json.loads(text)
     stub = request.pop("stub")
-    _write(
-      stub, stubs.generate(finish.library(prober=prober, **request).op_list)
-    )
+    found = finish.library(prober=prober, **request)
+    _write(stub, stubs.generate(found.op_list))
+
+  while True:
+    with probe.Probe(target.Target(**tensorflow)) as prober:
+      if sys.argv[3] != "--persistent_worker":
+        return work(prober, pathlib.Path(sys.argv[3][1:]).read_text("utf-8"))
+      if not (line := sys.stdin.buffer.readline()):
+        return
+      try:
+        work(prober, *json.loads(line)["arguments"])
+        reply: dict[str, object] = {"exitCode": 0}
+      except errors.OpLibraryError as error:
+        reply = {"exitCode": 1, "output": str(error)}
+      print(json.dumps(reply), flush=True)
 
 
 def _package_wheel(request: dict[str, Any]) -> None:

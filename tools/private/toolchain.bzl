@@ -14,7 +14,7 @@ TOOLCHAIN_ATTRS = {
     "_sources": attr.label(default = "//python/tf_opkit:base_sources"),
 }
 
-def run_step(ctx, step, request, inputs, **kwargs):
+def run_step(ctx, step, request, inputs, arguments = [], **kwargs):
     """Registers an action.
 
     Args:
@@ -22,15 +22,14 @@ def run_step(ctx, step, request, inputs, **kwargs):
       step: The step's name.
       request: Its arguments, as a dict.
       inputs: A list of depsets of files.
+      arguments: More words for its command line.
       **kwargs: Passed to `ctx.actions.run`.
     """
     ctx.actions.run(
         executable = PYTHON,
-        arguments = ["-ISB", ctx.file._main.path, step, json.encode(request)],
-        inputs = depset(
-            ctx.files._main + ctx.files._sources,
-            transitive = inputs + [find_cpp_toolchain(ctx).all_files],
-        ),
+        arguments = ["-ISB", ctx.file._main.path, step, json.encode(request)] + arguments,
+        inputs = depset(transitive = inputs + [find_cpp_toolchain(ctx).all_files]),
+        tools = ctx.files._main + ctx.files._sources,
         use_default_shell_env = True,
         **kwargs
     )

@@ -14,7 +14,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tests.build import project
-from tf_opkit._build import builder
+from tf_opkit._build import builder, making
 from tf_opkit._toolchain import recipe
 
 SOURCE = """\
@@ -55,10 +55,10 @@ class StaleTest(project.TestCase):
     self.addCleanup(os.chdir, os.getcwd())
     os.chdir(self.folder)
     # The load check is most of the time, and no part of what is tested here.
-    self.enter_context(unittest.mock.patch.object(builder.probe, "Probe"))
+    self.enter_context(unittest.mock.patch.object(making.probe, "Probe"))
     self.enter_context(
       unittest.mock.patch.object(
-        builder.finish, "library", lambda a, b, *_, **__: shutil.copy(a, b)
+        making.finish, "library", lambda a, b, *_, **__: shutil.copy(a, b)
       )
     )
     self.number = 100

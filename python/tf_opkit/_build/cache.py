@@ -18,7 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from tf_opkit._build import facts, locks, tracing
+from tf_opkit._build import facts, locks
 from tf_opkit._toolchain import errors, folders
 
 _MANIFEST = "manifest.json"
@@ -62,12 +62,12 @@ class Cache:
 
   Attributes:
     megabytes: The size that it is trimmed to.
+    observer: Checks the facts of entries.
     ours: Matches the path of anything in an entry.
+    stopped: Set when the build is interrupted, to end any wait for an entry.
   """
 
-  def __init__(
-    self, observer: facts.Observer, stopped: threading.Event
-  ) -> None:
+  def __init__(self, observer: facts.Observer) -> None:
     self._folder = folders.cache() / "builds"
     self.ours = re.compile(rf"{re.escape(str(self._folder))}/{_ENTRY}(/|$)")
     limit = os.environ.get("OPKIT_CACHE_MB", "").strip() or str(
@@ -78,7 +78,7 @@ class Cache:
         f"OPKIT_CACHE_MB is {limit!r}. Set it to a whole number of megabytes."
       )
     self.megabytes = int(limit)
-    self._observer, self._stopped = observer, stopped
+    self.observer, self.stopped = observer, threading.Event()
     self._used: set[pathlib.Path] = set()
     self._grew = False
 
@@ -152,8 +152,8 @@ class Cache:
     """
     with locks.opened(self._folder / f"{digest(key)}.lock") as lock:
       while not lock.take():
-        if self._stopped.wait(_POLL_SECONDS):
-          raise tracing.Interrupted
+        if self.stopped.wait(_POLL_SECONDS):
+          raise KeyboardInterrupt
       return self.find(key) or self._make(digest(key), make)
 
   def _confirm(
@@ -166,33 +166,30 @@ class Cache:
     if hashlib.sha256(sealed[32:]).digest() != sealed[:32]:
       return None
     inputs, outputs = json.loads(sealed[32:])
-    inputs = self._observer.confirm(inputs, may_be_gone)
-    if (
-      inputs is None
-      or self._observer.confirm(
-        {
-          f"{name[0]}{folder}/{name[1:]}": fact
-          for name, fact in outputs.items()
-        }
-      )
-      is None
-    ):
+    placed = {f"{name[0]}{folder}/{name[1:]}": x for name, x in outputs.items()}
+    now = self.observer.confirm(inputs, may_be_gone)
+    if now is None or self.observer.confirm(placed) is None:
       return None
     with contextlib.suppress(OSError):
       os.utime(folder)
       # With new stamps, files that were touched or copied are read only once.
-      if (fresh := _seal([inputs, self._outputs(folder)])) != sealed:
+      was, fresh = inputs | outputs, [now, self._outputs(folder)]
+      if any(
+        x[1] != was.get(name, x)[1]
+        for part in fresh
+        for name, x in part.items()
+      ):
         temporary = folder / f".{os.urandom(4).hex()}"
-        temporary.write_bytes(fresh)
+        temporary.write_bytes(_seal(fresh))
         temporary.replace(folder / _MANIFEST)
-    return Entry(folder, inputs)
+    return Entry(folder, now)
 
   def _outputs(self, folder: pathlib.Path) -> facts.Facts:
     found = {}
     for file in sorted(folder.rglob("[!.]*")):
       if file.is_file() and file.name != _MANIFEST:
         kind = facts.SEEN if file.is_symlink() else facts.READ
-        value, stamp = self._observer.observe(f"{kind}{file}")
+        value, stamp = self.observer.observe(f"{kind}{file}")
         large = file.stat().st_size > _ALWAYS_READ_BYTES
         found[f"{kind}{file.relative_to(folder)}"] = value, stamp * large
     return found

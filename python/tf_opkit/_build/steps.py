@@ -21,16 +21,12 @@ class Steps:
 
   Attributes:
     depends_on: The facts behind every step so far, done or found or failed.
+    tools: Those that are running.
   """
 
-  def __init__(
-    self,
-    store: cache.Cache,
-    tools: tracing.Tools,
-    observer: facts.Observer,
-    host: compiler.Compiler,
-  ) -> None:
-    self._cache, self._tools, self._observer = store, tools, observer
+  def __init__(self, store: cache.Cache, host: compiler.Compiler) -> None:
+    self._cache, self._observer = store, store.observer
+    self.tools = tools = tracing.Tools(store.stopped)
     self.depends_on: list[facts.Facts] = []
     self._deprecations: list[int] = []
     self._context = [environment.of_compiler(), tracing.SOURCE.read_bytes()]
@@ -40,7 +36,9 @@ class Steps:
       self._run(tools.run, [*command, "-o", str(work / "tracer.so"), "-ldl"])
       with tracing.trace(tools, work / "tracer.so") as trace:
         trace.run([*command, "-fsyntax-only"])
-        found = trace.depends_on(observer, store.ours, str(tracing.SOURCE))
+        found = trace.depends_on(
+          store.observer, store.ours, str(tracing.SOURCE)
+        )
       return {name: found[name] for name in facts.UNSURE if name in found}
 
     tracer = store.entry([self._context, command], make_tracer)
@@ -58,11 +56,11 @@ class Steps:
     self, must_read: str = "", into: facts.Facts | None = None
   ) -> Iterator[compiler.Run]:
     """Yields a way to run tools, and then adds to `depends_on` and to `into`."""
-    with tracing.trace(self._tools, self._tracer) as trace:
+    with tracing.trace(self.tools, self._tracer) as trace:
       try:
         yield trace.run
       finally:
-        if not self._tools.stopped.is_set():
+        if not self.tools.stopped.is_set():
           found = trace.depends_on(self._observer, self._cache.ours, must_read)
           self.depends_on.append(found)
           if into is not None:

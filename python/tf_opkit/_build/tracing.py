@@ -25,10 +25,6 @@ _NO_FILE = re.compile(
 )
 
 
-class Interrupted(Exception):
-  """The user has stopped the build."""
-
-
 class Tools:
   """The tools that one build runs. Safe from several threads.
 
@@ -36,8 +32,8 @@ class Tools:
     stopped: Set once the build is interrupted.
   """
 
-  def __init__(self) -> None:
-    self.stopped = threading.Event()
+  def __init__(self, stopped: threading.Event) -> None:
+    self.stopped = stopped
     self._running: set[subprocess.Popen[bytes]] = set()
 
   def stop(self) -> None:
@@ -73,7 +69,7 @@ class Tools:
         process.wait()
         self._running.remove(process)
       if self.stopped.is_set():
-        raise Interrupted
+        raise KeyboardInterrupt
       output.seek(0)
       text = output.read().decode(errors="replace")
     return subprocess.CompletedProcess(command, process.returncode, text)

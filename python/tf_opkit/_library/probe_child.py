@@ -1,6 +1,6 @@
 """The child's side of `probe`: `python -IS probe_child.py TARGET`.
 
-It loads TensorFlow's runtime, and reads one request. Then it lists what the library
+It gets TensorFlow's runtime ready, and then reads one request. It lists what the library
 registers, while a fork of it tries whether a process survives that library.
 """
 
@@ -12,7 +12,7 @@ import resource
 import sys
 import tempfile
 import types
-from typing import Any
+from typing import Any, TextIO
 
 # The package that this file lies in and no other copy, less its slow __init__.
 sys.modules["tf_opkit"] = _package = types.ModuleType("tf_opkit")
@@ -20,8 +20,6 @@ _package.__path__ = [str(pathlib.Path(os.path.abspath(__file__)).parents[1])]
 
 from tf_opkit._library import diagnose, dynamic_linker, elf, registry, statics
 from tf_opkit._toolchain import errors, target
-
-_XLA_REGISTRAR = b"\0_ZN10tensorflow14XlaOpRegistrarC1E"
 
 
 def _load_each(runtime: registry.Registry, files: list[str]) -> None:
@@ -34,7 +32,6 @@ def _load_each(runtime: registry.Registry, files: list[str]) -> None:
 def _survey(
   runtime: registry.Registry, request: dict[str, Any]
 ) -> dict[str, Any]:
-  runtime.forget_ops()
   _load_each(
     runtime, request["scene"]["dependencies"] if request["scene"] else []
   )
@@ -75,9 +72,10 @@ def _try_twice(runtime: registry.Registry, path: str) -> None:
   # XLA's registry is by op, so the names of a library's own ops stand for it. The
   # copy calls a function that does nothing in its place, and our
   # REGISTER_XLA_OP, coming late, shows each registration as a kernel.
-  has_xla = _XLA_REGISTRAR in data
+  has_xla = registry.XLA_REGISTRAR in data
   data = data.replace(
-    _XLA_REGISTRAR, b"\0getpid".ljust(len(_XLA_REGISTRAR), b"\0")
+    registry.XLA_REGISTRAR,
+    b"\0getpid".ljust(len(registry.XLA_REGISTRAR), b"\0"),
   )
   copy = os.memfd_create("copy")
   pathlib.Path(file := f"/proc/self/fd/{copy}").write_bytes(data)
@@ -90,29 +88,37 @@ def _try_twice(runtime: registry.Registry, path: str) -> None:
     sys.exit(1)
 
 
+def _try(runtime: registry.Registry, requests: TextIO) -> None:
+  runtime.process_ops()
+  request = json.loads(requests.readline())
+  try:
+    if request["scene"]:
+      _try_in_scene(runtime, request["path"], request["scene"])
+    else:
+      _try_twice(runtime, request["path"])
+  except errors.OpLibraryError as error:
+    sys.exit(str(error))
+
+
 def _serve(tensorflow: target.Target) -> None:
   resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
   runtime = registry.Registry(tensorflow)
-  request = json.loads(sys.stdin.readline())
-  path, scene = request["path"], request["scene"]
+  requests, to_trial = os.pipe()
   with tempfile.TemporaryFile("w+", errors="replace") as log:
     if not (trial := os.fork()):
+      os.close(to_trial)
       os.dup2(log.fileno(), 1)
       os.dup2(log.fileno(), 2)
-      try:
-        runtime.process_ops()
-        _try_in_scene(runtime, path, scene) if scene else _try_twice(
-          runtime, path
-        )
-      except errors.OpLibraryError as error:
-        sys.exit(str(error))
-      return
+      return _try(runtime, os.fdopen(requests))
+    runtime.forget_ops()
+    request = json.loads(line := sys.stdin.readline())
+    with open(to_trial, "w", encoding="ascii") as pipe:
+      pipe.write(line)
     try:
       answer = _survey(runtime, request)
     except errors.OpLibraryError as error:
-      answer = {
-        "error": diagnose.explain(elf.Elf(path), tensorflow, str(error))
-      }
+      library = elf.Elf(request["path"])
+      answer = {"error": diagnose.explain(library, tensorflow, str(error))}
     else:
       status = os.waitstatus_to_exitcode(os.waitpid(trial, 0)[1])
       log.seek(0)

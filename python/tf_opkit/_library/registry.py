@@ -13,6 +13,8 @@ from tf_opkit._toolchain import errors, target
 
 # OpRegistry::Global(). Whatever can register anything reaches it.
 OP_REGISTRY = "_ZN10tensorflow10OpRegistry6GlobalEv"
+# The start of the name of what REGISTER_XLA_OP calls, as a library spells it.
+XLA_REGISTRAR = b"\0_ZN10tensorflow14XlaOpRegistrarC1E"
 _FORGET_OPS = "_ZN10tensorflow10OpRegistry26ClearDeferredRegistrationsEv"
 _MAKE_XLA_KERNELS = (
   "_ZN10tensorflow13XlaOpRegistry26RegisterCompilationKernelsEv"
@@ -43,6 +45,7 @@ class Registry:
     self._api.TF_GetOpList.restype = _Buffer
     self._api.TF_GetAllRegisteredKernels.restype = ctypes.POINTER(_Buffer)
     self._status = self._call("TF_NewStatus")
+    self._kernels: collections.Counter[bytes] | None = None
 
   def _call(self, name: str, *arguments: object) -> _Pointer:
     function = self._api[name]
@@ -64,6 +67,7 @@ class Registry:
     TensorFlow's own ops are queued until they are needed, so this must come first.
     """
     self._framework[_FORGET_OPS](self._call(OP_REGISTRY))
+    self._all_kernels()  # Now, while there may be time to spare.
 
   def process_ops(self) -> None:
     """Registers TensorFlow's own ops, as importing it does."""
@@ -71,6 +75,7 @@ class Registry:
 
   def load(self, path: str) -> contents.Contents:
     """Loads a library, and returns the ops that it registered."""
+    self._kernels = None
     ops = self._api.TF_GetOpList(
       self._checked("TF_LoadLibrary", os.fsencode(path))
     )
@@ -84,12 +89,15 @@ class Registry:
     return contents.Contents(op_list, sorted(added.elements()))
 
   def _all_kernels(self) -> collections.Counter[bytes]:
-    kernels = self._api.TF_GetAllRegisteredKernels(self._status).contents
-    kernel_list = wire.Message(ctypes.string_at(kernels.data, kernels.length))
-    return collections.Counter(kernel_list.blobs(1))
+    if self._kernels is None:
+      found = self._api.TF_GetAllRegisteredKernels(self._status).contents
+      kernel_list = wire.Message(ctypes.string_at(found.data, found.length))
+      self._kernels = collections.Counter(kernel_list.blobs(1))
+    return self._kernels
 
   def run_an_op(self) -> None:
     """Runs a graph, for which TensorFlow first acts on its other registries."""
+    self._kernels = None
     graph = self._call("TF_NewGraph")
     description = self._call("TF_NewOperation", graph, b"NoOp", b"nothing")
     op = self._checked("TF_FinishOperation", description)

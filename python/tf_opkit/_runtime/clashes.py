@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tf_opkit._library import contents
+from tf_opkit._library import contents, dynamic_linker
 from tf_opkit._runtime import loaded
 from tf_opkit._toolchain import errors
 
@@ -21,11 +21,13 @@ def owner_in(error: errors.OpLibraryError) -> str:
 
 
 def check(files: Mapping[str, contents.Contents]) -> None:
-  """Raises unless the files can be loaded in that order."""
+  """Raises unless those of the files that are not loaded can be, in that order."""
   from tf_opkit import _tensorflow
 
   earlier: dict[str, contents.Contents] = {}
   for file, held in files.items():
+    if dynamic_linker.loaded_path(file):
+      continue
     owners = {
       f: known.contents for f, known in loaded.libraries.items()
     } | earlier

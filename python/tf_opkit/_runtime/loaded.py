@@ -8,7 +8,7 @@ import re
 import types
 from collections.abc import Mapping
 
-from tf_opkit._library import contents, dynamic_linker, probe, registry
+from tf_opkit._library import contents, dynamic_linker
 from tf_opkit._toolchain import errors
 
 
@@ -83,16 +83,3 @@ def remember_dependencies(brought_in: Mapping[str, str]) -> None:
   for name, file in brought_in.items():
     if file and dynamic_linker.loaded_path(name):
       _dependencies[name] = _digest_of(file)
-
-
-def scene(needed: Mapping[str, str], has_run: bool) -> probe.Scene:
-  """Describes this process, for a library with those dependencies."""
-  me = os.path.realpath("/proc/self")
-  others = [
-    f"{me}/fd/{libraries[path].file}"
-    if path in libraries and mapped != path
-    else mapped
-    for path, mapped in dynamic_linker.loaded_with(registry.OP_REGISTRY)
-  ]
-  present = filter(None, map(dynamic_linker.mapped_file, needed))
-  return probe.Scene(list(present), others, has_run)

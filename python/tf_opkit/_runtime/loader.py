@@ -3,17 +3,12 @@
 import os
 import threading
 import types
-import warnings
-from collections.abc import Mapping
 
 from tf_opkit._library import (
   contents,
-  diagnose,
   dynamic_linker,
   elf,
-  probe,
   record,
-  statics,
 )
 from tf_opkit._runtime import clashes, loaded
 from tf_opkit._toolchain import errors, target
@@ -74,12 +69,13 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
     ):
       raise loaded.changed(library.path)
     new = {n: f for n, f in needed.items() if not dynamic_linker.loaded_path(n)}
-    _check_sanitizers(library, new)
     if facts and facts.contents and facts.self_contained and not new:
       files = {library.path: facts.contents}
-      _check_clashes(files)
+      clashes.check(files)
     else:
-      files = _try_in_child(library, needed, is_loaded=bool(mapped))
+      from tf_opkit._runtime import trial  # Most loads do without its imports.
+
+      files = trial.survey(library, needed)
     wrappers = {file: _wrappers(file, held) for file, held in files.items()}
     try:
       # Dependencies go first, so that each file's ops are known as its own.
@@ -93,50 +89,12 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       loaded.remember_dependencies(new)
     module = loaded.libraries[library.path].module
   if not (facts and facts.abi):  # Else the build has seen to it.
-    _warn_of_borrowed_statics(library)
+    trial.warn_of_borrowed_statics(library)
   return module
 
 
 def _same(mapped: str, library: elf.Elf) -> bool:
   return os.path.exists(mapped) and os.path.samefile(mapped, library.path)
-
-
-def _check_sanitizers(library: elf.Elf, new: Mapping[str, str]) -> None:
-  for name, file in dynamic_linker.sanitizers(new).items():
-    raise errors.OpLibraryError(
-      f"{library.path} was built with a sanitizer, such as AddressSanitizer, "
-      "whose runtime ends a process that did not load it first. Rebuild it "
-      "without -fsanitize, or start Python with "
-      f'LD_PRELOAD="{file or name} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0'
-    )
-
-
-def _check_clashes(files: Mapping[str, contents.Contents]) -> None:
-  clashes.check(
-    {f: held for f, held in files.items() if not dynamic_linker.loaded_path(f)}
-  )
-
-
-def _try_in_child(
-  library: elf.Elf, needed: Mapping[str, str], is_loaded: bool
-) -> dict[str, contents.Contents]:
-  """Returns what each file that `library` brings in would register, if harmless."""
-  with probe.Probe(target.installed()) as prober:
-    from tf_opkit import _tensorflow
-
-    scene = loaded.scene(needed, _tensorflow.has_run_an_op())
-    found = prober.examine(library.path, scene=scene)
-  files = {os.path.realpath(file): held for file, held in found.files.items()}
-  _check_clashes(files)
-  if found.fatal and not is_loaded:
-    raise errors.OpLibraryError(
-      f"{library.path} would end this process, as it ended a trial one that had "
-      f"the same libraries {found.fatal}\nIf it registers what one of those has, "
-      "such as a variant type, a gradient or a protocol buffer, move that to one "
-      "shared library. If it has an XLA kernel for another library's op, load "
-      "that library first."
-    )
-  return files
 
 
 def _wrappers(file: str, held: contents.Contents) -> types.ModuleType:
@@ -171,6 +129,8 @@ def _load(
       try:
         tf.load_library(file)
       except (tf.errors.OpError, UnicodeError) as error:
+        from tf_opkit._library import diagnose
+
         # The dynamic linker refuses a file before any of its code has run.
         cause = diagnose.explain(library, target.installed(), str(error))
         raise errors.OpLibraryError(f"{file} {cause}") from None
@@ -180,17 +140,6 @@ def _load(
       loaded.libraries[file] = loaded.Library(
         loaded.digest(library.data), held, module, os.open(file, os.O_RDONLY)
       )
-
-
-def _warn_of_borrowed_statics(library: elf.Elf) -> None:
-  for symbol, owner in statics.borrowed(library)[:1]:
-    warnings.warn(
-      f"{library.path} uses the {diagnose.demangle(symbol)} of {owner} in place "
-      "of its own, as both have a static of that name. Rebuild one with TF OpKit "
-      "or with -fno-gnu-unique, or rename it.",
-      RuntimeWarning,
-      stacklevel=3,
-    )
 
 
 def contents_of(module: types.ModuleType) -> contents.Contents:

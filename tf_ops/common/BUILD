@@ -49,8 +49,17 @@ cc_library(
     hdrs = [
         "cuda_map.cu.h",
         "cuda_status.h",
+        "pack.h",
     ],
     visibility = ["//visibility:public"],
+)
+
+cc_test(
+    name = "pack_test",
+    size = "small",
+    srcs = ["pack_test.cc"],
+    copts = tf_copts(),
+    deps = [":cuda"],
 )
 
 cc_library(

@@ -7,14 +7,10 @@
 #include <cstdint>
 #include <cuda_runtime.h>
 
+#include "tf_ops/common/pack.h"
+
 namespace tf_opkit {
 namespace internal {
-
-// Elements that a thread loads or stores with one instruction.
-template <typename T, int kWidth>
-struct alignas(kWidth * sizeof(T)) Pack {
-  T values[kWidth];
-};
 
 template <int kWidth, typename Fn, typename T, typename... In>
 __device__ void MapPack(Fn fn, T* out, Pack<In, kWidth>... in) {
@@ -50,16 +46,15 @@ cudaError_t LaunchMapKernel(cudaStream_t stream, Fn fn, int64_t n, T* out,
 }  // namespace internal
 
 // Queues out[i] = fn(in[i]...) on `stream` and returns without waiting. `out`
-// may equal an input. Does nothing if n == 0.
+// may equal an input of its type. The arrays may differ in type, and need only
+// their elements' alignment. Does nothing if n == 0.
 template <typename Fn, typename T, typename... In>
 cudaError_t CudaMap(cudaStream_t stream, Fn fn, int64_t n, T* out,
                     const In*... in) {
   if (n == 0) return cudaSuccess;
-  const uintptr_t address_bits = (reinterpret_cast<uintptr_t>(out) | ... |
-                                  reinterpret_cast<uintptr_t>(in));
-  return address_bits % 16 == 0
-             ? internal::LaunchMapKernel<16 / sizeof(T)>(stream, fn, n, out,
-                                                         in...)
+  constexpr int kWidth = internal::kPackWidth<T, In...>;
+  return internal::CanPack<kWidth>(out, in...)
+             ? internal::LaunchMapKernel<kWidth>(stream, fn, n, out, in...)
              : internal::LaunchMapKernel<1>(stream, fn, n, out, in...);
 }
 

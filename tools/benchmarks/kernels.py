@@ -1,74 +1,125 @@
-"""Our CPU kernels beside TensorFlow's own, and beside memcpy."""
+"""Our CPU kernels beside TensorFlow's own ops, as a program would call them."""
 
 import ctypes
 import functools
+import itertools
+import os
+import pathlib
 import statistics
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
+
+# Generated functions, as ours are. Those of tf.raw_ops add a check of keywords.
+from tensorflow.python.ops import gen_array_ops, gen_math_ops
 from tools.benchmarks import measure
 
+import tf_opkit
 from tf_opkit import tutorial
 from tf_opkit.examples import zero_out_op_2
 
-_Op = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+_Op = Callable[..., tf.Tensor]
 _LARGE = 16_000_000
+_SIZES = (100_000, 1_000_000, _LARGE)
+_ROUNDS = 21
+_LIMIT = 3.0
+# The inputs that take turns hold this much, so that none stays in the cache.
+_ROTATED_BYTES = 512 << 20
 
 
-def _cases() -> list[tuple[str, _Op, str, _Op, int]]:
-  """Our op, its peer, and how many tensors' worth of memory ours moves."""
+def _cases() -> list[tuple[str, _Op, str, _Op]]:
+  """Our op and its peer, each as a name and a function of two tensors."""
   one = tf.constant(1.0)
-  add, zeros = tf.raw_ops.AddV2, tf.raw_ops.ZerosLike
   return [
     (
       "Add1",
       lambda x, y: tutorial.add1(x),
       "`AddV2` with a scalar",
-      lambda x, y: add(x=x, y=one),
-      2,
+      lambda x, y: gen_math_ops.add_v2(x, one),
     ),
     (
       "CustomAdd",
       lambda x, y: tutorial.custom_add(x, y),
       "`AddV2`",
-      lambda x, y: add(x=x, y=y),
-      3,
+      lambda x, y: gen_math_ops.add_v2(x, y),
     ),
     (
       "ZeroOut",
       lambda x, y: zero_out_op_2.zero_out(x),
       "`ZerosLike`",
-      lambda x, y: zeros(x=x),
-      1,
+      lambda x, y: gen_array_ops.zeros_like(x),
     ),
   ]
 
 
-def _timer(op: _Op, size: int, chain: int = 0) -> measure.Timer:
-  x, y = tf.random.normal([1, 1, 1, size]), tf.random.normal([1, 1, 1, size])
-  if chain:
-    function = tf.function(
-      lambda x, y: functools.reduce(op, [y] * chain, x), autograph=False
+def _load_soft_clip() -> _Op:
+  """Builds the op that `opkit new` writes."""
+  checkout = pathlib.Path(__file__).resolve().parents[2]
+  with tempfile.TemporaryDirectory() as home:
+    project = pathlib.Path(home, "my_ops")
+    subprocess.run(
+      [sys.executable, "-m", "tf_opkit", "new", project],
+      cwd=home,
+      env=os.environ | {"PYTHONPATH": str(checkout / "python")},
+      stdout=subprocess.DEVNULL,
+      check=True,
     )
-    return measure.timer(
-      functools.partial(function.get_concrete_function(x, y), x, y)
+    ops = tf_opkit.load_sources(
+      sorted(project.glob("my_ops/*.cc")), include_dirs=[project, checkout]
     )
-  return measure.timer(functools.partial(op, x, y))
+  return lambda x: ops.soft_clip(x, limit=_LIMIT)
 
 
-def run() -> None:
-  """Prints the tables."""
-  # Grappler would fold a chain of the built-in ops into one.
-  tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+def _formula(x: tf.Tensor) -> tf.Tensor:
+  return x / (1 + tf.abs(x) / _LIMIT)
+
+
+def _function(op: _Op, arity: int, size: int, xla: bool = False) -> _Op:
+  function = tf.function(op, autograph=False, jit_compile=xla)
+  specs = [tf.TensorSpec([1, 1, 1, size])] * arity
+  concrete: _Op = function.get_concrete_function(*specs)
+  return concrete
+
+
+def _chain(op: _Op, size: int) -> _Op:
+  return _function(lambda x, y: functools.reduce(op, [y] * 16, x), 2, size)
+
+
+def _timers(arity: int, size: int) -> Callable[[_Op], measure.Timer]:
+  """Returns what times an op on new inputs, with a read of its whole output."""
+  count = min(max(2, _ROTATED_BYTES // (4 * size * arity)), 2000)
+  inputs = itertools.cycle(
+    [
+      [tf.random.uniform([1, 1, 1, size], -9, 9) for _ in range(arity)]
+      for _ in range(count)
+    ]
+  )
+  axes = tf.range(4)
+  # The output is summed outside any function, or XLA would never write it.
+  return lambda op: measure.timer(
+    lambda: gen_math_ops._sum(op(*next(inputs)), axes)
+  )
+
+
+def _examples() -> None:
   measure.table("Kernels")
-  for name, ours, peer, theirs, _ in _cases():
-    for size in (100_000, 1_000_000, _LARGE):
-      for mode, chain in [("eager", 0), ("chain of 16", 16)]:
-        work = f"{name}, {size:,} floats, {mode}"
-        measure.compare(
-          {work: _timer(ours, size, chain)}, peer, _timer(theirs, size, chain)
-        )
+  for size in _SIZES:
+    timer = _timers(2, size)
+    for name, ours, peer, theirs in _cases():
+      work = f"{name}, {size:,} floats"
+      measure.compare(
+        {f"{work}, eager": timer(ours)}, peer, timer(theirs), _ROUNDS
+      )
+      measure.compare(
+        {f"{work}, chain of 16": timer(_chain(ours, size))},
+        peer,
+        timer(_chain(theirs, size)),
+        _ROUNDS,
+      )
   medians = [ratio.median for ratio in measure.RESULTS["Kernels"].values()]
   print(
     f"\nGeometric mean {statistics.geometric_mean(medians):.2f}; "
@@ -76,13 +127,18 @@ def run() -> None:
   )
 
   measure.table("Kernels on one element")
-  for name, ours, peer, theirs, _ in _cases():
+  timer = _timers(2, 1)
+  for name, ours, peer, theirs in _cases():
     measure.compare(
-      {f"{name}, eager": _timer(ours, 1)}, peer, _timer(theirs, 1), rounds=21
+      {f"{name}, eager": timer(ours)}, peer, timer(theirs), _ROUNDS
     )
 
+
+def _bandwidth() -> None:
   measure.table("Bandwidth and growth")
-  for name, ours, _, _, tensors in _cases():
+  timer = _timers(2, _LARGE)
+  # How many tensors' worth of memory each op moves, with the sum of its output.
+  for (name, ours, _, _), tensors in zip(_cases(), [3, 4, 2], strict=True):
     # memcpy moves each byte twice, between buffers that it has already touched.
     source, target = (
       np.ones(_LARGE * tensors // 2, np.float32) for _ in range(2)
@@ -90,19 +146,48 @@ def run() -> None:
     copy = functools.partial(
       ctypes.memmove, target.ctypes.data, source.ctypes.data, source.nbytes
     )
-    work = f"{name}, {_LARGE:,} floats, eager"
     measure.compare(
-      {work: _timer(ours, _LARGE)},
+      {f"{name}, {_LARGE:,} floats, eager": timer(ours)},
       "`memcpy` moving as much",
       measure.timer(copy),
     )
-  add1 = _cases()[0][1]
   measure.compare(
-    {"Add1, 160,000,000 floats": _timer(add1, 10 * _LARGE)},
+    {f"Add1, {10 * _LARGE:,} floats": _timers(1, 10 * _LARGE)(tutorial.add1)},
     "a tenth as many",
-    _timer(add1, _LARGE),
+    _timers(1, _LARGE)(tutorial.add1),
     rounds=5,
   )
+
+
+def _soft_clip() -> None:
+  soft_clip = _load_soft_clip()
+  measure.table("SoftClip")
+  for size in _SIZES:
+    timer, work = _timers(1, size), f"{size:,} floats"
+    ours = timer(_function(soft_clip, 1, size))
+    # The call and the sum alone, which no kernel can get under.
+    floor = timer(_function(lambda x: x, 1, size))
+    measure.compare(
+      {f"SoftClip, {work}": ours, f"An empty function, {work}": floor},
+      "the formula",
+      timer(_function(_formula, 1, size)),
+      _ROUNDS,
+    )
+    measure.compare(
+      {f"SoftClip, {work}, beside XLA": ours},
+      "the formula, with XLA",
+      timer(_function(_formula, 1, size, xla=True)),
+      _ROUNDS,
+    )
+
+
+def run() -> None:
+  """Prints the tables."""
+  # Grappler would fold a chain of the built-in ops into one.
+  tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+  _examples()
   tf.config.optimizer.set_experimental_options(
     {"disable_meta_optimizer": False}
   )
+  _bandwidth()
+  _soft_clip()

@@ -15,12 +15,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <sys/mman.h>
+#include <thread>
 #include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/util/work_sharder.h"
 #include "tf_ops/common/simd_map.h"
 
@@ -29,6 +32,9 @@ namespace internal {
 
 // Below this much output for each thread, waking one costs more than it saves.
 inline constexpr int64_t kBytesPerThread = 1 << 20;
+
+// Enough for the threads to finish together, even if some start late.
+inline constexpr int64_t kBlocksPerThread = 16;
 
 // An output this large will have left the cache before anyone reads it.
 inline constexpr int64_t kHugeBytes = 32 << 20;
@@ -43,35 +49,61 @@ inline void AdviseHugePages(void* data, int64_t bytes) {
   madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 
-// Each large call starts at the end where the last one stopped, so in a chain
-// of ops, part of its input is still in the cache.
-inline Walk NextWalk() {
+// In a chain of ops on one large buffer, each starts at the end where the last
+// one stopped, which is still in the cache.
+inline bool NextGoesBackward() {
   static std::atomic<unsigned> calls = 0;
-  return calls++ % 2 ? Walk::kForward : Walk::kBackward;
+  return calls++ % 2;
+}
+
+// Calls work(i) for each i in [0, blocks), on this thread and up to `helpers`
+// of the pool's. Each takes the next free block, so unlike tensorflow::Shard,
+// this never waits for a thread that is slow to wake or busy with another op.
+template <typename Work>
+void ShareBlocks(tensorflow::thread::ThreadPool* pool, int helpers,
+                 int64_t blocks, const Work& work) {
+  struct Progress {
+    std::atomic<int64_t> taken = 0, done = 0;
+  };
+  // A helper may start after we have returned. It then finds no block left, and
+  // so does not touch `work`.
+  const auto progress = std::make_shared<Progress>();
+  const auto take_blocks = [progress, blocks, work = &work] {
+    for (int64_t i; (i = progress->taken++) < blocks; ++progress->done) {
+      (*work)(i);
+    }
+  };
+  for (int i = 0; i < helpers; ++i) pool->Schedule(take_blocks);
+  take_blocks();
+  // At most one block's time, which is often less than sleeping would cost.
+  while (progress->done < blocks) std::this_thread::yield();
 }
 
 template <typename Fn, typename T, typename... In>
 void ParallelMap(tensorflow::OpKernelContext* context, Fn fn, int64_t n, T* out,
                  const In*... in) {
   const int64_t bytes = n * sizeof(T);
-  Walk walk = bytes < kBytesPerThread ? Walk::kForward : NextWalk();
-  if (bytes >= kHugeBytes && ((out != in) && ...)) {
+  const bool in_place = ((out == in) || ...);
+  Stores stores = Stores::kCached;
+  if (bytes >= kHugeBytes && !in_place) {
     AdviseHugePages(out, bytes);
-    walk = Walk::kStreaming;
+    stores = Stores::kStreaming;
   }
   const auto* cpu = context->device()->tensorflow_cpu_worker_threads();
-  const int64_t threads =
-      std::min<int64_t>(cpu->num_threads, bytes / kBytesPerThread);
-  if (threads < 2) return SimdMap(BestIsa(), walk, fn, n, out, in...);
+  const int64_t threads = std::min<int64_t>(
+      {cpu->num_threads, tensorflow::GetPerThreadMaxParallelism(),
+       bytes / kBytesPerThread});
+  if (threads < 2) return SimdMap(BestIsa(), stores, fn, n, out, in...);
 
   // Whole cache lines, so that no two threads write to one.
-  const int64_t block = (n / threads / 64 + 1) * 64;
-  tensorflow::Shard(
-      threads, cpu->workers, threads, /*cost_per_unit=*/kBytesPerThread,
-      [&](int64_t first, int64_t last) {
-        const int64_t begin = first * block, end = std::min(n, last * block);
-        SimdMap(BestIsa(), walk, fn, end - begin, out + begin, (in + begin)...);
-      });
+  const int64_t block = (n / (threads * kBlocksPerThread) / 64 + 1) * 64;
+  const int64_t blocks = (n - 1) / block + 1;
+  const bool backward = in_place && NextGoesBackward();
+  ShareBlocks(cpu->workers, threads - 1, blocks, [&](int64_t i) {
+    const int64_t begin = (backward ? blocks - 1 - i : i) * block;
+    SimdMap(BestIsa(), stores, fn, std::min(block, n - begin), out + begin,
+            (in + begin)...);
+  });
 }
 
 template <typename T, typename Fn, int... kInputs>
@@ -128,6 +160,9 @@ constexpr int Arity() {
 //   whose last bit then depends on the CPU; -ffp-contract=off forbids that.
 // * Large tensors are split over TensorFlow's intra-op threads, so `fn` must be
 //   safe to call from several at once.
+// * An output of 32 MiB or more that `fn` does not read gets transparent huge
+//   pages, by madvise(MADV_HUGEPAGE), and on x86-64 is written past the cache.
+//   The advice stays with that memory for as long as the allocator keeps it.
 template <typename T, typename Fn>
 absl::Status Elementwise(tensorflow::OpKernelContext* context, Fn fn) {
   return internal::ElementwiseOver<T>(

@@ -26,11 +26,10 @@ inline Isa BestIsa() {
   return Isa::kBaseline;
 }
 
-// How to go through memory. It changes the speed, and never the result.
-enum class Walk {
-  kForward,
-  kBackward,   // Block by block from the end, which may still be in the cache.
-  kStreaming,  // Stores bypass the cache, so the output is never read.
+// How to write the output. It changes the speed, and never the result.
+enum class Stores {
+  kCached,
+  kStreaming,  // They bypass the cache, so the old output is never fetched.
 };
 
 template <typename Fn, typename T, typename... In>
@@ -41,6 +40,7 @@ __attribute__((always_inline)) inline void Loop(Fn& fn, int64_t n, T* out,
 #pragma clang loop vectorize(assume_safety)
 #else
 #pragma GCC ivdep
+#pragma GCC unroll 4
 #endif
   for (int64_t i = 0; i < n; ++i) out[i] = fn(in[i]...);
 }
@@ -71,15 +71,11 @@ __attribute__((always_inline)) inline int64_t StreamLines(Fn& fn, int64_t n,
 }
 
 template <typename Fn, typename T, typename... In>
-__attribute__((always_inline)) inline void Map(Walk walk, Fn fn, int64_t n,
+__attribute__((always_inline)) inline void Map(Stores stores, Fn fn, int64_t n,
                                                T* out, const In*... in) {
-  const int64_t first =
-      walk == Walk::kStreaming ? StreamLines(fn, n, out, in...) : 0;
-  const int64_t block = walk == Walk::kBackward ? 16384 : n;
-  for (int64_t end = n, begin; end > first; end = begin) {
-    begin = std::max(first, (end - 1) / block * block);
-    Loop(fn, end - begin, out + begin, (in + begin)...);
-  }
+  const int64_t done =
+      stores == Stores::kStreaming ? StreamLines(fn, n, out, in...) : 0;
+  Loop(fn, n - done, out + done, (in + done)...);
 }
 
 #if defined(__x86_64__)
@@ -98,13 +94,13 @@ __attribute__((target("avx512f"))) void MapAvx512(Args... args) {
 // may equal an input, but must not otherwise overlap one. Any alignment will
 // do.
 template <typename Fn, typename T, typename... In>
-void SimdMap([[maybe_unused]] Isa isa, Walk walk, Fn fn, int64_t n, T* out,
+void SimdMap([[maybe_unused]] Isa isa, Stores stores, Fn fn, int64_t n, T* out,
              const In*... in) {
 #if defined(__x86_64__)
-  if (isa == Isa::kAvx512) return MapAvx512(walk, fn, n, out, in...);
-  if (isa == Isa::kAvx2) return MapAvx2(walk, fn, n, out, in...);
+  if (isa == Isa::kAvx512) return MapAvx512(stores, fn, n, out, in...);
+  if (isa == Isa::kAvx2) return MapAvx2(stores, fn, n, out, in...);
 #endif
-  Map(walk, fn, n, out, in...);
+  Map(stores, fn, n, out, in...);
 }
 
 }  // namespace internal

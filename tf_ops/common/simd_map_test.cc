@@ -12,7 +12,7 @@ namespace {
 
 // Also fails if anything before or after the output is written.
 template <typename T>
-bool AddsCorrectly(Isa isa, Walk walk, int n, int offset, bool in_place) {
+bool AddsCorrectly(Isa isa, Stores stores, int n, int offset, bool in_place) {
   std::mt19937 random(n);
   std::vector<T> a(n + 64), b(n + 64), separate(n + 64, 7);
   for (T& x : a) x = static_cast<T>(random());
@@ -23,23 +23,23 @@ bool AddsCorrectly(Isa isa, Walk walk, int n, int offset, bool in_place) {
     expected[offset + i] = WrappingAdd(a[offset + i], b[i]);
   }
   SimdMap(
-      isa, walk, [](T x, T y) { return WrappingAdd(x, y); }, n, &out[offset],
+      isa, stores, [](T x, T y) { return WrappingAdd(x, y); }, n, &out[offset],
       &a[offset], b.data());
   return out == expected;
 }
 
 int CountFailures(Isa isa) {
-  std::vector<int> sizes = {16383, 16384, 16385, 40000};
+  std::vector<int> sizes = {40000};
   for (int n = 0; n < 200; ++n) sizes.push_back(n);
   int failures = 0;
-  for (Walk walk : {Walk::kForward, Walk::kBackward, Walk::kStreaming}) {
+  for (Stores stores : {Stores::kCached, Stores::kStreaming}) {
     for (int n : sizes) {
       for (int offset = 0; offset < 64; offset += offset < 16 ? 1 : 16) {
         for (bool in_place : {false, true}) {
-          failures += !AddsCorrectly<float>(isa, walk, n, offset, in_place);
-          failures += !AddsCorrectly<double>(isa, walk, n, offset, in_place);
-          failures += !AddsCorrectly<int32_t>(isa, walk, n, offset, in_place);
-          failures += !AddsCorrectly<int8_t>(isa, walk, n, offset, in_place);
+          failures += !AddsCorrectly<float>(isa, stores, n, offset, in_place);
+          failures += !AddsCorrectly<double>(isa, stores, n, offset, in_place);
+          failures += !AddsCorrectly<int32_t>(isa, stores, n, offset, in_place);
+          failures += !AddsCorrectly<int8_t>(isa, stores, n, offset, in_place);
         }
       }
     }

@@ -1,3 +1,5 @@
+from concurrent import futures
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
@@ -23,6 +25,16 @@ class Add1Test(tf.test.TestCase, parameterized.TestCase):
       "function", lambda x: tutorial.add1(tutorial.add1(tutorial.add1(x))), x
     )
     self.assertTrue(np.array_equal(thrice, x + 3))
+
+  def test_more_callers_than_threads(self):
+    def is_right(size):
+      x = np.arange(size, dtype=np.int32)
+      return np.array_equal(tutorial.add1(x), x + 1)
+
+    # From the smallest size that is split, with last blocks of many lengths.
+    sizes = [2**19 + extra for extra in range(0, 4200, 32)]
+    with futures.ThreadPoolExecutor(16) as callers:
+      self.assertTrue(all(callers.map(is_right, sizes)))
 
   def test_wraps_around(self):
     self.assertAllEqual(tutorial.add1([2**31 - 1]), [-(2**31)])

@@ -1,9 +1,11 @@
 """Loads op libraries, refusing those that would break the process."""
 
+import importlib
 import os
 import threading
 import types
 
+from tf_opkit import _forks
 from tf_opkit._library import (
   contents,
   dynamic_linker,
@@ -14,22 +16,15 @@ from tf_opkit._runtime import clashes, loaded
 from tf_opkit._toolchain import errors, target
 
 _checking = threading.Lock()
-# Held while TensorFlow loads a file, since a fork then would leave it locked.
-_registering = threading.RLock()
 
 
-def _in_forked_child() -> None:
+def _unlock_in_child() -> None:
   global _checking
   _checking = threading.Lock()
-  _registering.release()
 
 
 if hasattr(os, "register_at_fork"):
-  os.register_at_fork(
-    before=_registering.acquire,
-    after_in_parent=_registering.release,
-    after_in_child=_in_forked_child,
-  )
+  os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
@@ -51,7 +46,9 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       TensorFlow, lacks a symbol, repeats an op or a kernel that the process
       already has, or would end the process. Nothing has been registered.
   """
-  tensorflow = target.installed()
+  with _forks.held_off:
+    tensorflow = target.installed()
+    importlib.import_module("tf_opkit._tensorflow")
   library = elf.Elf(os.path.realpath(os.fsdecode(path)))
   digest = loaded.digest(library.data)
   facts = record.read(library)
@@ -73,8 +70,8 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       files = {library.path: facts.contents}
       clashes.check(files)
     else:
-      from tf_opkit._runtime import trial  # Most loads do without its imports.
-
+      with _forks.held_off:  # Most loads do without its imports.
+        from tf_opkit._runtime import trial
       files = trial.survey(library, needed)
     wrappers = {file: _wrappers(file, held) for file, held in files.items()}
     try:
@@ -88,7 +85,7 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
     finally:
       loaded.remember_dependencies(new)
     module = loaded.libraries[library.path].module
-  if not (facts and facts.abi):  # Else the build has seen to it.
+  if not (facts and facts.self_contained):  # Else its build has seen to it.
     trial.warn_of_borrowed_statics(library)
   return module
 
@@ -124,7 +121,7 @@ def _load(
   from tf_opkit import _tensorflow
 
   file = library.path
-  with _registering:
+  with _forks.held_off:
     if not dynamic_linker.loaded_path(file):
       try:
         tf.load_library(file)

@@ -241,7 +241,7 @@ def compiling(command):
       macros[word[2:].partition("=")[0]] = word
   folders = [
     found[0]
-    for word in command
+    for word in sorted(command, key=lambda word: not word.startswith("-I"))
     if (
       found := re.search(
         r"overrides$|_virtual_includes/headers$|(?<=tensorflow/)include.*|environment$",

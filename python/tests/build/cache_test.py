@@ -158,7 +158,7 @@ class CacheTest(project.TestCase):
           while not os.path.exists(started) or not os.path.getsize(started):
             time.sleep(0.01)
           signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        threading.Thread(target=interrupt).start()
+        threading.Thread(target=interrupt, daemon=True).start()
         try:
           tf_opkit.load_sources([source, other], include_dirs=include)
         except KeyboardInterrupt:
@@ -226,6 +226,7 @@ class CacheTest(project.TestCase):
 
   def test_a_full_disk_leaves_no_entry(self):
     output = self.in_new_process(
+      "sys.dont_write_bytecode = True  # Or Python would leave half of it.\n"
       "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
       "try: load()\nexcept tf_opkit.BuildError as error: print(error)"
     )

@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterator
 
+from tf_opkit import _forks
 from tf_opkit._build import cache, environment, facts
 from tf_opkit._toolchain import compiler, recipe, target
 
@@ -30,7 +31,9 @@ def built(what: recipe.Recipe, rebuild: str) -> Iterator[pathlib.Path]:
   what = what.with_helpers()
   if what.cuda is None and not what.gpu_srcs:
     what = dataclasses.replace(what, cuda=False)
-  key = [target.installed(), what, rebuild, environment.of_processor(what)]
+  with _forks.held_off:
+    tensorflow = target.installed()
+  key = [tensorflow, what, rebuild, environment.of_processor(what)]
   key += [os.getcwd()] if what.linkopts else []  # For the rpath.
   file = re.sub(r"\W(?!so$)", "_", what.file)
 
@@ -44,9 +47,8 @@ def built(what: recipe.Recipe, rebuild: str) -> Iterator[pathlib.Path]:
   store = cache.Cache(facts.Observer(given))
 
   def make(work: pathlib.Path) -> facts.Facts:
-    from tf_opkit._build import (
-      making,
-    )  # A cached load does without its imports.
+    with _forks.held_off:  # A cached load does without its imports.
+      from tf_opkit._build import making
 
     return making.library(what, rebuild, store, work / file, work / _WARNING)
 

@@ -1,7 +1,7 @@
 """The child's side of `probe`: `python -IS probe_child.py TARGET`.
 
-It gets TensorFlow's runtime ready, and then reads one request. It lists what the library
-registers, while a fork of it tries whether a process survives that library.
+It gets TensorFlow's runtime ready, and then reads one request. It lists what the
+library registers, while a fork of it tries whether a process survives that library.
 """
 
 import contextlib

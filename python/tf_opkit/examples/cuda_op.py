@@ -1,5 +1,5 @@
 """AddOne, which has a CUDA kernel and a CPU kernel."""
 
-from tf_opkit._runtime import bundled
+from tf_opkit._runtime import bundled as _bundled
 
-globals().update(bundled.functions("examples/add_one"))
+globals().update(_bundled.functions("examples/add_one"))

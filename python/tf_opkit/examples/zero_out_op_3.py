@@ -1,5 +1,5 @@
 """ZeroOut with an attr that says which element to keep."""
 
-from tf_opkit._runtime import bundled
+from tf_opkit._runtime import bundled as _bundled
 
-globals().update(bundled.functions("examples/zero_out_3"))
+globals().update(_bundled.functions("examples/zero_out_3"))

@@ -1,5 +1,5 @@
 """The functions of add1.so."""
 
-from tf_opkit._runtime import bundled
+from tf_opkit._runtime import bundled as _bundled
 
-globals().update(bundled.functions("tutorial/add1"))
+globals().update(_bundled.functions("tutorial/add1"))

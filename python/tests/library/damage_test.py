@@ -159,7 +159,7 @@ class BadFileTest(tf.test.TestCase, parameterized.TestCase):
   def test_a_stranger_built_for_another_tensorflow(self):
     self.assert_refused(
       re.sub(rb"lts_\d{8}", b"lts_20230125", self.stranger),
-      f"built for TensorFlow 2.15.*but {tf.__version__} is installed. Rebuild",
+      f"built for TensorFlow 2.15.*but {tf.__version__} is installed, .*Rebuild",
     )
 
   def test_a_missing_symbol_is_demangled(self):

@@ -107,8 +107,8 @@ def _other_build(symbols: Sequence[str], tensorflow: target.Target) -> str:
       )
       return (
         f"was built for {theirs}, with the ABI of Abseil {release}, but "
-        f"{tensorflow.version} is installed. Rebuild it against this "
-        "TensorFlow, and with no other copy of Abseil."
+        f"{tensorflow.version} is installed, which has another. Rebuild it "
+        "against this TensorFlow, and with no other copy of Abseil."
       )
   return ""
 

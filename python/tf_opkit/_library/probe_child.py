@@ -5,6 +5,7 @@ library registers, while a fork of it tries whether a process survives that libr
 """
 
 import contextlib
+import ctypes
 import json
 import os
 import pathlib
@@ -77,7 +78,7 @@ def _try_twice(runtime: registry.Registry, path: str) -> None:
     registry.XLA_REGISTRAR,
     b"\0getpid".ljust(len(registry.XLA_REGISTRAR), b"\0"),
   )
-  copy = os.memfd_create("copy")
+  copy = ctypes.CDLL(None).memfd_create(b"copy", 0)  # conda's `os` lacks it.
   pathlib.Path(file := f"/proc/self/fd/{copy}").write_bytes(data)
   if not has_xla:
     runtime.load(file)

@@ -90,7 +90,7 @@ def split_off_deprecations(
 def deprecations(count: int) -> str:
   """Returns the line that stands for so many deprecations, if any."""
   return (
-    f"tf_opkit: {count} use{'s' * (count > 1)} of names that TensorFlow has "
+    f"tf_opkit: {count} warning{'s' * (count > 1)} about what TensorFlow has "
     f"deprecated. The compiler flag {_SHOW_DEPRECATIONS} shows each.\n"
   ) * bool(count)
 

@@ -8,7 +8,7 @@ import pathlib
 from tools.benchmarks import measure, plot
 
 _SUITES = ["building", "kernels", "cuda", "loader", "fault_points", "checker"]
-_PLOTTED = ["Rebuilding a small op", "Kernels", "Kernels on one element"]
+_PLOTTED = ["Rebuilding a small op", "Kernels", "SoftClip"]
 
 if __name__ == "__main__":
   parser = argparse.ArgumentParser(description=__doc__)

@@ -43,7 +43,7 @@ class MessagesTest(absltest.TestCase):
     short = messages.of_failure(*self.compile(text))
     self.assertRegex(short.splitlines()[0], "a.cc:3.*error.*missing0")
     self.assertRegex(
-      short.splitlines()[-1], r"And \d+ more errors.*-fmax-errors=0"
+      short.splitlines()[-1], r"Errors not shown: \d+.*-fmax-errors=0"
     )
     self.assertLessEqual(len(short.splitlines()), 31)
     self.assertIn(

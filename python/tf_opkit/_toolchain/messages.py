@@ -110,7 +110,7 @@ def of_failure(output: str, command: Sequence[str], own: Sequence[str]) -> str:
   elif len(lines) < sum(len(m.before) + len(m.lines) for m in wanted):
     more = sum(message.kind == "error" for message in found) - shown
     lines.append(
-      f"{f'And {more} more errors' if more else 'Some lines were left out'}. "
+      f"{f'Errors not shown: {more}' if more else 'Some lines were left out'}. "
       f"The compiler flag {_SHOW_ERRORS} shows everything."
     )
   lines = lines or [f"{command[0]} failed, and printed nothing."]

@@ -31,7 +31,7 @@ from tf_opkit._toolchain import (
 def _describe_tensorflow(request: dict[str, Any]) -> None:
   import hashlib
 
-  host, tensorflow = compiler.find_bazels(), target.installed()
+  host, tensorflow = compiler.find_bazels(), target.for_building()
   program = pathlib.Path(host.path).read_bytes()
   facts = {
     "target": dataclasses.asdict(tensorflow),

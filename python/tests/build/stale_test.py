@@ -14,7 +14,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tests.build import project
-from tf_opkit._build import builder, making
+from tf_opkit._build import builder, making, orders
 from tf_opkit._toolchain import recipe
 
 SOURCE = """\
@@ -102,7 +102,7 @@ class StaleTest(project.TestCase):
     )
     with (
       contextlib.redirect_stderr(io.StringIO()) as said,
-      builder.built(what, "") as library,
+      builder.built(what, orders.for_this_process("")) as (library, _),
     ):
       return library.read_bytes(), bool(said.getvalue())
 

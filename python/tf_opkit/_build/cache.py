@@ -1,4 +1,4 @@
-"""The user's cache of build outputs.
+"""The user's cache of build outputs, and of other TensorFlows.
 
 An entry is a folder, which appears whole by a rename. Its name is a digest of what
 was known before the work, a random part, and its size. Its manifest has a checksum,
@@ -17,16 +17,13 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from tf_opkit._build import facts, locks
 from tf_opkit._toolchain import errors, folders
 
 _MANIFEST = "manifest.json"
-_DEFAULT_MEGABYTES = 2000
 _MOST_TRIED = 8  # Entries of one key, such as the last edits of a source.
-_ALWAYS_READ_BYTES = (
-  16 << 20
-)  # A larger output is trusted while its stamp holds.
 _POLL_SECONDS = 0.02
 
 # All that we make in the folder, and so all that we ever delete there.
@@ -49,6 +46,26 @@ def _seal(manifest: object) -> bytes:
   return hashlib.sha256(text).digest() + text
 
 
+class Shelf(NamedTuple):
+  """A part of the cache, with a limit of its own.
+
+  Attributes:
+    folder: Its name.
+    variable: The environment variable that sets the limit.
+    megabytes: The limit by default.
+    always_read_bytes: A larger output is trusted while its stamp holds.
+  """
+
+  folder: str
+  variable: str
+  megabytes: int
+  always_read_bytes: int
+
+
+BUILDS = Shelf("builds", "OPKIT_CACHE_MB", 2000, 16 << 20)
+TENSORFLOWS = Shelf("tensorflows", "OPKIT_TENSORFLOW_CACHE_MB", 10_000, -1)
+
+
 @dataclasses.dataclass(frozen=True)
 class Entry:
   """A folder of outputs, and what they depend on."""
@@ -67,15 +84,13 @@ class Cache:
     stopped: Set when the build is interrupted, to end any wait for an entry.
   """
 
-  def __init__(self, observer: facts.Observer) -> None:
-    self._folder = folders.cache() / "builds"
+  def __init__(self, shelf: Shelf, observer: facts.Observer) -> None:
+    self._shelf, self._folder = shelf, folders.cache() / shelf.folder
     self.ours = re.compile(rf"{re.escape(str(self._folder))}/{_ENTRY}(/|$)")
-    limit = os.environ.get("OPKIT_CACHE_MB", "").strip() or str(
-      _DEFAULT_MEGABYTES
-    )
+    limit = os.environ.get(shelf.variable, "").strip() or str(shelf.megabytes)
     if not (limit.isascii() and limit.isdigit()):
       raise errors.BuildError(
-        f"OPKIT_CACHE_MB is {limit!r}. Set it to a whole number of megabytes."
+        f"{shelf.variable} is {limit!r}. Set it to a whole number of megabytes."
       )
     self.megabytes = int(limit)
     self.observer, self.stopped = observer, threading.Event()
@@ -190,7 +205,7 @@ class Cache:
       if file.is_file() and file.name != _MANIFEST:
         kind = facts.SEEN if file.is_symlink() else facts.READ
         value, stamp = self.observer.observe(f"{kind}{file}")
-        large = file.stat().st_size > _ALWAYS_READ_BYTES
+        large = file.stat().st_size > self._shelf.always_read_bytes
         found[f"{kind}{file.relative_to(folder)}"] = value, stamp * large
     return found
 

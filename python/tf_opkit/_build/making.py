@@ -2,21 +2,20 @@
 
 import dataclasses
 import functools
-import os
 import pathlib
 import sys
 from collections.abc import Callable, Sequence
 from concurrent import futures
 
 from tf_opkit import _layout
-from tf_opkit._build import cache, facts, steps
+from tf_opkit._build import cache, facts, orders, steps
 from tf_opkit._library import finish, probe
-from tf_opkit._toolchain import compiler, cuda, errors, plan, recipe, target
+from tf_opkit._toolchain import compiler, cuda, errors, plan, recipe
 
 
 def library(
   what: recipe.Recipe,
-  rebuild: str,
+  order: orders.Order,
   store: cache.Cache,
   output: pathlib.Path,
   warning: pathlib.Path,
@@ -25,28 +24,29 @@ def library(
 
   Args:
     what: What to build.
-    rebuild: How the user can build it for another TensorFlow.
+    order: For which TensorFlow, and by what means.
     store: Where the results of its steps are kept.
     output: The file to write.
     warning: A file to write, if the library lacks its GPU kernels.
   """
-  how = plan.Plan(target.installed(), compiler.find(), what)
+  how = plan.Plan(order.tensorflow, compiler.find(), what)
   print(
     f"tf_opkit: compiling {what.name} for TensorFlow {how.tensorflow.version}...",
     file=sys.stderr,
   )
   # The probe loads TensorFlow while the compiler works.
   with probe.Probe(how.tensorflow) as waiting:
-    doing = steps.Steps(store, how.host)
+    doing = steps.Steps(store, how, order.may_precompile)
+    each = functools.partial(_each, doing, order.threads)
     try:
-      how, objects = _compile_cuda(doing, how)
+      how, objects = _compile_cuda(doing, how, each)
     except cuda.UnsuitableError as error:
       if what.cuda:
         raise
       text = f"{what.name} was built without GPU kernels: {error}"
       warning.write_text(text, "utf-8", "replace")
       objects = []
-    objects += _each(doing, functools.partial(doing.compile, how), what.srcs)
+    objects += each(functools.partial(doing.compile, how), what.srcs)
     doing.report()
     if not objects:
       raise errors.BuildError(
@@ -58,7 +58,7 @@ def library(
       str(output),
       waiting,
       name=what.name,
-      rebuild=rebuild,
+      rebuild=order.rebuild,
       objcopy="objcopy",
     )
     linked.unlink()
@@ -72,21 +72,24 @@ def library(
 
 
 def _compile_cuda(
-  doing: steps.Steps, how: plan.Plan
+  doing: steps.Steps, how: plan.Plan, each: Callable[..., list[str]]
 ) -> tuple[plan.Plan, list[str]]:
   """Returns the plan, with CUDA if that is on, and the objects of `gpu_srcs`."""
   with doing.traced() as run:
     toolkit = cuda.choose(how.what.cuda, how.tensorflow, run)
   how = dataclasses.replace(how, toolkit=toolkit)
   sources = how.what.gpu_srcs if toolkit else ()
-  return how, _each(doing, functools.partial(doing.compile_cuda, how), sources)
+  return how, each(functools.partial(doing.compile_cuda, how), sources)
 
 
 def _each(
-  doing: steps.Steps, step: Callable[[str], str], sources: Sequence[str]
+  doing: steps.Steps,
+  threads: int,
+  step: Callable[[str], str],
+  sources: Sequence[str],
 ) -> list[str]:
-  """Does a step for each source, on all cores."""
-  with futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+  """Does a step for each source, side by side."""
+  with futures.ThreadPoolExecutor(threads) as pool:
     try:
       jobs = [pool.submit(step, source) for source in sources]
       futures.wait(jobs, return_when=futures.FIRST_EXCEPTION)

@@ -24,9 +24,11 @@ class Steps:
     tools: Those that are running.
   """
 
-  def __init__(self, store: cache.Cache, host: compiler.Compiler) -> None:
-    self._cache, self._observer = store, store.observer
-    self.tools = tools = tracing.Tools(store.stopped)
+  def __init__(
+    self, store: cache.Cache, how: plan.Plan, may_precompile: bool
+  ) -> None:
+    self._cache, self._observer, host = store, store.observer, how.host
+    self.tools = tools = tracing.Tools(store.stopped, how.what.folder)
     self.depends_on: list[facts.Facts] = []
     self._deprecations: list[int] = []
     self._context = [environment.of_compiler(), tracing.SOURCE.read_bytes()]
@@ -43,8 +45,12 @@ class Steps:
 
     tracer = store.entry([self._context, command], make_tracer)
     self._tracer = tracer.folder / "tracer.so"
-    self._can_trace = not tracer.facts
-    if not self._can_trace:
+    self._may_precompile = (
+      may_precompile
+      and not tracer.facts
+      and store.megabytes >= _PRECOMPILED_MEGABYTES
+    )
+    if tracer.facts:
       print(
         f"tf_opkit: nothing is cached, as the files that {host.path} reads cannot "
         "be traced. Set CXX to a compiler that is linked dynamically.",
@@ -124,19 +130,15 @@ class Steps:
   def compile(self, how: plan.Plan, source: str) -> str:
     """Returns the object file of a C or C++ source."""
     self._before_planning(how, source)
-    worthwhile = (
-      self._can_trace and self._cache.megabytes >= _PRECOMPILED_MEGABYTES
-    )
+    precompiled = functools.partial(self._precompiled, how)
     # The command names the precompiled header's entry, and so changes with it.
-    command = how.compile(
-      source, functools.partial(self._precompiled, how) if worthwhile else None
-    )
+    command = how.compile(source, precompiled if self._may_precompile else None)
 
     def work(folder: pathlib.Path, run: compiler.Run) -> None:
       output = ["-o", str(folder / _OBJECT)]
       self._run(run, [*command, *output], how.tensorflow.include_dirs)
 
-    key = [command, environment.of_processor(how.what)]
+    key = [command, how.what.folder, environment.of_processor(how.what)]
     return str(self._cached(key, work, source).folder / _OBJECT)
 
   def compile_cuda(self, how: plan.Plan, source: str) -> str:
@@ -147,7 +149,8 @@ class Steps:
     def work(folder: pathlib.Path, run: compiler.Run) -> None:
       sys.stderr.write(job.run(str(folder / _OBJECT), run))
 
-    key = [job, environment.of_cuda(), environment.of_processor(how.what)]
+    key = [job, how.what.folder, environment.of_cuda()]
+    key += environment.of_processor(how.what)
     return str(self._cached(key, work, source).folder / _OBJECT)
 
   def _stand_in(self, how: plan.Plan, soname: str) -> str:

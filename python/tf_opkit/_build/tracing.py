@@ -30,10 +30,11 @@ class Tools:
 
   Attributes:
     stopped: Set once the build is interrupted.
+    folder: Where they run, or "" for the current folder.
   """
 
-  def __init__(self, stopped: threading.Event) -> None:
-    self.stopped = stopped
+  def __init__(self, stopped: threading.Event, folder: str) -> None:
+    self.stopped, self.folder = stopped, folder
     self._running: set[subprocess.Popen[bytes]] = set()
 
   def stop(self) -> None:
@@ -52,11 +53,8 @@ class Tools:
           stdin=subprocess.DEVNULL,
           stdout=output,
           stderr=output,
-          env={
-            **os.environ,
-            "LANGUAGE": "en",
-            **env,
-          },  # As messages.py expects.
+          cwd=self.folder or None,
+          env={**os.environ, "LANGUAGE": "en", **env},  # For messages.py.
         )
       except OSError as error:
         raise compiler.cannot_run(command[0], error) from None
@@ -107,7 +105,7 @@ class Trace:
     """
     whole = self._log.exists()
     fields = os.fsdecode(self._log.read_bytes() if whole else b"").split("\0")
-    here, seen = os.getcwd(), set()
+    here, seen = None if self._tools.folder else os.getcwd(), set()
     for kind, was, folder, path in zip(*[iter(fields)] * 4, strict=False):
       seen.add(
         (kind, path if folder == here else os.path.join(folder, path), was)

@@ -6,13 +6,12 @@ import pathlib
 import shlex
 import shutil
 import sys
-import tempfile
 from typing import Any
 
 import click
 
 from tf_opkit import _demo
-from tf_opkit._build import builder
+from tf_opkit._build import to_file
 from tf_opkit._check import launch, request
 from tf_opkit._cli import doctor, inspection, project, quiet
 from tf_opkit._toolchain import errors, recipe, target
@@ -109,21 +108,15 @@ def build(
   srcs: tuple[str, ...], output: pathlib.Path | None, **options: Any
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
-  what = recipe.make(srcs, gpu_srcs=(), **options)
+  what = recipe.make(srcs, **options)
   output = output or pathlib.Path(what.file)
-  if ".so" not in output.suffixes or not output.parent.is_dir():
-    raise click.BadParameter(
-      f"{output} must be a .so file in a folder that exists.", param_hint="-o"
-    )
-  quiet.import_tensorflow()
-  with builder.built(what, shlex.join(["opkit", *sys.argv[1:]])) as library:
-    try:
-      with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
-        os.replace(shutil.copy(library, scratch), output)
-    except OSError as error:
-      raise click.ClickException(
-        f"Cannot write {output}: {error.strerror}."
-      ) from None
+  try:
+    to_file.check_output(output)
+  except errors.BuildError as error:
+    raise click.BadParameter(str(error), param_hint="-o") from None
+  if not target.given():
+    quiet.import_tensorflow()
+  to_file.write(what, output, shlex.join(["opkit", *sys.argv[1:]]))
   click.echo(f"Built {output}")
 
 

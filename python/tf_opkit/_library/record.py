@@ -11,7 +11,7 @@ import os
 import tempfile
 import zlib
 
-from tf_opkit._library import contents, elf, image
+from tf_opkit._library import contents, elf, image, picker
 from tf_opkit._toolchain import compiler, errors, target
 
 _SECTION = ".tf_opkit"
@@ -40,7 +40,7 @@ class Record:
 
   def misfit(self, tensorflow: target.Target) -> str:
     """Says how it was built for another TensorFlow, or returns ""."""
-    if self.tensorflow != tensorflow.version:
+    if picker.release(self.tensorflow) != picker.release(tensorflow.version):
       return (
         f"was built for TensorFlow {self.tensorflow}, but {tensorflow.version} "
         "is installed."
@@ -92,8 +92,13 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
     os.pwrite(file.fileno(), _file_crc(elf.Elf(output)), at)
 
 
-def read(library: elf.Elf) -> Record | None:
-  """Returns the library's record, or None if it has none that we know."""
+def read(library: elf.Elf, *, as_built: bool = False) -> Record | None:
+  """Returns the library's record, or None if it has none that we know.
+
+  Args:
+    library: Any shared library.
+    as_built: Whether to give its contents even if strip or patchelf changed it.
+  """
   section = library.section(_SECTION)
   if not section:
     return None
@@ -110,7 +115,7 @@ def read(library: elf.Elf) -> Record | None:
       raise library.damaged(
         "its code or data differs from the checksum in its record"
       )
-    known = untouched and fields["contents"]
+    known = (untouched or as_built) and fields["contents"]
     return Record(
       fields["tensorflow"],
       fields["rebuild"],

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf_opkit import _layout
-from tf_opkit._build import builder
-from tf_opkit._library import elf, record, stubs
+from tf_opkit._build import builder, orders
+from tf_opkit._library import elf, picker, record, stubs
 from tf_opkit._runtime import loader
 from tf_opkit._toolchain import cuda, errors, recipe, target
 
@@ -41,12 +41,20 @@ def _library(folder: str) -> Iterator[pathlib.Path]:
       )
     yield library
     return
-  facts = record.read(elf.Elf(str(library))) if library.exists() else None
-  if facts and not facts.misfit(target.installed()):
-    yield library
-  else:
-    with builder.built(recipe_of(folder), "import it again") as library:
-      yield library
+  tensorflow = target.installed()
+  what = recipe_of(folder)
+  binaries = [library]
+  # Those of our wheel have no GPU kernels.
+  if not (what.gpu_srcs and cuda.has_gpu() and cuda.nvcc()):
+    name = picker.binary_name(tensorflow.version, tensorflow.root)
+    binaries.append(library.with_name(name))
+  for binary in filter(pathlib.Path.exists, binaries):
+    facts = record.read(elf.Elf(str(binary)))
+    if facts and not facts.misfit(tensorflow):
+      yield binary
+      return
+  with builder.built(what, orders.for_this_process("import it again")) as built:
+    yield built.file
 
 
 @functools.cache

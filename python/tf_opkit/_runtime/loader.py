@@ -66,7 +66,9 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
     ):
       raise loaded.changed(library.path)
     new = {n: f for n, f in needed.items() if not dynamic_linker.loaded_path(n)}
-    if facts and facts.contents and facts.self_contained and not new:
+    # Its build tried it on one patch release.
+    tried = facts and facts.tensorflow == tensorflow.version and not new
+    if tried and facts and facts.contents and facts.self_contained:
       files = {library.path: facts.contents}
       clashes.check(files)
     else:

@@ -3,7 +3,7 @@
 import types
 from collections.abc import Iterable
 
-from tf_opkit._build import builder
+from tf_opkit._build import builder, orders
 from tf_opkit._runtime import clashes, loader
 from tf_opkit._toolchain import errors, recipe
 
@@ -22,6 +22,7 @@ def load_sources(
   nvcc_opts: Iterable[str] = (),
   cuda: bool | None = None,
   tensorflow_cc: bool = False,
+  root: recipe.Path | None = None,
 ) -> types.ModuleType:
   """Compiles, links, checks and loads ops, with the flags of the Bazel rule.
 
@@ -38,6 +39,8 @@ def load_sources(
     nvcc_opts: Flags for nvcc.
     cuda: True requires nvcc, and False leaves out all CUDA sources.
     tensorflow_cc: Whether to link to libtensorflow_cc, for XLA or kernel helpers.
+    root: Where relative paths start, those in flags too. By default, the current
+      folder.
 
   Returns:
     A module with a function for each op.
@@ -56,8 +59,10 @@ def load_sources(
     nvcc_opts=nvcc_opts,
     cuda=cuda,
     tensorflow_cc=tensorflow_cc,
+    root=root,
   )
-  with builder.built(what, "tf_opkit.load_sources(...)") as library:
+  order = orders.for_this_process("tf_opkit.load_sources(...)")
+  with builder.built(what, order) as (library, _):
     try:
       module = loader.load_library(library)
     except errors.OpLibraryError as error:

@@ -6,6 +6,7 @@ compile through `for_source`.
 """
 
 import dataclasses
+import glob
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -126,17 +127,27 @@ class Plan:
       *(f"-D{define}" for define in self.what.defines),
     ]
 
-  def _host_command(self, language: str, flags: Sequence[str]) -> list[str]:
+  def _flags(self, language: str, users: Sequence[str]) -> list[str]:
     return [
-      *self.host.command,
-      *("-x", language, "-fPIC", "-pipe", *_OPTIMIZE),
-      # Or it resolves the links of thousands of paths that it only tries.
-      *["-fno-canonical-system-headers"] * self.host.is_gcc,
-      *self._tensorflow_flags(),
-      *flags,
+      *("-fPIC", *_OPTIMIZE, *self._tensorflow_flags()),
+      *users,
       *_abi_flags(self.tensorflow),
       *_BESIDE_SANITIZERS,
       *[self.tensorflow.standard] * (language != "c"),
+    ]
+
+  def compile_flags(self, language: str) -> list[str]:
+    """The flags that every source of "c" or "c++" gets, with any compiler."""
+    roots = _each("-iquote", self.what.roots)
+    return self._flags(
+      language, [*roots, *self._user_flags(), *self.what.copts]
+    )
+
+  def _host_command(self, language: str) -> list[str]:
+    return [
+      *(*self.host.command, "-x", language, "-pipe"),
+      # Or it resolves the links of thousands of paths that it only tries.
+      *["-fno-canonical-system-headers"] * self.host.is_gcc,
     ]
 
   def consults(self, source: str) -> list[str]:
@@ -149,16 +160,14 @@ class Plan:
 
   def precompile(self) -> list[str]:
     """The command, less its files, that compiles `precompile.SOURCE`."""
-    return self._host_command("c++-header", [])
+    return self._host_command("c++-header") + self._flags("c++", [])
 
   def compile(
     self, source: str, precompiled: Callable[[], str] | None
   ) -> list[str]:
     """The command, less `-o`, that compiles a C or C++ source."""
-    flags = [*_each("-iquote", self.what.roots), *self._user_flags()]
-    command = self._host_command(
-      "c" if source.endswith(".c") else "c++", [*flags, *self.what.copts]
-    )
+    language = "c" if source.endswith(".c") else "c++"
+    command = self._host_command(language) + self.compile_flags(language)
     return for_source(
       [*command, "-c", source],
       source,
@@ -199,15 +208,19 @@ class Plan:
     flags = ["-shared", "-nostdlib", f"-Wl,-soname,{soname}"]
     return [*self.host.command, *flags, "-xc", os.devnull]
 
+  def link_flags(self, tensorflows: Sequence[str]) -> list[str]:
+    """The flags that follow the user's, given the words that link `sonames`."""
+    runtime = (
+      [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS] if self.toolkit else []
+    )
+    return [*runtime, "-Wl,--no-as-needed", *tensorflows, *_LINK_FLAGS]
+
   def link(self, objects: Sequence[str], stand_ins: Sequence[str]) -> list[str]:
     """The command, less `-o`, that links the library."""
     linkopts = self.what.linkopts
     command = [*self.host.command, "-shared", *objects]
     command += [f for f in self.what.copts if f.startswith(_ALSO_FOR_LINKER)]
-    command += linkopts
-    if self.toolkit:
-      command += [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
-    command += ["-Wl,--no-as-needed", *stand_ins, *_LINK_FLAGS]
+    command += [*linkopts, *self.link_flags(stand_ins)]
     # The library runs elsewhere, so it must know where its own libraries are.
     for flag, after in zip(linkopts, [*linkopts[1:], ""], strict=False):
       if flag.startswith("-L"):
@@ -216,5 +229,7 @@ class Plan:
         folder = os.path.dirname(flag)
       else:
         continue
-      command += ["-Xlinker", f"-rpath={os.path.abspath(folder)}"]
+      folder = os.path.abspath(os.path.join(self.what.folder, folder))
+      if glob.glob("*.so*", root_dir=folder):
+        command += ["-Xlinker", f"-rpath={folder}"]
     return command

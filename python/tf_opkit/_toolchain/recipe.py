@@ -14,7 +14,7 @@ Defines: TypeAlias = Iterable[str] | Mapping[str, object]
 
 CUDA = (".cu", ".cu.cc")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA)
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Recipe:
   nvcc_opts: tuple[str, ...] = ()
   cuda: bool | None = None
   tensorflow_cc: bool = False
+  folder: str = ""  # Where the tools run, if not in the current one.
 
   @property
   def name(self) -> str:
@@ -54,20 +55,21 @@ class Recipe:
     )
 
 
-def _paths(paths: Paths) -> list[str]:
+def _paths(paths: Paths, start: str) -> list[str]:
   items = [paths] if isinstance(paths, str | os.PathLike) else paths
-  return list(dict.fromkeys(os.path.abspath(path) for path in items))
+  joined = (os.path.abspath(os.path.join(start, path)) for path in items)
+  return list(dict.fromkeys(joined))
 
 
-def _sources(paths: Paths) -> list[str]:
-  sources = _paths(paths)
+def _sources(paths: Paths, start: str) -> list[str]:
+  sources = _paths(paths, start)
   for source in sources:
     if not os.path.isfile(source):
       cause = "is not a file" if os.path.exists(source) else "does not exist"
       raise errors.BuildError(
         f"{source} {cause}. List the source files to build."
       )
-    if not source.endswith(_COMPILED + _HEADERS):
+    if not source.endswith(_COMPILED + HEADERS):
       raise errors.BuildError(
         f"{source} is not a source file: its name must end in one of "
         f"{' '.join(_COMPILED)}. Give libraries and objects as link options."
@@ -82,21 +84,25 @@ def _flags(flags: Iterable[str]) -> tuple[str, ...]:
 def make(
   srcs: Paths,
   *,
-  gpu_srcs: Paths,
-  include_dirs: Paths,
-  defines: Defines,
-  copts: Iterable[str],
-  linkopts: Iterable[str],
-  nvcc_opts: Iterable[str],
-  cuda: bool | None,
-  tensorflow_cc: bool,
+  gpu_srcs: Paths = (),
+  include_dirs: Paths = (),
+  defines: Defines = (),
+  copts: Iterable[str] = (),
+  linkopts: Iterable[str] = (),
+  nvcc_opts: Iterable[str] = (),
+  cuda: bool | None = None,
+  tensorflow_cc: bool = False,
+  root: Path | None = None,
 ) -> Recipe:
   """Returns a user's arguments as a recipe, or raises BuildError."""
-  sources, optional = _sources(srcs), _sources(gpu_srcs)
+  start = os.path.abspath("" if root is None else root)
+  if not os.path.isdir(start):
+    raise errors.BuildError(f"The root folder {start} does not exist.")
+  sources, optional = _sources(srcs, start), _sources(gpu_srcs, start)
   if not sources:
     raise errors.BuildError("There is nothing to compile. List a .cc file.")
   needed = [source for source in sources if source.endswith(CUDA)]
-  for folder in (folders := _paths(include_dirs)):
+  for folder in (folders := _paths(include_dirs, start)):
     if not os.path.isdir(folder):
       raise errors.BuildError(f"The include folder {folder} does not exist.")
   if isinstance(defines, Mapping):
@@ -108,8 +114,8 @@ def make(
     ]
   # Includes may start at the project's root, as they do under Bazel.
   roots = [os.path.commonpath([os.path.dirname(s) for s in sources + optional])]
-  if roots[0].startswith(os.path.join(os.getcwd(), "")):
-    roots.append(os.getcwd())
+  if roots[0].startswith(os.path.join(start, "")):
+    roots.append(start)
   return Recipe(
     srcs=tuple(source for source in sources if source not in needed),
     gpu_srcs=tuple(dict.fromkeys(needed + optional)),
@@ -121,4 +127,5 @@ def make(
     nvcc_opts=_flags(nvcc_opts),
     cuda=True if needed and cuda is None else cuda,
     tensorflow_cc=tensorflow_cc,
+    folder="" if root is None else start,
   )

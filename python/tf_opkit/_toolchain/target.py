@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import os
 import pathlib
 import re
@@ -20,6 +21,17 @@ INCLUDE_DIRS = (
   "include/external/farmhash_archive/src",
   "include/external/highwayhash",
 )
+
+# Those that have been tested, and that we can describe without running them.
+VERSIONS = tuple(f"2.{minor}" for minor in range(16, 23))
+_FLAGS_OF_PIPS = (
+  "-D_GLIBCXX_USE_CXX11_ABI=1",
+  "--std=c++17",
+  "-DEIGEN_MAX_ALIGN_BYTES=64",
+)
+
+# A wheel's build sets it, for the commands that it runs, to a target as JSON.
+VARIABLE = "OPKIT_TARGET"
 
 _OLDEST = (2, 16)
 _ABSEIL = "absl/base/options.h"
@@ -109,13 +121,34 @@ def _describe(root: pathlib.Path, version: str, flags: Sequence[str]) -> Target:
   )
 
 
-@functools.cache
-def installed() -> Target:
-  """Imports this interpreter's TensorFlow and describes it."""
+def require_linux() -> None:
+  """Raises on any other system."""
   if sys.platform != "linux":
     raise errors.BuildError(
       f"TF OpKit builds and loads ops only on Linux, and this is {sys.platform}."
     )
+
+
+def of_wheel(root: pathlib.Path, version: str) -> Target:
+  """Describes the `tensorflow` folder of an official wheel of one of `VERSIONS`."""
+  return _describe(root, version, _FLAGS_OF_PIPS)
+
+
+def given() -> Target | None:
+  """Returns the TensorFlow that `VARIABLE` asks to build for, if it is set."""
+  text = os.environ.get(VARIABLE)
+  return Target(**json.loads(text)) if text else None
+
+
+def for_building() -> Target:
+  """Returns the TensorFlow for a library that this process will not load."""
+  return given() or installed()
+
+
+@functools.cache
+def installed() -> Target:
+  """Imports this interpreter's TensorFlow and describes it."""
+  require_linux()
   try:
     import tensorflow as tf
   except ImportError as error:

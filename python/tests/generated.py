@@ -12,7 +12,7 @@ from google.protobuf import text_format
 from tensorflow.core.framework import op_def_pb2
 
 from tests import support
-from tf_opkit._library import elf, record, stubs
+from tf_opkit._library import compatibility, contents, elf, record, stubs
 from tf_opkit._runtime import bundled
 
 SNAPSHOT = "python/tests/op_defs.pbtxt"
@@ -45,38 +45,13 @@ def released_ops():
   return text_format.Parse(text, op_def_pb2.OpList()).op
 
 
-def breaks(old, new):
-  """Says how a graph saved with the OpDef `old` would break under `new`, if so."""
-  if new is None:
-    return "the op is gone"
-  for field in ("input_arg", "output_arg", "is_stateful", "deprecation"):
-    if getattr(old, field) != getattr(new, field):
-      return f"{field} changed"
-  attrs = {attr.name: attr for attr in new.attr}
-  for was in old.attr:
-    now = attrs.pop(was.name, None)
-    if now is None or now.type != was.type:
-      return f"attr {was.name} is gone or has another type"
-    if was.HasField("default_value") and now.default_value != was.default_value:
-      return f"the default of {was.name} changed"
-    if now.has_minimum and not (was.has_minimum and now.minimum <= was.minimum):
-      return f"the minimum of {was.name} rose"
-    before, after = (
-      {*a.allowed_values.list.type, *a.allowed_values.list.s}
-      for a in (was, now)
-    )
-    if after and not (before and before <= after):
-      return f"{was.name} allows less"
-  for added in attrs.values():
-    if not added.HasField("default_value"):
-      return f"the new attr {added.name} has no default"
-  return None
-
-
 def broken_ops():
-  ops = current_ops()
-  found = {old.name: breaks(old, ops.get(old.name)) for old in released_ops()}
-  return {name: how for name, how in found.items() if how}
+  """Lists every change to a released op, even one that only callers would see."""
+  released, current = (
+    contents.Contents(op_def_pb2.OpList(op=ops).SerializeToString(), [])
+    for ops in (released_ops(), current_ops().values())
+  )
+  return compatibility.of_libraries([released], [current])
 
 
 def files():

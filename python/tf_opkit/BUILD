@@ -8,6 +8,7 @@ py_library(
             "_cli/**",
             "_workspace/**",
             "__main__.py",
+            "cmake/**",
         ],
     ),
     data = [
@@ -23,10 +24,12 @@ py_library(
 # What build actions run. It needs only the standard library.
 filegroup(
     name = "base_sources",
-    srcs = [":plan_sources"] + glob([
-        "_library/*.py",
-        "_ship/*.py",
-    ]),
+    srcs = [
+        "_ship/__init__.py",
+        "_ship/manylinux.py",
+        "_ship/wheel_file.py",
+        ":plan_sources",
+    ] + glob(["_library/*.py"]),
     visibility = ["//tools:__subpackages__"],
 )
 
@@ -40,7 +43,10 @@ filegroup(
 py_library(
     name = "cli",
     srcs = ["__main__.py"] + glob(["_cli/*.py"]),
-    data = glob(["_cli/template/**"]) + [
+    data = glob([
+        "_cli/template/**",
+        "cmake/*",
+    ]) + [
         "//:.bazelrc",
         "//:.bazelversion",
         "//tf_ops:libraries.bzl",
@@ -48,6 +54,11 @@ py_library(
     ],
     visibility = ["//python/tests:__subpackages__"],
     deps = [":tf_opkit"],
+)
+
+exports_files(
+    ["_library/picker.py"],
+    visibility = ["//tools:__subpackages__"],
 )
 
 exports_files(

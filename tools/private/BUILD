@@ -6,6 +6,7 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files([
     "check_test_main.py",
+    "diff_test_main.py",
     "steps.py",
 ])
 

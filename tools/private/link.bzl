@@ -2,6 +2,7 @@
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load(":op_module.bzl", "OpStubInfo")
 load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
 
 visibility("//tools/...")
@@ -79,7 +80,7 @@ def _checked_op_library_impl(ctx):
         target[DefaultInfo].default_runfiles
         for target in ctx.attr.data
     ])
-    return [DefaultInfo(files = depset([output]), runfiles = runfiles)]
+    return [DefaultInfo(files = depset([output]), runfiles = runfiles), OpStubInfo(file = ctx.outputs.stub)]
 
 checked_op_library = rule(
     _checked_op_library_impl,

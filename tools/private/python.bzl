@@ -1,6 +1,7 @@
 """Python libraries and tests that use custom ops."""
 
 load("@rules_python//python:defs.bzl", "py_library", "py_test")
+load(":op_module.bzl", "op_modules")
 
 visibility("//tools/...")
 
@@ -33,7 +34,7 @@ def tf_cuda_tests_tags():
     return ["gpu", "requires-gpu"]
 
 # buildifier: disable=unused-variable
-def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], data = [], **kwargs):
+def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], data = [], modules = [], **kwargs):
     """A `py_library` that wraps op libraries. It can import TensorFlow and tf_opkit.
 
     Args:
@@ -43,8 +44,19 @@ def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], 
       kernels: Ignored, as in TensorFlow's open-source build.
       deps: Other Python libraries.
       data: Other files needed at run time.
+      modules: `tf_custom_op_library` targets to import instead: `x.so` becomes the
+        module `x` of this package, with a function for each op.
       **kwargs: Passed to `py_library`.
     """
+    if modules:
+        op_modules(
+            name = name + "_opkit_modules",
+            libraries = modules,
+            tags = ["manual"],
+            testonly = kwargs.get("testonly"),
+            visibility = ["//visibility:private"],
+        )
+        data = data + [name + "_opkit_modules"]
     py_library(
         name = name,
         srcs = srcs,

@@ -10,6 +10,7 @@ import pathlib
 import subprocess
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 # The package of this workspace and no other copy, less its slow __init__.
@@ -31,11 +32,15 @@ from tf_opkit._toolchain import (
 def _describe_tensorflow(request: dict[str, Any]) -> None:
   import hashlib
 
+  from tf_opkit._library import picker
+
   host, tensorflow = compiler.find_bazels(), target.for_building()
   program = pathlib.Path(host.path).read_bytes()
   facts = {
     "target": dataclasses.asdict(tensorflow),
     "plan": plan.for_rules(tensorflow),
+    "binary_name": picker.binary_name(tensorflow.version, tensorflow.root),
+    "release": picker.release(tensorflow.version),
     "compiler": host.path,
     "fingerprint": hashlib.sha256(host.version.encode() + program).hexdigest()[
       :16
@@ -112,18 +117,29 @@ def _finish(tensorflow: dict[str, Any]) -> None:
       print(json.dumps(reply), flush=True)
 
 
-def _package_wheel(request: dict[str, Any]) -> None:
-  from tf_opkit._ship import wheel_file
+def _package_wheel(request_file: str) -> None:
+  from tf_opkit._library import elf
+  from tf_opkit._ship import manylinux, wheel_file
 
+  request = json.loads(pathlib.Path(request_file).read_bytes())
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
-  wheel_file.write(request["output"], request["headers"], files)
+  if request["manylinux"]:
+    binaries = [str(x) for x in files.values() if ".so" in x.suffixes]
+    manylinux.verify(map(elf.Elf, binaries), request["manylinux"])
+  readme = request["readme"] and pathlib.Path(request["readme"]).read_bytes()
+  wheel_file.write(
+    request["output"],
+    request["headers"],
+    files,
+    description=(readme or b"").decode("utf-8-sig", "replace"),
+  )
 
 
 def _write(path: str, text: str) -> None:
   pathlib.Path(path).write_text(text, encoding="utf-8")
 
 
-_STEPS = {
+_STEPS: dict[str, Callable[[Any], None]] = {
   "compile": _compile,
   "compile-cuda": _compile_cuda,
   "describe-cuda": _describe_cuda,

@@ -6,25 +6,54 @@ load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
 
 visibility("//tools/...")
 
-def wheel_file_name(distribution, version):
+_README_TYPES = {"md": "text/markdown", "rst": "text/x-rst"}
+
+def wheel_file_name(distribution, version, platform = "linux"):
     """Returns the name of a wheel for any Python 3 on this kind of machine.
 
     Args:
       distribution: Its name for pip.
       version: Its version.
+      platform: Its platform tag, less the machine.
 
     Returns:
       A file name.
     """
-    name = distribution.lower().replace("-", "_").replace(".", "_")
-    if not name.replace("_", "").isalnum():
-        fail("distribution is {}. Use letters, digits, - and _.".format(repr(distribution)))
+    words = distribution.lower().replace("-", "_").replace(".", "_").split("_")
+    if not ("".join(words).isalnum() and words[0] and words[-1]):
+        fail("distribution is {}. Use letters and digits, with - or _ between them.".format(repr(distribution)))
     if not version[:1].isdigit() or not version.replace(".", "").replace("+", "").isalnum():
         fail("version is {}. Write one such as 1.0.0 or 1.0rc1.".format(repr(version)))
-    return "{}-{}-py3-none-linux_{}.whl".format(name, version, FACTS["target"]["machine"])
+    name = "_".join([word for word in words if word])
+    return "{}-{}-py3-none-{}_{}.whl".format(name, version, platform, FACTS["target"]["machine"])
+
+def _headers(ctx):
+    headers = [
+        ("Name", ctx.attr.distribution),
+        ("Version", ctx.attr.version),
+        ("Summary", ctx.attr.summary),
+        ("Author", ctx.attr.author),
+        ("Author-email", ctx.attr.author_email),
+        ("License", ctx.attr.license),
+        ("Requires-Python", ctx.attr.python_requires),
+        ("Description-Content-Type", ctx.file.readme and _README_TYPES.get(ctx.file.readme.extension, "text/plain")),
+    ]
+    headers += [("Project-URL", "{}, {}".format(*item)) for item in ctx.attr.project_urls.items()]
+    headers += [("Classifier", classifier) for classifier in ctx.attr.classifiers]
+    headers += [("Requires-Dist", requirement) for requirement in ctx.attr.requires]
+
+    # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
+    pin = FACTS["release"] + ("" if FACTS["release"] == FACTS["target"]["version"] else ".*")
+    for extra in ["tensorflow", "tensorflow-cpu"]:
+        headers += [("Provides-Extra", extra), ("Requires-Dist", '{0}=={1}; extra == "{0}"'.format(extra, pin))]
+    return [header for header in headers if header[1]]
 
 def _wheel_impl(ctx):
-    output = ctx.actions.declare_file(wheel_file_name(ctx.attr.distribution, ctx.attr.version))
+    glibc = ctx.attr.manylinux.removeprefix("manylinux_2_")
+    if ctx.attr.manylinux and (glibc == ctx.attr.manylinux or not glibc.isdigit() or glibc[0] == "0"):
+        fail("manylinux is {}. Write a tag such as manylinux_2_28.".format(repr(ctx.attr.manylinux)))
+    name = wheel_file_name(ctx.attr.distribution, ctx.attr.version, ctx.attr.manylinux or "linux")
+    output = ctx.actions.declare_file(name)
     runfiles = ctx.runfiles().merge_all([dep[DefaultInfo].default_runfiles for dep in ctx.attr.deps])
     prefix = ctx.attr.strip_prefix.strip("/") + "/" if ctx.attr.strip_prefix else ""
     files = {}
@@ -36,24 +65,23 @@ def _wheel_impl(ctx):
             if not file.short_path.startswith(prefix):
                 fail("{} is outside strip_prefix, {}.".format(file.short_path, prefix))
             files[file.short_path.removeprefix(prefix)] = file
+    for file in ctx.files.license_files:
+        files["{}-{}.dist-info/{}".format(name.split("-")[0], ctx.attr.version, file.basename)] = file
 
-    headers = [("Name", ctx.attr.distribution), ("Version", ctx.attr.version)]
-    headers += [("Summary", ctx.attr.summary)] if ctx.attr.summary else []
-    headers += [("Requires-Dist", requirement) for requirement in ctx.attr.requires]
-
-    # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
-    for extra in ["tensorflow", "tensorflow-cpu"]:
-        requirement = '{0}=={1}; extra == "{0}"'.format(extra, FACTS["target"]["version"])
-        headers += [("Provides-Extra", extra), ("Requires-Dist", requirement)]
+    # In a file, as Linux limits an argument to 128 KiB.
+    request = ctx.actions.declare_file(ctx.label.name + "_opkit_request.json")
+    ctx.actions.write(request, json.encode({
+        "files": {path: file.path for path, file in files.items()},
+        "headers": _headers(ctx),
+        "manylinux": int(glibc or "0"),
+        "output": output.path,
+        "readme": ctx.file.readme and ctx.file.readme.path,
+    }))
     run_step(
         ctx,
         "package",
-        request = {
-            "files": {name: file.path for name, file in files.items()},
-            "headers": headers,
-            "output": output.path,
-        },
-        inputs = [depset(files.values())],
+        request = request.path,
+        inputs = [depset(files.values() + ctx.files.readme + [request])],
         outputs = [output],
         mnemonic = "TfOpWheel",
     )
@@ -63,8 +91,17 @@ tf_custom_op_wheel = rule(
     _wheel_impl,
     doc = "A wheel of this workspace's files in `deps`, op libraries included.",
     attrs = TOOLCHAIN_ATTRS | {
+        "author": attr.string(),
+        "author_email": attr.string(),
+        "classifiers": attr.string_list(),
         "deps": attr.label_list(doc = "The `py_library` targets to pack.", mandatory = True),
         "distribution": attr.string(doc = "Its name for pip.", mandatory = True),
+        "license": attr.string(doc = "Its name, such as Apache-2.0."),
+        "license_files": attr.label_list(allow_files = True),
+        "manylinux": attr.string(doc = "A tag such as manylinux_2_28, which the build verifies."),
+        "project_urls": attr.string_dict(doc = "Addresses, by their labels."),
+        "python_requires": attr.string(doc = "Such as >=3.10."),
+        "readme": attr.label(doc = "Its page on an index.", allow_single_file = True),
         "requires": attr.string_list(doc = "What pip installs with it."),
         "strip_prefix": attr.string(doc = "The folder that holds the top-level packages."),
         "summary": attr.string(doc = "One line about it."),

@@ -4,7 +4,6 @@ import json
 import os
 import pathlib
 import shlex
-import shutil
 import sys
 from typing import Any
 
@@ -13,8 +12,9 @@ import click
 from tf_opkit import _demo
 from tf_opkit._build import to_file
 from tf_opkit._check import launch, request
-from tf_opkit._cli import doctor, inspection, project, quiet
-from tf_opkit._toolchain import errors, recipe, target
+from tf_opkit._cli import config, doctor, inspection, project
+from tf_opkit._inspect import diff
+from tf_opkit._toolchain import errors, quiet, recipe, target
 
 _EXISTING = click.Path(exists=True, path_type=pathlib.Path)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -57,14 +57,18 @@ def demo() -> None:
   "--op", default="SoftClip", show_default=True, help="The op's name."
 )
 @click.option("--cuda", is_flag=True, help="Add a GPU kernel.")
-def new(folder: pathlib.Path, op: str, cuda: bool) -> None:
-  """Start a project in FOLDER, with an op, its tests and a wheel target."""
-  project.create(folder, op, cuda)
-  click.echo(f"Created {folder}. Next:\n  cd {shlex.quote(str(folder))}")
-  found = shutil.which("python3")
-  if not found or os.path.dirname(found) != os.path.dirname(sys.executable):
-    click.echo(f"  export PYTHON_BIN_PATH={shlex.quote(sys.executable)}")
-  click.echo("  tools/bazel test //...")
+@click.option(
+  "--build",
+  type=click.Choice(project.BUILDS),
+  default=project.BUILDS[0],
+  show_default=True,
+  help="What builds it.",
+)
+def new(folder: pathlib.Path, op: str, cuda: bool, build: str) -> None:
+  """Start a project in FOLDER, with an op, its tests and a wheel."""
+  project.create(folder, op, cuda, build)
+  steps = [f"cd {shlex.quote(str(folder))}", *project.first_steps(build)]
+  click.echo("\n  ".join([f"Created {folder}. Next:", *steps]))
 
 
 @opkit.command()
@@ -193,6 +197,46 @@ def inspect(path: pathlib.Path, as_json: bool) -> None:
   click.echo(
     json.dumps(facts, indent=2) if as_json else inspection.as_text(facts)
   )
+
+
+@opkit.command("diff")
+@click.argument("old", type=_EXISTING)
+@click.argument("new", type=_EXISTING, nargs=-1, required=True)
+@_JSON
+def diff_command(
+  old: pathlib.Path, new: tuple[pathlib.Path, ...], as_json: bool
+) -> None:
+  """Say whether NEW breaks the graphs and models that were saved with OLD.
+
+  OLD is an op library, a wheel or a SavedModel, and each NEW a library or a wheel.
+  Exits with 1 if it does, and with 2 if it cannot compare them.
+  """
+  try:
+    found = diff.changes(old, new)
+  except (errors.OpLibraryError, OSError) as error:
+    click.echo(f"Error: {error}", err=True)
+    sys.exit(2)
+  as_dicts = [change._asdict() for change in found]
+  click.echo(json.dumps(as_dicts, indent=2) if as_json else diff.as_text(found))
+  sys.exit(int(any(change.breaks for change in found)))
+
+
+@opkit.command("config")
+@click.option("--cxxflags", is_flag=True, help="The compiler's flags.")
+@click.option(
+  "--ldflags", is_flag=True, help="The linker's, to follow the objects."
+)
+@click.option("--cmake-dir", is_flag=True, help="The CMake package's folder.")
+@click.option(
+  "--tensorflow-cc",
+  is_flag=True,
+  help="With --ldflags, also link to libtensorflow_cc.",
+)
+def config_command(**wanted: bool) -> None:
+  """Print what another build system needs to build an op library."""
+  if not (words := config.words(**wanted)):
+    raise click.UsageError("Give --cxxflags, --ldflags or --cmake-dir.")
+  click.echo(" ".join(words))
 
 
 @opkit.command("doctor")

@@ -1,7 +1,8 @@
 """`opkit new`.
 
-In template/, `@@word@@` is replaced in names and texts. A line that starts with
-`@cuda@`, and a file whose name does, is kept only for a project with CUDA.
+In template/, `@@word@@` is replaced in names and texts. A line or a file's name may
+start with marks, and is kept only if all hold: `@cuda@` in a project with CUDA, and
+`@pip|cmake@` in one that is built by either of those.
 """
 
 import contextlib
@@ -9,14 +10,17 @@ import keyword
 import os
 import pathlib
 import re
+import shlex
+import shutil
 import sys
 
 import click
 
 from tf_opkit import _layout
-from tf_opkit._cli import quiet
-from tf_opkit._library import stubs
-from tf_opkit._toolchain import errors, target
+from tf_opkit._library import picker, stubs
+from tf_opkit._toolchain import errors, quiet, target
+
+BUILDS = ("bazel", "pip", "cmake")
 
 _TEMPLATE = pathlib.Path(__file__).with_name("template")
 _TAKEN = {
@@ -62,8 +66,17 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
     "package": package,
     "Op": op,
     "op": function,
+    "version": _version(),
     "GUARD": f"{package}_{function}".upper(),
   }
+
+
+def _version() -> str:
+  """Returns the TensorFlow to name at first: one that needs no download, if any."""
+  with contextlib.suppress(errors.BuildError):
+    if (found := picker.release(target.installed().version)) in target.VERSIONS:
+      return found
+  return target.VERSIONS[-1]
 
 
 def _is_built_in(op: str) -> bool:
@@ -77,29 +90,49 @@ def _is_built_in(op: str) -> bool:
   return _tensorflow.op_exists(op)
 
 
-def _files(words: dict[str, str], cuda: bool) -> dict[str, str]:
+def _files(words: dict[str, str], marks: set[str]) -> dict[str, str]:
+  def keep(line: re.Match[str]) -> str:
+    wanted = re.findall(r"[\w|]+", line[1])
+    return line[2] * all(marks.intersection(x.split("|")) for x in wanted)
+
   def fill(text: str) -> str:
-    text = re.sub(
-      r"^@cuda@(.*\n?)", r"\1" if cuda else "", text, flags=re.MULTILINE
-    )
+    text = re.sub(r"^((?:@[\w|]+@)+)(.*\n?)", keep, text, flags=re.MULTILINE)
     return re.sub(r"@@(\w+)@@", lambda found: words[found[1]], text)
 
   files = {
     name: (_layout.WORKSPACE / name).read_text(encoding="utf-8")
     for name in (".bazelrc", ".bazelversion", "tools/bazel")
+    if "bazel" in marks
   }
   for path in sorted(_TEMPLATE.rglob("*.in")):
-    if name := fill(path.stem):
-      folder = fill(str(path.parent.relative_to(_TEMPLATE)))
-      files[os.path.join(folder, name)] = fill(path.read_text(encoding="utf-8"))
+    parts = path.relative_to(_TEMPLATE).with_suffix("").parts
+    if all(names := list(map(fill, parts))):
+      files[os.path.join(*names)] = fill(path.read_text(encoding="utf-8"))
   return files
 
 
-def create(folder: pathlib.Path, op: str, cuda: bool) -> None:
+def first_steps(build: str) -> list[str]:
+  """Returns the commands that take a new project to passing tests."""
+  found = shutil.which("python3")
+  active = found and os.path.dirname(found) == os.path.dirname(sys.executable)
+  python = "python3" if active else shlex.quote(sys.executable)
+  if build == "bazel":
+    choose = [] if active else [f"export PYTHON_BIN_PATH={python}"]
+    return [*choose, "tools/bazel test //..."]
+  backend = "hatchling editables" if build == "pip" else "scikit-build-core"
+  return [
+    f"{python} -m pip install {backend} pytest",
+    f"{python} -m pip install --no-build-isolation -e .",
+    f"{python} -m pytest",
+  ]
+
+
+def create(folder: pathlib.Path, op: str, cuda: bool, build: str) -> None:
   """Writes a whole project, or nothing."""
+  marks = {build, "cuda" if cuda else "cpu"}
   files = {
     folder / name: text
-    for name, text in _files(_words(folder, op), cuda).items()
+    for name, text in _files(_words(folder, op), marks).items()
   }
   if present := [str(path) for path in files if os.path.lexists(path)]:
     raise click.ClickException(
@@ -114,5 +147,6 @@ def create(folder: pathlib.Path, op: str, cuda: bool) -> None:
       with open(path, "x", encoding="utf-8") as file:
         undo.callback(path.unlink)
         file.write(text)
-    (folder / "tools/bazel").chmod(0o755)
+    if build == "bazel":
+      (folder / "tools/bazel").chmod(0o755)
     undo.pop_all()

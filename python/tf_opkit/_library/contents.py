@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tf_opkit._library import wire
 
-_TYPE_FIELD = 6  # In AttrValue.ListValue.
+_BOOL_FIELD, _TYPE_FIELD = 5, 6  # In AttrValue and in its ListValue.
 _TYPE_NAMES: dict[object, str] = dict(
   enumerate(
     """invalid float32 float64 int32 uint8 int16 int8 string complex64 int64 bool qint8
@@ -15,6 +15,10 @@ _TYPE_NAMES: dict[object, str] = dict(
   uint32 uint64""".split()  # noqa: SIM905
   )
 )
+
+Value = tuple[
+  int, int | bytes
+]  # The number of its field in AttrValue, and itself.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Kernel:
   device: str
   label: str
   priority: int
-  constraints: Mapping[str, frozenset[tuple[int, int | bytes]]]
+  constraints: Mapping[str, frozenset[Value]]
 
   @classmethod
   def parse(cls, kernel_def: bytes) -> "Kernel":
@@ -37,7 +41,7 @@ class Kernel:
       label=message.text(5),
       priority=message.number(6),
       constraints={
-        constraint.text(1): _allowed(constraint.message(2).message(1))
+        constraint.text(1): values_in(constraint.message(2).message(1))
         for constraint in message.messages(3)
       },
     )
@@ -55,12 +59,7 @@ class Kernel:
   def readable_constraints(self) -> dict[str, list[str]]:
     """Returns the values allowed for each attr, with types by name."""
     return {
-      attr: [
-        _TYPE_NAMES.get(value, str(value))
-        if field == _TYPE_FIELD
-        else repr(value)
-        for field, value in sorted(allowed)
-      ]
+      attr: list(map(spelled, sorted(allowed)))
       for attr, allowed in self.constraints.items()
     }
 
@@ -69,8 +68,18 @@ class Kernel:
     return f"{self.device} kernel{label} for the op {self.op}"
 
 
-def _allowed(values: wire.Message) -> frozenset[tuple[int, int | bytes]]:
-  """The strings, ints, bools and types of an AttrValue.ListValue."""
+def spelled(value: Value) -> str:
+  """Returns a value as people write it."""
+  field, held = value
+  if field == _TYPE_FIELD:
+    return _TYPE_NAMES.get(held, str(held))
+  if isinstance(held, bytes):
+    return repr(held.decode(errors="backslashreplace"))
+  return str(bool(held) if field == _BOOL_FIELD else held)
+
+
+def values_in(values: wire.Message) -> frozenset[Value]:
+  """The strings, ints, bools and types of an AttrValue or of its ListValue."""
   return frozenset(
     [
       *((2, text) for text in values.blobs(2)),

@@ -13,6 +13,8 @@ _HEADER = struct.Struct("<4sBB10xHH12xQQ6xHHHHH")
 _SEGMENT = struct.Struct("<IIQQ8xQQ")
 _SECTION = struct.Struct("<IIQQQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
+_NEEDED_FILE = struct.Struct("<2xHIII")
+_NEEDED_VERSION = struct.Struct("<8xII")
 _ELF64_LITTLE_ENDIAN = (2, 1)
 _ET_DYN = 3
 _SHT_NOBITS = 8
@@ -119,6 +121,21 @@ class Elf:
         for tag, value in self.dynamic
         if tag == _DT_NEEDED
       ]
+
+  @functools.cached_property
+  def needed_versions(self) -> list[tuple[str, str]]:
+    """Each library and symbol version that it needs, as (libc.so.6, GLIBC_2.14)."""
+    strings, table = self.section(".dynstr"), self.section(".gnu.version_r")
+    found, at, step = [], 0, len(table)
+    with self._reading("its list of symbol versions is unreadable"):
+      while step:
+        count, file, offset, step = _NEEDED_FILE.unpack_from(table, at)
+        for _ in range(count):
+          name, gap = _NEEDED_VERSION.unpack_from(table, at + offset)
+          found.append((_string_at(strings, file), _string_at(strings, name)))
+          offset += gap
+        at += step
+    return found
 
   @functools.cached_property
   def symbols(self) -> list[Symbol]:

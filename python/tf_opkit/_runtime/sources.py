@@ -61,6 +61,11 @@ def load_sources(
     tensorflow_cc=tensorflow_cc,
     root=root,
   )
+  return load(what)
+
+
+def load(what: recipe.Recipe) -> types.ModuleType:
+  """Does as `load_sources`, for arguments that have been checked."""
   order = orders.for_this_process("tf_opkit.load_sources(...)")
   with builder.built(what, order) as (library, _):
     try:

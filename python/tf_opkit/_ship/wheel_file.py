@@ -6,8 +6,18 @@ import hashlib
 import io
 import os
 import pathlib
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
+
+from tf_opkit._toolchain import errors
+
+# Those of PEP 440 that need no dash.
+_VERSION = re.compile(
+  r"\d+(\.\d+)*(\.?(a|b|c|rc|alpha|beta|pre|preview)\.?\d*)?(\.?(post|rev|r)\.?\d*)?"
+  r"(\.?dev\.?\d*)?(\+[a-z\d]+(\.[a-z\d]+)*)?",
+  re.IGNORECASE,
+)
 
 
 def write(
@@ -28,6 +38,10 @@ def write(
     entry_points: The text of entry_points.txt.
   """
   distribution, version, tag = pathlib.Path(output).stem.split("-", 2)
+  if not _VERSION.fullmatch(version):
+    raise errors.BuildError(
+      f"pip would refuse the version {version!r}. Write one such as 1.0.0 or 1.0rc1."
+    )
   info = f"{distribution}-{version}.dist-info"
   fields = "".join(
     f"{name}: {' '.join(value.split())}\n" for name, value in headers

@@ -58,8 +58,8 @@ class Job:
   final_flags: Sequence[str]
   source: str
 
-  def run(self, output: str, run: compiler.Run) -> str:
-    """Writes the object file, and returns nvcc's warnings."""
+  def run(self, output: str, run: compiler.Run, depfile: str = "") -> str:
+    """Writes the object file and any list of headers, and returns nvcc's warnings."""
     self._check_words(output)
     start = [self.toolkit.nvcc, "-x", "cu", "--expt-relaxed-constexpr"]
     start += self.host_flags
@@ -74,6 +74,7 @@ class Job:
       command += self.toolkit.architectures
     if not any(re.match(r"-O|--optimize", flag) for flag in self.nvcc_opts):
       command.append("-O2")
+    command += ["-MD", "-MF", depfile] if depfile else []
     result = run(
       [*command, "-Xcompiler=-fPIC", "-c", self.source, "-o", output]
     )

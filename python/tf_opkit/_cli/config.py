@@ -1,0 +1,26 @@
+"""`opkit config`."""
+
+import re
+import shlex
+
+from tf_opkit import _layout
+from tf_opkit._toolchain import compiler, plan, quiet, recipe, target
+
+
+def words(
+  *, cxxflags: bool, ldflags: bool, cmake_dir: bool, tensorflow_cc: bool
+) -> list[str]:
+  """Returns what the options ask for."""
+  found = []
+  if cxxflags or ldflags:
+    quiet.import_tensorflow()
+    what = recipe.Recipe(srcs=(), tensorflow_cc=tensorflow_cc).with_helpers()
+    how = plan.Plan(target.for_building(), compiler.Compiler([], ""), what)
+    found += how.compile_flags("c++") * cxxflags
+    libraries = [f"-L{how.tensorflow.root}", *(f"-l:{x}" for x in how.sonames)]
+    # make would hand $ORIGIN to a shell.
+    linking = [x for x in how.link_flags(libraries) if "$" not in x]
+    found += ["-shared", *linking] * ldflags
+  # In $(...), a shell keeps quotes, so only a word that it would split gets them.
+  found = [shlex.quote(x) if re.search(r"\s", x) else x for x in found]
+  return found + [str(_layout.PACKAGE / "cmake")] * cmake_dir

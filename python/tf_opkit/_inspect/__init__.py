@@ -1,0 +1,1 @@
+"""Reads libraries, wheels and models, for `opkit inspect` and `opkit diff`."""

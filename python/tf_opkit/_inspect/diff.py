@@ -1,0 +1,72 @@
+"""`opkit diff`: whether new libraries break what was saved with old ones."""
+
+import pathlib
+import zipfile
+from collections.abc import Sequence
+
+from tf_opkit._inspect import graphs, libraries
+from tf_opkit._library import compatibility, contents
+from tf_opkit._toolchain import errors
+
+_Offer = dict[str, list[contents.Contents]]
+
+
+def _newest(offer: _Offer) -> str:
+  return max(offer, key=lambda release: (len(release.split("-")[0]), release))
+
+
+def _for(release: str, offers: Sequence[_Offer]) -> list[contents.Contents]:
+  return [
+    x for offer in offers for x in offer.get(release, offer[_newest(offer)])
+  ]
+
+
+def changes(
+  old: pathlib.Path, new: Sequence[pathlib.Path]
+) -> list[compatibility.Change]:
+  """Compares a library, a wheel or a SavedModel with libraries and wheels."""
+  offers = [libraries.by_release(path) for path in new]
+  releases = sorted({release for offer in offers for release in offer})
+  found = []
+  if (
+    libraries.is_library(old) or old.suffix == ".whl" or zipfile.is_zipfile(old)
+  ):
+    was = libraries.by_release(old)
+    # Type lists differ between TensorFlows, so like is compared with like.
+    for release in [x for x in releases if x in was] or [_newest(was)]:
+      found += compatibility.of_libraries(was[release], _for(release, offers))
+    if dropped := [x for x in sorted(was) if x not in releases]:
+      text = f"there is no longer a binary for {', '.join(dropped)}"
+      found.append(compatibility.Change("TensorFlow", text, breaks=False))
+  else:
+    nodes, op_defs = graphs.custom_ops(old)
+    if missing := sorted({node.op for node in nodes} - set(op_defs)):
+      raise errors.OpLibraryError(
+        f"{old} uses {missing[0]}, but does not say how it was defined. Give a "
+        "SavedModel, or the library that this graph was made with."
+      )
+    if not nodes:
+      raise errors.OpLibraryError(
+        f"{old} uses no custom op, so there is nothing to compare."
+      )
+    saved = [op.SerializeToString() for op in op_defs.values()]
+    uses = [node.SerializeToString() for node in nodes]
+    for release in releases:
+      found += compatibility.of_model(saved, uses, _for(release, offers))
+  return sorted(set(found), key=lambda change: (not change.breaks, change))
+
+
+def as_text(found: Sequence[compatibility.Change]) -> str:
+  """Returns the result of `changes` for people."""
+  lines = [
+    f"{'BREAKS ' if change.breaks else 'warning'}  {change.op}: {change.text}"
+    for change in found
+  ]
+  if any(change.breaks for change in found):
+    lines.append(
+      "NEW breaks what was saved with OLD. Keep the old op as it was, and give "
+      "the changed one a new name."
+    )
+  else:
+    lines.append("NEW runs what was saved with OLD.")
+  return "\n".join(lines)

@@ -1,0 +1,63 @@
+"""Tells what a library or a wheel registers, without loading it into this process."""
+
+import pathlib
+import tempfile
+import zipfile
+import zlib
+
+from tf_opkit._library import contents, elf, picker, probe, record
+from tf_opkit._toolchain import errors, quiet, target
+
+
+def is_library(path: pathlib.Path) -> bool:
+  """Whether a path is, or is named as, a shared library."""
+  if not path.is_file():
+    return False
+  with open(path, "rb") as file:
+    return file.read(4) == b"\x7fELF" or ".so" in path.suffixes
+
+
+def read(path: pathlib.Path) -> tuple[str | None, contents.Contents]:
+  """Returns the TensorFlow that a library is for, if it says, and what it holds."""
+  library = elf.Elf(str(path.resolve()))
+  facts = record.read(library, as_built=True)
+  held = facts and facts.contents
+  if not held:
+    quiet.import_tensorflow()
+    if facts:
+      facts.require(target.installed(), library.path)
+    with probe.Probe(target.installed()) as prober:
+      held = prober.examine(library.path).files[library.path]
+  return facts.tensorflow if facts else None, held
+
+
+def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
+  """Returns what a library or a wheel holds, for each release of TensorFlow."""
+  with tempfile.TemporaryDirectory() as folder:
+    files = [path] if is_library(path) else _unpacked(path, folder)
+    found: dict[str, list[contents.Contents]] = {}
+    for version, held in map(read, files):
+      release = picker.release(version or target.installed().version)
+      found.setdefault(release, []).append(held)
+  return found
+
+
+def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:
+  try:
+    with zipfile.ZipFile(wheel) as archive:
+      archive.extractall(folder, [x for x in archive.namelist() if ".so" in x])
+  except (zipfile.BadZipFile, zlib.error, EOFError, IsADirectoryError):
+    raise errors.OpLibraryError(
+      f"{wheel} is not an op library or a wheel, or it is damaged."
+    ) from None
+  found = [
+    file
+    for file in sorted(pathlib.Path(folder).rglob("*.so"))
+    if target.FRAMEWORK in elf.Elf(str(file)).needed
+  ]
+  if not found:
+    raise errors.OpLibraryError(
+      f"{wheel} holds no op library. Give a wheel with binaries or, for a Keras "
+      "model, what model.export() writes."
+    )
+  return found

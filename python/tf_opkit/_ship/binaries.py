@@ -1,0 +1,133 @@
+"""Builds libraries for each of several TensorFlows."""
+
+import dataclasses
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent import futures
+from typing import NamedTuple
+
+from tf_opkit._build import builder, orders
+from tf_opkit._library import elf, finish, picker, probe, record
+from tf_opkit._ship import settings, tensorflows
+from tf_opkit._toolchain import cuda, errors, recipe, target
+
+_REBUILD = "pip install --force-reinstall, of the package that it came in"
+_FEWEST_TO_PRECOMPILE = 3  # Sources. The header takes as long as two of them.
+
+
+class Binary(NamedTuple):
+  """A library for one TensorFlow, and the files known to have gone into it."""
+
+  file: pathlib.Path
+  inputs: Sequence[str] = ()
+
+
+def _has_cuda(library: settings.Library) -> bool:
+  if isinstance(library, settings.Command) or library.cuda is not None:
+    return bool(library.cuda)
+  if library.gpu_srcs and not cuda.nvcc():
+    print(
+      f"tf_opkit: {library.name} gets no GPU kernels, as there is no nvcc.",
+      file=sys.stderr,
+    )
+  return bool(library.gpu_srcs and cuda.nvcc())
+
+
+def build(
+  libraries: Mapping[str, settings.Library],
+  versions: Sequence[str],
+  folder: pathlib.Path,
+) -> dict[str, list[Binary]]:
+  """Builds each library into the subfolder that is its key, oldest version first."""
+  with_cuda = any(list(map(_has_cuda, libraries.values())))
+  recipes = [x for x in libraries.values() if isinstance(x, recipe.Recipe)]
+  # A command works in one folder, and so for one version at a time.
+  workers = min(len(versions), orders.cores())
+  workers = workers if len(recipes) == len(libraries) else 1
+  many = sum(len(what.srcs) for what in recipes) >= _FEWEST_TO_PRECOMPILE
+
+  def for_one(tensorflow: target.Target) -> list[Binary]:
+    order = orders.Order(tensorflow, _REBUILD, many, orders.cores() // workers)
+    name = picker.binary_name(tensorflow.version, tensorflow.root)
+    found = []
+    for place, library in libraries.items():
+      (folder / place).mkdir(parents=True, exist_ok=True)
+      try:
+        found.append(_one(library, order, folder / place / name))
+      except errors.OpLibraryError as error:
+        raise errors.BuildError(
+          f"Cannot build {place} for TensorFlow {tensorflow.version}: {error}"
+        ) from None
+    return found
+
+  with tensorflows.obtained(versions, with_cuda) as targets:
+    pool = futures.ThreadPoolExecutor(workers)
+    try:
+      jobs = [pool.submit(for_one, tensorflow) for tensorflow in targets]
+      futures.wait(jobs, return_when=futures.FIRST_EXCEPTION)
+    finally:
+      pool.shutdown(cancel_futures=True)
+  rows = [job.result() for job in jobs]
+  return {place: [row[i] for row in rows] for i, place in enumerate(libraries)}
+
+
+def _one(
+  library: settings.Library, order: orders.Order, output: pathlib.Path
+) -> Binary:
+  """Builds a library for one TensorFlow, with the load check and its record."""
+  if isinstance(library, recipe.Recipe):
+    with builder.built(library, order) as built:
+      shutil.copy(built.file, output)
+      return Binary(output, built.inputs)
+  run(library, order.tensorflow)
+  if facts := record.read(elf.Elf(library.output)):
+    if misfit := facts.misfit(order.tensorflow):
+      raise errors.BuildError(
+        f"{library.output} {misfit.replace('is installed', 'was asked for')} See "
+        f"that the command builds it again when {target.VARIABLE} changes."
+      )
+    shutil.copyfile(library.output, output)
+  else:
+    with probe.Probe(order.tensorflow) as prober:
+      finish.library(
+        library.output,
+        str(output),
+        prober,
+        name=library.output,
+        rebuild=order.rebuild,
+        objcopy="objcopy",
+      )
+  return Binary(output)
+
+
+def run(command: settings.Command, tensorflow: target.Target) -> None:
+  """Runs a command, which learns its TensorFlow from the environment."""
+  print(
+    f"tf_opkit: running `{command.line}` for TensorFlow {tensorflow.version}...",
+    file=sys.stderr,
+  )
+  variables = {
+    target.VARIABLE: json.dumps(dataclasses.asdict(tensorflow)),
+    "PYTHON_BIN_PATH": sys.executable,
+  }
+  # Not a pipe, which a server that the command starts would keep open.
+  with tempfile.TemporaryFile("w+", errors="replace") as log:
+    status = subprocess.call(
+      command.line,
+      shell=True,
+      cwd=command.folder,
+      env=os.environ | variables,
+      stdin=subprocess.DEVNULL,
+      stdout=log,
+      stderr=log,
+    )
+    log.seek(0)
+    said = "".join(log.readlines()[-60:])
+  if status:
+    raise errors.BuildError(f"`{command.line}` exited with {status}:\n{said}")

@@ -1,0 +1,173 @@
+"""The table [tool.hatch.build.hooks.opkit] of a project's pyproject.toml."""
+
+import dataclasses
+import difflib
+import glob
+import json
+import keyword
+import os
+import pathlib
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tf_opkit._toolchain import errors, recipe
+
+_TABLE = "tool.hatch.build.hooks.opkit"
+
+# hatchling reads these in any hook's table.
+_HATCHLINGS = (
+  "dependencies",
+  "enable-by-default",
+  "require-runtime-dependencies",
+  "require-runtime-features",
+)
+
+_SOURCES = ("srcs", "gpu_srcs")
+_LISTS = (
+  *_SOURCES,
+  "include_dirs",
+  "defines",
+  "copts",
+  "linkopts",
+  "nvcc_opts",
+)
+_SWITCHES = ("cuda", "tensorflow_cc")
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+  """Builds a library with another build system.
+
+  Attributes:
+    line: A command for the shell.
+    folder: Where it runs.
+    output: The path of the library that it writes.
+    cuda: Whether that has GPU kernels.
+  """
+
+  line: str
+  folder: str
+  output: str
+  cuda: bool
+
+
+Library = recipe.Recipe | Command
+
+
+def _error(key: str, problem: str) -> errors.BuildError:
+  return errors.BuildError(f"In pyproject.toml, {_TABLE}{key} {problem}")
+
+
+def _check_keys(
+  key: str, table: Collection[str], known: Collection[str]
+) -> None:
+  for name in table:
+    if name not in known:
+      close = difflib.get_close_matches(name, known, 1)
+      advice = (
+        f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
+      )
+      raise _error(key, f"has the unknown key {name!r}. {advice}")
+
+
+def _strings(key: str, value: object, example: str) -> list[str]:
+  items: list[Any] = value if isinstance(value, list) else [value]
+  if not all(isinstance(item, str) for item in items):
+    raise _error(
+      key, f"is {value!r}. Write strings in quotes, as in {example}."
+    )
+  return items
+
+
+def _matches(key: str, pattern: str, root: pathlib.Path) -> list[str]:
+  if not pathlib.Path(os.path.abspath(root / pattern)).is_relative_to(root):
+    raise _error(
+      key,
+      f"names {pattern}, which is outside the project, so no sdist would hold "
+      "it. Move it, or pyproject.toml.",
+    )
+  if (root / pattern).exists():
+    return [pattern]
+  found = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+  if not found:
+    raise _error(
+      key,
+      f"names {pattern}, but {root} has no such file. Correct it or, in a build "
+      "from an sdist, see that the sdist does not exclude it.",
+    )
+  return found
+
+
+def _command(key: str, table: Mapping[str, Any], root: pathlib.Path) -> Command:
+  _check_keys(key, table, ("command", "output", "cuda"))
+  if not all(isinstance(table.get(x), str) for x in ("command", "output")):
+    raise _error(
+      key,
+      'needs both command = "a line for the shell", and output = "the library '
+      'that it builds".',
+    )
+  output = str(root / table["output"])
+  return Command(table["command"], str(root), output, table.get("cuda", False))
+
+
+def _library(module: str, table: object, root: pathlib.Path) -> Library:
+  key = f".libraries.{json.dumps(module)}"
+  if not isinstance(table, dict):
+    raise _error(key, 'must be a table, such as { srcs = ["my_op.cc"] }.')
+  if any(isinstance(v, dict) for k, v in table.items() if k != "defines"):
+    raise _error(
+      key,
+      'holds a table. Put a dotted name in quotes: libraries."my_ops._ops".',
+    )
+  if not all(
+    part.isidentifier() and not keyword.iskeyword(part)
+    for part in module.split(".")
+  ):
+    raise _error(key, 'must be named as a module is, such as "my_ops._ops".')
+  path = module.replace(".", "/")
+  for start in (root, root / "src"):
+    for taken in (start / f"{path}.py", start / path / "__init__.py"):
+      if taken.exists():
+        raise _error(
+          key,
+          f'would replace {taken}. Choose a new name, such as "{module}._ops".',
+        )
+  for name in _SWITCHES:
+    if not isinstance(table.get(name, False), bool):
+      raise _error(f"{key}.{name}", "must be true or false, without quotes.")
+  _check_keys(key, table, (*_LISTS, *_SWITCHES, "command", "output"))
+  if "command" in table or "output" in table:
+    return _command(key, table, root)
+  options = {"srcs": [], **table}
+  for name in set(_LISTS).intersection(table):
+    if not (name == "defines" and isinstance(table[name], dict)):
+      options[name] = _strings(f"{key}.{name}", table[name], '["a", "b"]')
+    if name in _SOURCES:
+      options[name] = [
+        path
+        for x in options[name]
+        for path in _matches(f"{key}.{name}", x, root)
+      ]
+  try:
+    return recipe.make(root=root, **options)
+  except errors.BuildError as error:
+    raise _error(key, f"cannot be built. {error}") from None
+
+
+def libraries(
+  table: Mapping[str, Any], root: pathlib.Path
+) -> dict[str, Library]:
+  """Returns what to build for each module, or raises BuildError."""
+  _check_keys("", set(table) - set(_HATCHLINGS), ("libraries", "tensorflow"))
+  listed = table.get("libraries")
+  if not (listed and isinstance(listed, dict)):
+    raise _error(
+      "", 'lists no library. Add: libraries."my_ops._ops".srcs = ["my_op.cc"]'
+    )
+  return {name: _library(name, x, root) for name, x in listed.items()}
+
+
+def versions(table: Mapping[str, Any]) -> list[str]:
+  """Returns the table's versions of TensorFlow, as they are written."""
+  # As a number, 2.20 would be 2.2.
+  return _strings(".tensorflow", table.get("tensorflow", []), '["2.20"]')

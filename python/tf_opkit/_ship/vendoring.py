@@ -1,0 +1,48 @@
+"""Has auditwheel bring in the shared libraries that binaries link to."""
+
+import os
+import pathlib
+import re
+import sys
+import sysconfig
+import tempfile
+import zipfile
+
+from tf_opkit._ship import wheel_file
+from tf_opkit._toolchain import compiler, errors, target
+
+REQUIREMENTS = ("auditwheel>=6.2", "patchelf")
+
+
+def repair(folder: pathlib.Path, distribution: str) -> int:
+  """Adds the libraries to a wheel's unpacked files, and points its binaries at them.
+
+  Returns:
+    The N of the tag manylinux_2_N that auditwheel finds.
+  """
+  files = {
+    str(x.relative_to(folder)): x for x in folder.rglob("tensorflow-*.so")
+  }
+  with tempfile.TemporaryDirectory() as scratch:
+    wheel = (
+      f"{scratch}/{distribution}-0-py3-none-linux_{os.uname().machine}.whl"
+    )
+    wheel_file.write(wheel, [("Name", distribution), ("Version", "0")], files)
+    command = [sys.executable, "-m", "auditwheel", "repair", wheel]
+    command += ["--plat=auto", "--wheel-dir", f"{scratch}/repaired"]
+    command += [
+      f"--exclude={x}" for x in (target.FRAMEWORK, target.TENSORFLOW_CC)
+    ]
+    path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+    result = compiler.run(["env", f"PATH={path}", *command])
+    if result.returncode:
+      said = "\n  ".join(result.stdout.splitlines()[-3:])
+      raise errors.BuildError(
+        f"Cannot add the shared libraries that the ops link to:\n  {said}\n"
+        f"That needs {' and '.join(REQUIREMENTS)}. Or link them statically."
+      )
+    (repaired,) = pathlib.Path(scratch, "repaired").iterdir()
+    with zipfile.ZipFile(repaired) as archive:
+      names = [x for x in archive.namelist() if ".dist-info/" not in x]
+      archive.extractall(folder, names)
+  return min(map(int, re.findall(r"manylinux_2_(\d+)", repaired.name)))

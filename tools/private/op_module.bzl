@@ -1,0 +1,36 @@
+"""An op library as a Python module."""
+
+load("@opkit_tensorflow//:facts.bzl", "FACTS")
+
+visibility("//tools/...")
+
+OpStubInfo = provider("The type stub of an op library.", fields = ["file"])
+
+def _op_modules_impl(ctx):
+    files, needed = [], []
+    for target in ctx.attr.libraries:
+        library = target[DefaultInfo].files.to_list()[0]
+        module = library.basename.removesuffix(".so")
+        if not module.replace("_", "a").isalnum() or module[0].isdigit():
+            fail("{} cannot name a Python module. Use letters, digits and _.".format(target.label))
+        for name, source in {
+            "__init__.py": ctx.file._picker,
+            "__init__.pyi": target[OpStubInfo].file,
+            FACTS["binary_name"]: library,
+        }.items():
+            files.append(ctx.actions.declare_file(module + "/" + name))
+            ctx.actions.symlink(output = files[-1], target_file = source)
+        needed += [f for f in target[DefaultInfo].default_runfiles.files.to_list() if f != library]
+    return [DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files + needed))]
+
+op_modules = rule(
+    _op_modules_impl,
+    doc = "For each library x.so, the Python package x, laid out as in any wheel of ours.",
+    attrs = {
+        "libraries": attr.label_list(providers = [OpStubInfo]),
+        "_picker": attr.label(
+            default = "//python/tf_opkit:_library/picker.py",
+            allow_single_file = True,
+        ),
+    },
+)

@@ -39,6 +39,7 @@ py_library(
     data = [
         "//:docs",
         "//python/tests/testdata",
+        "//python/tests/testdata:op_def_oracle.so",
         "//python/tests/testdata:planted",
         "//tf_ops/examples/attr_examples",
     ],

@@ -84,6 +84,20 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     )
     self.assertRegex(output, r"^tf_opkit: compiling a.c .*\nBuilt a.so\n$")
 
+  def test_config_gives_a_command_line_that_works(self):
+    (self.folder / "a.cc").write_text(
+      '#include "tensorflow/core/framework/op.h"\nREGISTER_OP("Plain");'
+    )
+    cxxflags, ldflags = (
+      self.opkit("config", x) for x in ("--cxxflags", "--ldflags")
+    )
+    words = ["g++", *cxxflags.split(), "a.cc", "-o", "a.so", *ldflags.split()]
+    subprocess.run(words, cwd=self.folder, check=True)
+    self.assertIn("Plain", self.opkit("inspect", "a.so"))
+    cmake = self.opkit("config", "--cmake-dir").strip()
+    self.assertIn("tf_opkit-config.cmake", os.listdir(cmake))
+    self.assertIn("Give --cxxflags", self.opkit("config", status=2))
+
   def test_doctor(self):
     self.assertIn("ok       Trial build", self.opkit("doctor"))
     output = self.opkit("doctor", status=1, CXX="absent", CUDA_HOME="/absent")
@@ -147,15 +161,24 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     (self.folder / name).write_bytes(data)
     self.assertIn(message, self.opkit("inspect", name, status=1))
 
-  def test_new_writes_a_portable_project_and_never_overwrites(self):
-    self.opkit("new", "my-ops", "--op", "GentleClip", "--cuda")
+  @parameterized.parameters(
+    ("bazel", "BUILD WORKSPACE tools"), ("pip", ""), ("cmake", "CMakeLists.txt")
+  )
+  def test_new_writes_a_portable_project_and_never_overwrites(self, build, own):
+    self.opkit(
+      "new", "my-ops", "--op", "GentleClip", "--cuda", "--build", build
+    )
+    self.assertCountEqual(
+      [path.name for path in (self.folder / "my-ops").glob("[!.]*")],
+      ["README.md", "my_ops", "pyproject.toml", *own.split()],
+    )
     files = [
       path for path in (self.folder / "my-ops").rglob("*") if path.is_file()
     ]
     self.assertIn(self.folder / "my-ops/my_ops/gentle_clip_launch.cu.cc", files)
     for path in files:
       self.assertNotRegex(
-        path.read_text(), f"@@\\w+@@|@cuda@|{sys.prefix}|{self.folder}"
+        path.read_text(), f"@[\\w|]+@|{sys.prefix}|{self.folder}"
       )
     (self.folder / "mine").mkdir()
     (self.folder / "mine/README.md").write_text("mine")

@@ -1,7 +1,9 @@
-"""Runs a second Bazel from inside a test."""
+"""Runs a second Bazel, or another Python, from inside a test."""
 
 import os
 import pathlib
+import re
+import site
 import subprocess
 import sys
 
@@ -42,3 +44,30 @@ def bazel(
     *(f"--output_user_root={home / 'out'}", command),
     *("--noenable_bzlmod", "--experimental_repository_disable_download"),
   ]
+
+
+def environment(folder: pathlib.Path, wheel: pathlib.Path) -> pathlib.Path:
+  """Returns a Python with `wheel`, that borrows all else from this one."""
+  run([sys.executable, "-m", "venv", folder], folder.parent)
+  (packages,) = folder.glob("lib/*/site-packages")
+  python = folder / "bin/python"
+  run(
+    [python, "-m", "pip", "install", "--no-index", "--no-deps", wheel], folder
+  )
+  # With their .pth files: older TensorFlows get distutils through one.
+  (packages / "borrowed.pth").write_text(
+    "".join(
+      f"import site; site.addsitedir({path!r})\n"
+      for path in site.getsitepackages()
+    )
+  )
+  return python
+
+
+def write_files_of(page: pathlib.Path, folder: pathlib.Path) -> None:
+  """Writes the code blocks of a page of the docs that follow a path in bold."""
+  for name, text in re.findall(
+    r"\*\*`(\S+)`\*\*\n\n```\w*\n(.*?)```", page.read_text(), re.DOTALL
+  ):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text(text)

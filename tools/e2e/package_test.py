@@ -3,9 +3,8 @@
 import json
 import os
 import pathlib
+import re
 import shutil
-import site
-import sys
 import tempfile
 import zipfile
 
@@ -15,30 +14,12 @@ from tools.e2e import nested
 (WHEEL,) = nested.ROOT.glob("tf_opkit-*.whl")
 
 
-def environment(folder, wheel):
-  """Returns a Python with `wheel`, that borrows all else from this one."""
-  nested.run([sys.executable, "-m", "venv", folder], folder.parent)
-  (packages,) = folder.glob("lib/*/site-packages")
-  python = folder / "bin/python"
-  nested.run(
-    [python, "-m", "pip", "install", "--no-index", "--no-deps", wheel], folder
-  )
-  # With their .pth files: older TensorFlows get distutils through one.
-  (packages / "borrowed.pth").write_text(
-    "".join(
-      f"import site; site.addsitedir({path!r})\n"
-      for path in site.getsitepackages()
-    )
-  )
-  return python
-
-
 class PackageTest(absltest.TestCase):
   @classmethod
   def setUpClass(cls):
     super().setUpClass()
     cls.home = pathlib.Path(tempfile.mkdtemp(dir=os.environ["TEST_TMPDIR"]))
-    cls.python = environment(cls.home / "venv", WHEEL)
+    cls.python = nested.environment(cls.home / "venv", WHEEL)
     cls.opkit = cls.python.with_name("opkit")
 
   def test_the_wheel_is_small_and_installs_no_tensorflow(self):
@@ -89,9 +70,9 @@ class PackageTest(absltest.TestCase):
       f"startup --output_user_root={self.home / 'out'}"
     )
 
-    def bazel(command, *arguments):
+    def bazel(command, *arguments, fails=False):
       start = nested.bazel(project / "tools/bazel", self.home, command)
-      return nested.run([*start, *arguments], project, PATH=path)
+      return nested.run([*start, *arguments], project, fails, PATH=path)
 
     self.addCleanup(bazel, "shutdown")
     self.assertIn("2 tests pass", bazel("test", "//..."))
@@ -102,8 +83,26 @@ class PackageTest(absltest.TestCase):
     self.assertIn(
       "[-0.9  0.5]",
       nested.run(
-        [environment(self.home / "clean", wheel), "-c", program], self.home
+        [nested.environment(self.home / "clean", wheel), "-c", program],
+        self.home,
       ),
+    )
+
+    self.assertEndsWith(wheel.name, f"-py3-none-linux_{os.uname().machine}.whl")
+    build = project / "BUILD"
+    more = """license = "MIT", license_files = ["README.md"], project_urls = {"Docs": "a"},
+      classifiers = ["Typing :: Typed"], manylinux = "manylinux_2_17", version ="""
+    build.write_text(build.read_text().replace("version =", more))
+    refusal = bazel("build", "//:wheel", fails=True)
+    (tag,) = set(re.findall(r'Write manylinux = "(\w+)"', refusal))
+    build.write_text(build.read_text().replace("manylinux_2_17", tag))
+    bazel("build", "//:wheel")
+    (wheel,) = project.glob(f"bazel-bin/*-{tag}_*.whl")
+    info = zipfile.Path(wheel, "my_ops-0.1.0.dist-info/")
+    self.assertTrue((info / "README.md").exists())
+    self.assertRegex(
+      (info / "METADATA").read_text(),
+      "(?s)License: MIT.*text/markdown.*URL: Docs, a.*Typed.*\n\n# my_ops",
     )
 
     bazel("run", "@opkit//tools:compile_commands")

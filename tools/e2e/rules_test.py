@@ -24,13 +24,8 @@ class RulesTest(parameterized.TestCase):
     )
     cls.workspace = cls.home / "my ops"
     shutil.copytree(cls.home / "tf-opkit/tools/e2e/workspace", cls.workspace)
-    # The docs' files are the code blocks that follow a path in bold.
     for page in nested.ROOT.glob("docs/*.md"):
-      for name, text in re.findall(
-        r"\*\*`(\S+)`\*\*\n\n```\w*\n(.*?)```", page.read_text(), re.DOTALL
-      ):
-        (cls.workspace / name).parent.mkdir(exist_ok=True)
-        (cls.workspace / name).write_text(text)
+      nested.write_files_of(page, cls.workspace)
     cls.addClassCleanup(cls.bazel, "shutdown")
 
   @classmethod

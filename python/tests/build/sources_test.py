@@ -37,6 +37,26 @@ REGISTER_KERNEL_BUILDER(Name("Sourced").Device("CPU"), Op);
 
 
 class OpsTest(project.TestCase):
+  def test_build_library_loads_nothing_and_starts_at_its_root(self):
+    self.write("k/a.c", "#include <b.h>\nint number = NUMBER;")
+    self.write("flags", "-DNUMBER=1")
+    self.write("include/b.h", "")
+    output = self.folder / "a.so"
+    options = {
+      "include_dirs": "include",
+      "copts": "@flags",
+      "root": self.folder,
+    }
+    self.assertEqual(tf_opkit.build_library("k/a.c", output, **options), output)
+    first = output.read_bytes()
+    self.write("flags", "-DNUMBER=2")
+    tf_opkit.build_library("k/a.c", output, **options)
+    self.assertNotEqual(output.read_bytes(), first)
+    with open("/proc/self/maps") as maps:
+      self.assertNotIn(str(self.folder.parent), maps.read())
+    with self.assertRaisesRegex(tf_opkit.BuildError, "must be a .so file"):
+      tf_opkit.build_library("k/a.c", self.folder / "k/a.c", **options)
+
   def test_a_project_as_people_save_it_then_edit_it(self):
     srcs = [
       self.folder / "project/ops/a.cc",

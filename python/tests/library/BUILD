@@ -17,3 +17,11 @@ load("//tools:defs.bzl", "tf_py_test")
         "stubs_test",
     ]
 ]
+
+tf_py_test(
+    name = "compatibility_test",
+    srcs = ["compatibility_test.py"],
+    data = ["//python/tests/testdata:op_def_oracle.so"],
+    tags = ["noasan"],
+    deps = ["//python/tests:support"],
+)

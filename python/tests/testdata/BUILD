@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary")
-load("//tools:defs.bzl", "tf_custom_op_library")
+load("//tools:defs.bzl", "tf_custom_op_diff_test", "tf_custom_op_library")
 
 package(default_testonly = True)
 
@@ -145,4 +145,19 @@ tf_custom_op_library(
     name = "overflow.so",
     srcs = ["overflow.cc"],
     visibility = ["//python/tests:__pkg__"],
+)
+
+tf_custom_op_library(
+    name = "op_def_oracle.so",
+    srcs = ["op_def_oracle.cc"],
+    visibility = ["//python/tests:__subpackages__"],
+)
+
+tf_custom_op_diff_test(
+    name = "split_library_diff_test",
+    new = [
+        ":kernel.so",
+        ":op.so",
+    ],
+    old = ":whole.so",
 )

@@ -1,0 +1,19 @@
+load("//tools:defs.bzl", "tf_py_test")
+
+[
+    tf_py_test(
+        name = name,
+        srcs = [name + ".py"],
+        data = ["//python/tests/testdata"],
+        tags = ["noasan"],
+        deps = [
+            "//python/tests:support",
+            "//python/tf_opkit:cli",
+        ],
+    )
+    for name in [
+        "diff_test",
+        "inputs_test",
+        "wheel_test",
+    ]
+]

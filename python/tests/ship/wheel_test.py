@@ -1,0 +1,153 @@
+"""What a wheel holds. tools/e2e/ship_test.py builds and installs real ones."""
+
+import json
+import pathlib
+import random
+import re
+import shutil
+import subprocess
+
+import tensorflow as tf
+from absl.testing import parameterized
+from packaging import version
+
+import tf_opkit
+from tests import support
+from tf_opkit._library import elf, picker, record
+from tf_opkit._ship import manylinux, packing, wheel_file
+from tf_opkit._toolchain import recipe, target
+
+WHOLE = "python/tests/testdata/whole.so"
+
+
+class WheelTest(tf.test.TestCase, parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(self.create_tempdir())
+    (self.folder / "ops").mkdir()
+
+  def add(self, name):
+    packing.add_module(
+      pathlib.Path(
+        shutil.copy(support.built(WHOLE), self.folder / "ops" / name)
+      )
+    )
+
+  def run_with(self, opkit, code, status=0):
+    start = f"import sys; sys.path.insert(0, folder); {'' if opkit else 'sys.modules.update(tf_opkit=None)'}"
+    return support.in_new_process(
+      f"{start}\n{code}", folder=self.folder, status=status
+    )
+
+  @parameterized.parameters(True, False)
+  def test_the_binary_that_fits_is_loaded(self, opkit):
+    self.add(picker.binary_name(tf.__version__, tf.sysconfig.get_lib()))
+    (self.folder / "ops/tensorflow-2.1.so").write_text("not this one")
+    output = self.run_with(
+      opkit, "import ops; print(ops.__all__, ops.number().numpy())"
+    )
+    self.assertEqual(output, "['Number', 'number'] 1\n")
+    self.assertIn("def number(", (self.folder / "ops/__init__.pyi").read_text())
+
+  @parameterized.parameters(True, False)
+  def test_a_missing_binary_is_explained(self, opkit):
+    self.add("tensorflow-2.14.so")
+    self.add("tensorflow-2.15.so")
+    self.assertRegex(
+      self.run_with(opkit, "import ops", status=1),
+      f"ImportError: ops has no binary for TensorFlow {tf.__version__}.* 2.14, 2.15.\n"
+      r".* -m pip install 'tensorflow(-cpu)?==2.15.\*'",
+    )
+
+  def test_another_patch_release_is_accepted_and_another_minor_is_not(self):
+    installed = target.installed()
+    minor = picker.release(installed.version)
+    self.assertEmpty(record.Record(f"{minor}.99", "", None).misfit(installed))
+    for other in [f"{minor}.0-rc0", f"{minor}0.0"]:
+      self.assertIn(other, record.Record(other, "", None).misfit(installed))
+
+  def test_the_sources_are_the_projects_own(self):
+    root = self.folder / "project"
+    names = [
+      "k/a.cc",
+      "k/unread.h",
+      "k/notes.txt",
+      "inc/b.h",
+      "inc/unread.h",
+      "lib/c.a",
+    ]
+    names += ["lib/d.so.1", "env/pyvenv.cfg", "env/e.h", "unused/f.h"]
+    for name in names:
+      (root / name).parent.mkdir(parents=True, exist_ok=True)
+      (root / name).touch()
+    what = recipe.make(
+      "k/a.cc",
+      include_dirs=["inc", "unused", "/usr/include"],
+      cuda=False,
+      root=root,
+    )
+    read = [
+      "k/../inc/b.h",
+      "lib",
+      "lib/c.a",
+      "lib/d.so.1",
+      "env/e.h",
+      "/usr/include/stdio.h",
+    ]
+    packing.add_sources(self.folder / "ops", what, read)
+    copy = self.folder / "ops/sources"
+    self.assertCountEqual(
+      [str(x.relative_to(copy)) for x in copy.rglob("*") if x.is_file()],
+      ["k/a.cc", "k/unread.h", "inc/b.h", "lib/c.a"],
+    )
+    self.assertEqual(
+      json.loads((self.folder / "ops/sources.json").read_text()),
+      {
+        "srcs": ["k/a.cc"],
+        "include_dirs": ["inc", "/usr/include"],
+        "cuda": False,
+        "tensorflow_cc": False,
+      },
+    )
+
+  def test_symbol_versions_are_those_that_readelf_shows(self):
+    shown = subprocess.check_output(
+      ["readelf", "-VW", support.built(WHOLE)], text=True
+    )
+    found = [
+      name for _, name in elf.Elf(str(support.built(WHOLE))).needed_versions
+    ]
+    self.assertNotEmpty(found)
+    self.assertEqual(found, re.findall(r"Name: (\S+) +Flags", shown))
+
+  def test_a_false_tag_is_refused(self):
+    whole, dependent = (
+      elf.Elf(str(support.built(f"python/tests/testdata/{name}.so")))
+      for name in ("whole", "dependent")
+    )
+    floor, _ = manylinux.floor([whole])
+    manylinux.verify([whole], floor)
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, f"would be false.*manylinux_2_{floor}"
+    ):
+      manylinux.verify([whole], floor - 1)
+    with self.assertRaisesRegex(tf_opkit.BuildError, "links to .*whole.so"):
+      manylinux.verify([dependent], 99)
+
+  def test_versions_are_those_that_pip_takes(self):
+    rng = random.Random(0)
+    parts = ["0", "1", ".", ".", ".2", "a", "RC", "post", "dev", "+", "x", "r"]
+    for _ in range(2000):
+      text = "1" + "".join(rng.choices(parts, k=rng.randint(0, 5)))
+      output = str(self.folder / f"a-{text}-py3-none-any.whl")
+      try:
+        version.Version(text)
+      except version.InvalidVersion:
+        with self.assertRaisesRegex(tf_opkit.BuildError, "pip would refuse"):
+          wheel_file.write(output, [], {})
+      else:
+        wheel_file.write(output, [], {})
+
+
+if __name__ == "__main__":
+  tf.test.main()

@@ -7,7 +7,15 @@ import pathlib
 
 from tools.benchmarks import measure, plot
 
-_SUITES = ["building", "kernels", "cuda", "loader", "fault_points", "checker"]
+_SUITES = [
+  "building",
+  "shipping",
+  "kernels",
+  "cuda",
+  "loader",
+  "fault_points",
+  "checker",
+]
 _PLOTTED = ["Rebuilding a small op", "Kernels", "SoftClip"]
 
 if __name__ == "__main__":

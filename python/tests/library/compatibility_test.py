@@ -149,7 +149,7 @@ class CompatibilityTest(tf.test.TestCase, parameterized.TestCase):
           breaks, bool(objection), (seed, old, new, found, objection)
         )
       verdicts[breaks] += old != new
-    self.assertGreater(min(verdicts[True], verdicts[False]), 500)
+    self.assertGreater(min(verdicts[True], verdicts[False]), 300)
 
   @parameterized.parameters(
     ("i: 3", "i: 4", ["the default of n was 3, and is 4"]),

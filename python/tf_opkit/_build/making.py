@@ -30,9 +30,9 @@ def library(
     warning: A file to write, if the library lacks its GPU kernels.
   """
   how = plan.Plan(order.tensorflow, compiler.find(), what)
-  print(
-    f"tf_opkit: compiling {what.name} for TensorFlow {how.tensorflow.version}...",
-    file=sys.stderr,
+  # In one write, as several versions may be built at once.
+  sys.stderr.write(
+    f"tf_opkit: compiling {what.name} for TensorFlow {how.tensorflow.version}...\n"
   )
   # The probe loads TensorFlow while the compiler works.
   with probe.Probe(how.tensorflow) as waiting:

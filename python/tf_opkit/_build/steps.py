@@ -105,9 +105,7 @@ class Steps:
     """Returns the folder that precompile.py describes."""
 
     def work(folder: pathlib.Path, run: compiler.Run) -> None:
-      print(
-        "tf_opkit: precompiling TensorFlow's headers, once...", file=sys.stderr
-      )
+      sys.stderr.write("tf_opkit: precompiling TensorFlow's headers, once...\n")
       source, output = folder / "all.h", folder / "all.h.gch"
       source.write_text(precompile.SOURCE, "ascii")
       self._run(run, [*how.precompile(), str(source), "-o", str(output)])

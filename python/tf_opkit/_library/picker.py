@@ -87,7 +87,10 @@ def export(ops: types.ModuleType, namespace: dict[str, Any]) -> None:
   functions = {
     name: value
     for name, value in vars(ops).items()
-    if getattr(value, "__module__", None) == ops.__name__ and name[0] != "_"
+    if getattr(value, "__module__", None) == ops.__name__
+    and callable(value)
+    and not name.startswith("_")
+    and not name.endswith("_eager_fallback")
   }
   namespace.update(functions, __all__=sorted(functions))
 

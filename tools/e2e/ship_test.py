@@ -144,10 +144,10 @@ class ShipTest(absltest.TestCase):
   def test_cmake_under_scikit_build_core(self):
     self.here("opkit new . --build cmake")
     # Each version's target must get what the project adds to the one it names.
-    self.edit("my_ops/soft_clip.h", "(1 +", "(ONE +")
+    self.edit("my_ops/soft_clip.h", "(1 +", "(MY_ONE +")
     with open(self.project / "CMakeLists.txt", "a") as file:
       file.write(
-        "add_library(one INTERFACE)\ntarget_compile_definitions(one INTERFACE ONE=1)\n"
+        "add_library(one INTERFACE)\ntarget_compile_definitions(one INTERFACE MY_ONE=1)\n"
         "target_link_libraries(soft_clip_ops PRIVATE one)\n"
       )
     self.here("python -m build", **self.both)
@@ -173,7 +173,8 @@ class ShipTest(absltest.TestCase):
     self.assertFalse(library.exists())
 
   def test_bazel_reaches_the_same_wheel(self):
-    self.here("opkit new .")
+    self.project = self.home / "my_ops"  # Bazel 7 takes only ASCII.
+    self.call(["opkit", "new", self.project])
     (self.project / "user.bazelrc").write_text(
       f"startup --output_user_root={self.home / 'out'}"
     )

@@ -13,6 +13,7 @@ import tf_opkit
 from tests import support
 from tests.build import project
 from tf_opkit import _tensorflow
+from tf_opkit._library import elf
 
 OP = """\
 #include "tensorflow/core/framework/op.h"
@@ -37,6 +38,18 @@ REGISTER_KERNEL_BUILDER(Name("Sourced").Device("CPU"), Op);
 
 
 class OpsTest(project.TestCase):
+  def test_a_static_cxx_library_stays_private(self):
+    source = self.write(
+      "a.cc",
+      "#include <sstream>\nvoid Print() { std::ostringstream() << 1.5; }",
+    )
+    output = tf_opkit.build_library(
+      source, self.folder / "a.so", linkopts="-static-libstdc++"
+    )
+    names = " ".join(symbol.name for symbol in elf.Elf(str(output)).symbols)
+    self.assertIn("Print", names)
+    self.assertNotIn("num_put", names)
+
   def test_build_library_loads_nothing_and_starts_at_its_root(self):
     self.write("k/a.c", "#include <b.h>\nint number = NUMBER;")
     self.write("flags", "-DNUMBER=1")

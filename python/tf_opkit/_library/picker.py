@@ -45,7 +45,7 @@ def _no_binary(module: str, folder: str, wanted: str, root: str) -> str:
     cpu = any(name.startswith("tensorflow_cpu-") for name in installed)
     command = [sys.executable, "-m", "pip", "install"]
     command.append(f"tensorflow{'-cpu' * cpu}=={pips[-1]}.*")
-    lines.append(f"Install that with: {shlex.join(command)}")
+    lines.append(f"To use {pips[-1]}, run: {shlex.join(command)}")
   if os.path.exists(os.path.join(folder, OPTIONS)):
     lines.append(
       "Or install TF OpKit and g++, and it compiles for any version."

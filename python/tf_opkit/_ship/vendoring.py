@@ -11,7 +11,7 @@ import zipfile
 from tf_opkit._ship import wheel_file
 from tf_opkit._toolchain import compiler, errors, target
 
-REQUIREMENTS = ("auditwheel>=6.2", "patchelf")
+REQUIREMENTS = ("auditwheel>=6.2", "patchelf>=0.14.5")
 
 
 def repair(folder: pathlib.Path, distribution: str) -> int:
@@ -33,7 +33,7 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
     command += [
       f"--exclude={x}" for x in (target.FRAMEWORK, target.TENSORFLOW_CC)
     ]
-    path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     result = compiler.run(["env", f"PATH={path}", *command])
     if result.returncode:
       said = "\n  ".join(result.stdout.splitlines()[-3:])

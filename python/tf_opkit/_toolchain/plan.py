@@ -24,7 +24,13 @@ from tf_opkit._toolchain import (
 
 _OPTIMIZE = ("-O2", "-ftree-vectorize")
 _CUDA_DEFINES = ("GOOGLE_CUDA=1",)
-_LINK_FLAGS = ("-Wl,-z,relro,-z,now", "-Wl,-rpath,$ORIGIN")
+_LINK_FLAGS = (
+  "-Wl,-z,relro,-z,now",
+  "-Wl,-rpath,$ORIGIN",
+  # Under -static-libstdc++, parts of that copy would bind to the process's own,
+  # and streams would drop numbers in silence.
+  "-Wl,--exclude-libs,libstdc++.a",
+)
 
 # TensorFlow has no sanitizer, so its headers must not notice one, as some would
 # change their layout; nor has it the type information that `vptr` needs. The null
@@ -160,7 +166,8 @@ class Plan:
 
   def precompile(self) -> list[str]:
     """The command, less its files, that compiles `precompile.SOURCE`."""
-    return self._host_command("c++-header") + self._flags("c++", [])
+    # Without -c, conda's GCC would go on to link.
+    return [*self._host_command("c++-header"), *self._flags("c++", []), "-c"]
 
   def compile(
     self, source: str, precompiled: Callable[[], str] | None

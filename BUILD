@@ -1,5 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_binary")
-load("//tools:internal.bzl", "bool_flag", "wheel_file_name")
+load("//tools:internal.bzl", "bool_flag", "own_wheel")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -23,17 +23,16 @@ py_binary(
 
 filegroup(
     name = "docs",
-    srcs = ["README.md"] + glob(["docs/*.md"]),
+    srcs = ["README.md"] + glob(
+        ["docs/*.md"],
+        allow_empty = True,  # The installed package has none.
+    ),
     visibility = ["//:__subpackages__"],
 )
 
-genrule(
+own_wheel(
     name = "wheel",
-    srcs = [
-        "//tf_ops:libraries",
-        "@opkit_sources//:sources.tar",
-    ],
-    outs = [wheel_file_name("tf-opkit", "0.1.0")],
-    cmd = "$(execpath //tools:opkit_wheel) $@ $(execpath @opkit_sources//:sources.tar) $(execpaths //tf_ops:libraries)",
-    tools = ["//tools:opkit_wheel"],
+    libraries = "//tf_ops:libraries",
+    sources = "@opkit_sources//:sources.tar",
+    version = "0.1.0",
 )

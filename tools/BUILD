@@ -14,6 +14,6 @@ py_binary(
 py_binary(
     name = "opkit_wheel",
     srcs = ["opkit_wheel.py"],
-    visibility = ["//:__pkg__"],
+    visibility = ["//:__subpackages__"],
     deps = ["//python/tf_opkit"],
 )

@@ -1,8 +1,7 @@
 """What a WORKSPACE file calls to use TF OpKit."""
 
-load("//third_party/cuda:repository.bzl", "cuda_repository")
+load("//third_party:repositories.bzl", "repositories")
 load("//third_party/offline_rules:repository.bzl", "STAND_INS", "stand_in")
-load("//third_party/tensorflow:repository.bzl", "tensorflow_repository")
 
 # buildifier: disable=unnamed-macro
 def opkit_workspace(python = None):
@@ -12,9 +11,8 @@ def opkit_workspace(python = None):
       python: The interpreter to use where PYTHON_BIN_PATH is not set. By default,
         that of a private environment.
     """
-    tensorflow_repository(name = "opkit_tensorflow", python = python)
-    cuda_repository(name = "opkit_cuda")
-    native.register_toolchains("@opkit_tensorflow//:python_toolchain")
+    repositories(python, bzlmod = False)
+    native.register_toolchains("@opkit_toolchains//:all")
 
 # buildifier: disable=unnamed-macro
 def opkit_offline_rules():
@@ -24,4 +22,4 @@ def opkit_offline_rules():
     """
     for name in STAND_INS:
         if not native.existing_rule(name):
-            stand_in(name = name)
+            stand_in(name = name, rule_set = name)

@@ -162,7 +162,9 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     self.assertIn(message, self.opkit("inspect", name, status=1))
 
   @parameterized.parameters(
-    ("bazel", "BUILD WORKSPACE tools"), ("pip", ""), ("cmake", "CMakeLists.txt")
+    ("bazel", "BUILD MODULE.bazel WORKSPACE tools"),
+    ("pip", ""),
+    ("cmake", "CMakeLists.txt"),
   )
   def test_new_writes_a_portable_project_and_never_overwrites(self, build, own):
     self.opkit(

@@ -8,11 +8,6 @@ import tempfile
 from tools.benchmarks import measure
 from tools.benchmarks import project as projects
 
-_BUILD = """\
-load("@opkit//tools:defs.bzl", "tf_custom_op_library")
-[tf_custom_op_library(name = "small%d.so" % i, srcs = ["small.cc"]) for i in range(10)]
-"""
-
 _LOAD_SOURCES = """\
 import time, tensorflow
 start = time.perf_counter()
@@ -85,8 +80,7 @@ def run() -> None:
         f"\nFrom `opkit new` to passing tests takes {seconds:.0f} s, "
         "with Bazel installed."
       )
-      (project.folder / "small").mkdir()
-      (project.folder / "small/BUILD").write_text(_BUILD, encoding="ascii")
+      project.add_small_op()
       _compare(project)
     finally:
       project.bazel("clean", "--expunge")

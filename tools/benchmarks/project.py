@@ -10,6 +10,11 @@ import time
 import tensorflow as tf
 from tools.benchmarks import measure
 
+_BUILD = """\
+load("@opkit//tools:defs.bzl", "tf_custom_op_library")
+[tf_custom_op_library(name = "small%d.so" % i, srcs = ["small.cc"]) for i in range(10)]
+"""
+
 # The op of TensorFlow's guide, in spirit. Each edit changes its code.
 _SOURCE = """\
 #include "tensorflow/core/framework/op.h"
@@ -65,14 +70,15 @@ class Project:
       sys.exit(f"{command} failed:\n{result.stderr}")
     return time.perf_counter() - start, result.stdout
 
-  def bazel(self, *arguments: str) -> float:
-    """Returns the seconds of a Bazel command."""
-    return self.run(
-      sys.executable,
-      "tools/bazel",
-      f"--output_user_root={self._home}/out",
-      *arguments,
-    )[0]
+  def bazel(self, *arguments: str, server: str = "out", **env: str) -> float:
+    """Returns the seconds of a Bazel command. Each `server` has its own outputs."""
+    root = f"--output_user_root={self._home / server}"
+    return self.run(sys.executable, "tools/bazel", root, *arguments, **env)[0]
+
+  def add_small_op(self) -> None:
+    """Adds the package `small`, with ten libraries of the op that is edited."""
+    (self.folder / "small").mkdir()
+    (self.folder / "small/BUILD").write_text(_BUILD, encoding="ascii")
 
   def guide(self) -> float:
     """Returns the seconds of the g++ line of TensorFlow's guide."""

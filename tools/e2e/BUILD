@@ -20,10 +20,14 @@ py_library(
             "PATH",
             "XDG_CACHE_HOME",
         ],
-        tags = ["noasan"],
+        tags = ["manual"],
         deps = [":nested"],
     )
     for name, data in {
+        "module_test": [
+            "//:docs",
+            "@opkit_sources//:sources.tar",
+        ],
         "package_test": ["//:wheel"],
         "rules_test": [
             "//:docs",
@@ -32,13 +36,23 @@ py_library(
     }.items()
 ]
 
+# Each starts another Bazel and takes minutes, so `//...` leaves them out.
+test_suite(
+    name = "e2e",
+    tags = ["manual"],
+    tests = [
+        ":module_test",
+        ":package_test",
+        ":rules_test",
+    ],
+)
+
 py_test(
     name = "launcher_test",
     size = "small",
     srcs = ["launcher_test.py"],
     data = [
         "//:.bazelversion",
-        "//third_party/py:safe_path.sh",
         "//tools:bazel",
     ],
     tags = ["noasan"],

@@ -1,11 +1,13 @@
-"""Runs tools/bazel against fake Bazels, and the launcher for Python 3.10."""
+"""Runs tools/bazel against fake Bazels."""
 
 import os
 import pathlib
 import shutil
 import subprocess
 import sys
+import time
 import unittest.mock
+import zipfile
 
 from absl.testing import absltest
 
@@ -29,6 +31,23 @@ bazel.parent.mkdir(parents=True)
 bazel.write_text({fake_bazel("installed", PINNED)!r})
 bazel.chmod(0o755)
 """
+
+FAKE_RATTLER = {
+  "py_rattler-0.30.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: py-rattler\nVersion: 0.30.0\n",
+  "py_rattler-0.30.0.dist-info/RECORD": "",
+  "py_rattler-0.30.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+  "rattler.py": f"""
+import pathlib, unittest.mock
+Gateway = VirtualPackage = unittest.mock.Mock()
+async def solve(channels, specs, *_, **__):
+  assert (channels, specs) == (["conda-forge"], ["bazel={PINNED}"])
+async def install(found, prefix, **_):
+  bazel = pathlib.Path(prefix, "bin/bazel")
+  bazel.parent.mkdir(parents=True)
+  bazel.write_text({fake_bazel("rattled", PINNED)!r})
+  bazel.chmod(0o755)
+""",
+}
 
 
 class LauncherTest(absltest.TestCase):
@@ -81,16 +100,52 @@ class LauncherTest(absltest.TestCase):
 
   def test_recovers_from_a_failed_install(self):
     self.put("micromamba", FAKE_MICROMAMBA + "sys.exit(1)")
-    self.assertIn("could not install", self.launch())
+    self.assertIn("could not be installed", self.launch())
     self.put("micromamba", FAKE_MICROMAMBA)
     self.assertEqual(self.launch(), "installed|build|a b|")
 
   def test_says_what_to_install(self):
-    self.assertRegex(
-      self.launch(), f"needs Bazel {PINNED}.*no bazel.*micromamba"
-    )
+    self.put("micromamba", "#!/bin/sh\nexit 1\n")
+    self.assertRegex(self.launch(), f"needs Bazel {PINNED}.*no bazel.*Bazelisk")
     self.put("bazel", fake_bazel("present", "9.0.0"))
     self.assertRegex(self.launch(), f"needs Bazel {PINNED}.*is 9.0.0")
+
+  def test_needs_only_python(self):
+    wheel = self.home / "py_rattler-0.30.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+      for name, text in FAKE_RATTLER.items():
+        archive.writestr(name, text)
+    said = self.launch(
+      PIP_NO_INDEX="1", PIP_FIND_LINKS=self.home, PIP_CONFIG_FILE=os.devnull
+    )
+    self.assertEqual(said, "rattled|build|a b|")
+    self.assertCountEqual(
+      os.listdir(self.home / ".cache/tf-opkit"),
+      [f"bazel-{PINNED}", f"bazel-{PINNED}.lock"],
+    )
+
+  def test_follows_another_version(self):
+    self.put("micromamba", "#!/bin/sh\necho $* >&2; exit 1\n")
+    self.put("bazel", fake_bazel("present", "9.1.0"))
+    for version in ["9.1.0", "9.x", "9.*"]:
+      said = self.launch(USE_BAZEL_VERSION=version)
+      self.assertEqual(said, "present|build|a b|")
+    self.assertIn("bazel=8\n", self.launch(USE_BAZEL_VERSION="8.x"))
+    self.assertIn("holds 'nine'", self.launch(USE_BAZEL_VERSION="nine"))
+
+  def test_dates_condas_files_nine_years_ahead_in_any_year(self):
+    files = ["share/bazel/install/1/A-server.jar", "share/bazel/install/1/a/b"]
+    for name in [*files, "bin/bazel", "bin/bazel-real"]:
+      (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+      self.put(name, fake_bazel("conda", PINNED))
+
+    def dates():
+      self.assertStartsWith(self.launch(PATH=self.home / "bin"), "conda|")
+      return [(self.home / name).stat().st_mtime for name in files]
+
+    first = dates()
+    self.assertGreater(min(first), time.time() + 9.5 * 365 * 24 * 3600)
+    self.assertEqual(dates(), first)
 
   def test_a_version_file_saved_on_windows(self):
     root = self.home / "with space"
@@ -101,23 +156,9 @@ class LauncherTest(absltest.TestCase):
 
   def test_names_a_path_that_bazel_cannot_handle(self):
     shutil.copytree(ROOT / "tools", self.home / "café/tools")
+    shutil.copy(ROOT / ".bazelversion", self.home / "café")
     self.put("locale", "#!/bin/sh\necho C\n")
     self.assertIn("not ASCII", self.launch(self.home / "café"))
-
-  def test_a_script_does_not_import_from_its_own_folder(self):
-    launcher = shutil.copy(ROOT / "third_party/py/safe_path.sh", self.home)
-    self.put("python.txt", sys.executable)
-    self.put("json.py", "raise ImportError")
-    self.put("main.py", "import json, sys; sys.exit(f'{__name__} {sys.argv}')")
-    result = subprocess.run(
-      [launcher, "main.py", "a b"],
-      cwd=self.home,
-      env={"PATH": os.defpath},
-      capture_output=True,
-      text=True,
-    )
-    self.assertEqual(result.stderr, "__main__ ['main.py', 'a b']\n")
-    self.assertEqual(result.returncode, 1)
 
 
 if __name__ == "__main__":

@@ -121,6 +121,14 @@ class PackageTest(absltest.TestCase):
     else:
       print("SKIPPED the CUDA build, as there is no nvcc.")
 
+    bzlmod = nested.offline_bzlmod(
+      project / "tools/bazel", self.home, project, PATH=path
+    )
+    said = bazel("test", "--config=bzlmod", *bzlmod, "//...")
+    self.assertIn("2 tests pass", said)
+    (wheel,) = project.glob(f"bazel-bin/*-{tag}_*.whl")
+    self.assertIn("my_ops/__init__.py", zipfile.ZipFile(wheel).namelist())
+
 
 if __name__ == "__main__":
   absltest.main()

@@ -19,9 +19,7 @@ class RulesTest(parameterized.TestCase):
   def setUpClass(cls):
     super().setUpClass()
     cls.home = pathlib.Path(tempfile.mkdtemp(dir=os.environ["TEST_TMPDIR"]))
-    shutil.unpack_archive(
-      nested.ROOT / "external/opkit_sources/sources.tar", cls.home / "tf-opkit"
-    )
+    nested.sources(cls.home)
     cls.workspace = cls.home / "my ops"
     shutil.copytree(cls.home / "tf-opkit/tools/e2e/workspace", cls.workspace)
     for page in nested.ROOT.glob("docs/*.md"):
@@ -155,8 +153,19 @@ class RulesTest(parameterized.TestCase):
       ],
     )
 
+  def test_a_missing_file_names_the_stand_in(self):
+    (self.workspace / "skylib").mkdir()
+    self.addCleanup(shutil.rmtree, self.workspace / "skylib")
+    (self.workspace / "skylib/BUILD").write_text(
+      'load("@bazel_skylib//rules:write_file.bzl", "write_file")'
+    )
+    self.assertIn(
+      "@bazel_skylib is TF OpKit's offline stand-in, which has no rules/write_file.bzl",
+      self.bazel("build", "//skylib:all", fails=True),
+    )
+
   def test_cuda_tests_are_tagged(self):
-    found = self.bazel("query", r"attr(tags, '\bgpu, requires-gpu', //...)")
+    found = self.bazel("query", r"attr(tags, '\bgpu, .*requires-gpu', //:all)")
     self.assertEqual(
       re.findall("^//.*", found, re.MULTILINE), ["//:awkward_test_gpu"]
     )
@@ -180,7 +189,7 @@ class RulesTest(parameterized.TestCase):
       'PYTHON_BIN_PATH is "/absent", which is not a program',
     ),
     ({"PYTHON_BIN_PATH": "true"}, "does not run as Python"),
-    ({"CC": "absent"}, "No C++ compiler: 'absent' was not found"),
+    ({"CC": "absent"}, "Cannot find gcc or CC (absent)"),
   )
   def test_z_a_broken_machine(self, env, message):
     self.assertIn(
@@ -193,7 +202,7 @@ class RulesTest(parameterized.TestCase):
       [sys.executable, "-m", "venv", "--without-pip", python.parents[1]],
       check=True,
     )
-    query = ("query", "@opkit//third_party/tensorflow:headers")
+    query = ("query", "@opkit_tensorflow//:headers")
     self.assertIn(
       "cannot import TensorFlow",
       self.bazel(*query, fails=True, PYTHON_BIN_PATH=python),

@@ -1,4 +1,4 @@
-load(":flags.bzl", "OP_COPTS")
+load(":flags.bzl", "USUAL_FLAGS")
 load(":precompiled_header.bzl", "precompiled_header")
 
 # Public only because macros name them in their callers' packages.
@@ -15,8 +15,12 @@ config_setting(
     values = {"compilation_mode": "dbg"},
 )
 
+config_setting(
+    name = "usual_flags",
+    flag_values = {"@opkit_tensorflow//:toolchain": " ".join(USUAL_FLAGS)},
+)
+
 precompiled_header(
     name = "usual_headers",
-    copts = OP_COPTS,
     headers = "//third_party/tensorflow:headers",
 )

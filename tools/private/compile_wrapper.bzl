@@ -5,10 +5,11 @@ be known while Bazel analyses. Nor can a rule see what the compiler prints. So G
 `-wrapper` runs the compiler proper under a step that does both. clang has no such flag.
 """
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@opkit_tensorflow//:facts.bzl", "PYTHON")
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
+load("//third_party/py:repository.bzl", "quote")
+load(":flags.bzl", "optimize")
 load(":precompiled_header.bzl", "PrecompiledInfo")
-load(":toolchain.bzl", "TOOLCHAIN_ATTRS")
+load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts")
 
 visibility("//tools/...")
 
@@ -17,9 +18,6 @@ _SCRIPT = """\
 case $1 in */cc1 | */cc1plus) exec {} "$@" ;; esac
 exec "$@"
 """
-
-def _quote(word):
-    return "'" + word.replace("'", "'\\''") + "'"
 
 def _compile_wrapper_impl(ctx):
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
@@ -30,8 +28,8 @@ def _compile_wrapper_impl(ctx):
         "precompiled": precompiled.folder,
         "sources": [file.path for file in ctx.files.srcs],
     }
-    words = [PYTHON, "-ISB", ctx.file._main.path, "compile", json.encode(request)]
-    ctx.actions.write(script, _SCRIPT.format(" ".join([_quote(w) for w in words])), is_executable = True)
+    words = [facts(ctx)["python"], "-ISB", ctx.file._main.path, "compile", json.encode(request)]
+    ctx.actions.write(script, _SCRIPT.format(" ".join([quote(w) for w in words])), is_executable = True)
 
     # GCC splits the flag's value at commas.
     usable = "gcc" in find_cpp_toolchain(ctx).compiler and "," not in script.path
@@ -39,18 +37,21 @@ def _compile_wrapper_impl(ctx):
     return [
         DefaultInfo(files = depset(files if usable else [])),
         platform_common.TemplateVariableInfo({
-            "OPKIT_WRAPPER": "-wrapper " + _quote(script.path).replace("$", "$$") if usable else "",
+            "OPKIT_FINAL": " ".join(facts(ctx)["plan"]["final_flags"]),
+            "OPKIT_OPTIMIZE": " ".join(optimize(ctx)),
+            "OPKIT_STANDARD": facts(ctx)["target"]["standard"],
+            "OPKIT_WRAPPER": "-wrapper " + quote(script.path).replace("$", "$$") if usable else "",
         }),
     ]
 
 compile_wrapper = rule(
     _compile_wrapper_impl,
-    doc = "The inputs of the flags in the Make variable OPKIT_WRAPPER.",
+    doc = "The plan's flags, as Make variables, and the inputs that they name.",
     attrs = TOOLCHAIN_ATTRS | {
         "copts": attr.string_list(),
         "srcs": attr.label_list(allow_files = True),
         "_plan": attr.label(default = "//python/tf_opkit:plan_sources"),
         "_usual_headers": attr.label(default = ":usual_headers"),
     },
-    toolchains = use_cpp_toolchain(),
+    toolchains = TOOLCHAINS,
 )

@@ -1,9 +1,9 @@
 """Compiles CUDA sources with nvcc."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load("//third_party/cuda:toolkit.bzl", "CudaToolkitInfo")
-load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
+load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step", "system_includes")
 
 visibility("//tools/...")
 
@@ -30,7 +30,7 @@ def _cuda_objects_impl(ctx):
 
     # The plan names TensorFlow's own folders.
     tensorflows = Label("@opkit_tensorflow//:headers").workspace_root + "/"
-    folders += [folder for folder in context.system_includes.to_list() if tensorflows not in folder]
+    folders += [folder for folder in system_includes(context).to_list() if tensorflows not in folder]
     options = {
         "copts": ctx.fragments.cpp.copts + _words(ctx, ["-D" + x for x in ctx.attr.defines] + ctx.attr.copts),
         "defines": context.defines.to_list(),
@@ -53,11 +53,10 @@ def _cuda_objects_impl(ctx):
             "compile-cuda",
             request = {
                 "compiler": find_cpp_toolchain(ctx).compiler_executable,
-                "fingerprint": FACTS["fingerprint"],
                 "options": options,
                 "output": output.path,
                 "source": source.path,
-                "target": FACTS["target"],
+                "target": facts(ctx)["target"],
                 "toolkit": ctx.attr._toolkit[CudaToolkitInfo].toolkit,
             },
             inputs = [depset([source] + headers), context.headers],
@@ -81,5 +80,5 @@ cuda_objects = rule(
         "_toolkit": attr.label(default = "@opkit_cuda//:toolkit"),
     },
     fragments = ["cpp"],
-    toolchains = use_cpp_toolchain(),
+    toolchains = TOOLCHAINS,
 )

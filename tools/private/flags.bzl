@@ -1,25 +1,36 @@
 """Compiler flags. Their source is python/tf_opkit/_toolchain/plan.py."""
 
-load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load(":toolchain.bzl", "facts")
 
 visibility("//tools/...")
 
-STANDARD = FACTS["target"]["standard"]
-
-# Kernels are optimised in Bazel's default mode too, whatever the workspace.
-OPTIMIZE = select({
-    Label("//tools/private:dbg"): [],
-    "//conditions:default": FACTS["plan"]["optimize"],
-})
-
-# These follow the user's flags, and so win. Bazel does not notice a compiler that
-# is upgraded in place, so its fingerprint is part of the command line.
-FINAL_COPTS = FACTS["plan"]["final_flags"] + [
-    "-DOPKIT_COMPILER_" + FACTS["fingerprint"],
+# A macro runs before any toolchain is known, so tf_copts() has these in advance. It
+# gives them only if they are the plan's.
+_OPTIMIZE = ["-O2", "-ftree-vectorize"]
+_OTHERS = [
+    "-U_GLIBCXX_USE_CXX11_ABI",
+    "-D_GLIBCXX_USE_CXX11_ABI=1",
+    "-UEIGEN_MAX_ALIGN_BYTES",
+    "-DEIGEN_MAX_ALIGN_BYTES=64",
+    "-UNDEBUG",
+    "-DNDEBUG",
+    "-U__SANITIZE_ADDRESS__",
+    "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
+    "-std=c++17",
 ]
+USUAL_FLAGS = _OPTIMIZE + _OTHERS
 
-OP_COPTS = OPTIMIZE + FINAL_COPTS
+def optimize(ctx):
+    """Returns a rule's flags. Kernels are optimised in Bazel's default mode too."""
+    return [] if ctx.var["COMPILATION_MODE"] == "dbg" else facts(ctx)["plan"]["optimize"]
 
 def tf_copts():
     """Returns `copts` for a plain C++ target that includes TensorFlow."""
-    return OP_COPTS + [STANDARD]
+    return select({
+        Label("//tools/private:dbg"): [],
+        "//conditions:default": _OPTIMIZE,
+    }) + select(
+        {Label("//tools/private:usual_flags"): _OTHERS},
+        no_match_error = "This TensorFlow was built with other flags than tf_copts() knows. Update TF " +
+                         "OpKit, or write tf.sysconfig.get_compile_flags() in place of tf_copts()",
+    )

@@ -1,16 +1,16 @@
 """The two halves of a fast link: skip TensorFlow's symbols, then check by loading."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load(":op_module.bzl", "OpStubInfo")
-load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
+load(":toolchain.bzl", "TENSORFLOW", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step")
 
 visibility("//tools/...")
 
 def _with_empty_tensorflow_impl(ctx):
     stand_ins = {
-        Label("//third_party/tensorflow:framework"): ctx.file._empty_framework,
-        Label("//third_party/tensorflow:tensorflow_cc"): ctx.file._empty_tensorflow_cc,
+        Label("@opkit_tensorflow//:framework"): ctx.file._empty_framework,
+        Label("@opkit_tensorflow//:tensorflow_cc"): ctx.file._empty_tensorflow_cc,
     }
     inputs = []
     for linker_input in ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list():
@@ -22,10 +22,10 @@ def _with_empty_tensorflow_impl(ctx):
         ) if empty else linker_input)
     copts = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts
     words = [word for flag in copts for word in flag.split(" ")]
-    flags = [word for word in words if word.startswith(tuple(FACTS["plan"]["also_for_linker"]))]
+    flags = [word for word in words if word.startswith(tuple(facts(ctx)["plan"]["also_for_linker"]))]
     inputs.append(cc_common.create_linker_input(
         owner = ctx.label,
-        user_link_flags = flags + FACTS["plan"]["link_flags"],
+        user_link_flags = flags + facts(ctx)["plan"]["link_flags"],
     ))
     return [CcInfo(linking_context = cc_common.create_linking_context(linker_inputs = depset(inputs, order = "topological")))]
 
@@ -45,6 +45,7 @@ with_empty_tensorflow = rule(
             allow_single_file = True,
         ),
     },
+    toolchains = [TENSORFLOW],
 )
 
 def _checked_op_library_impl(ctx):
@@ -67,9 +68,10 @@ def _checked_op_library_impl(ctx):
     run_step(
         ctx,
         "finish",
-        request = FACTS["target"],
+        request = facts(ctx)["target"],
         arguments = [request],
-        execution_requirements = {"requires-worker-protocol": "json", "supports-workers": "1"},
+        # Nor does a disk cache keep it: whether it loads depends on the system's libraries.
+        execution_requirements = {"no-cache": "1", "requires-worker-protocol": "json", "supports-workers": "1"},
         inputs = [depset([ctx.file.linked]), loaded],
         outputs = [output, ctx.outputs.stub],
         mnemonic = "TfOpCheck",
@@ -90,5 +92,5 @@ checked_op_library = rule(
         "linked": attr.label(allow_single_file = True),
         "stub": attr.output(),
     },
-    toolchains = use_cpp_toolchain(),
+    toolchains = TOOLCHAINS,
 )

@@ -3,8 +3,8 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load(":compile_wrapper.bzl", "compile_wrapper")
 load(":cuda.bzl", "cuda_objects", "if_cuda")
-load(":flags.bzl", "FINAL_COPTS", "OPTIMIZE", "STANDARD")
 load(":link.bzl", "checked_op_library", "with_empty_tensorflow")
+load(":toolchain.bzl", "LOCAL")
 
 visibility("//tools/...")
 
@@ -96,14 +96,14 @@ def tf_custom_op_library(
     cc_library(
         name = stem + "_alwayslink",
         srcs = srcs + if_cuda([stem + "_opkit_gpu"] if gpu_srcs else []),
-        copts = OPTIMIZE + copts + FINAL_COPTS + ["$(OPKIT_WRAPPER)"],
-        cxxopts = cxxopts + [STANDARD],
+        copts = ["$(OPKIT_OPTIMIZE)"] + copts + ["$(OPKIT_FINAL)", "$(OPKIT_WRAPPER)"],
+        cxxopts = cxxopts + ["$(OPKIT_STANDARD)"],
         # Other linker flags, such as a version script, are for the .so alone.
         linkopts = [f for f in linkopts if f.startswith(("-l", "-L"))] if type(linkopts) == "list" else [],
         deps = deps,
         alwayslink = True,
         linkstatic = True,
-        **(kwargs | public)
+        **(kwargs | public | {"tags": depset(tags + [LOCAL]).to_list()})
     )
     with_empty_tensorflow(
         name = stem + "_opkit_link_inputs",

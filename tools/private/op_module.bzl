@@ -1,6 +1,6 @@
 """An op library as a Python module."""
 
-load("@opkit_tensorflow//:facts.bzl", "FACTS")
+load(":toolchain.bzl", "TENSORFLOW", "facts")
 
 visibility("//tools/...")
 
@@ -16,7 +16,7 @@ def _op_modules_impl(ctx):
         for name, source in {
             "__init__.py": ctx.file._picker,
             "__init__.pyi": target[OpStubInfo].file,
-            FACTS["binary_name"]: library,
+            facts(ctx)["binary_name"]: library,
         }.items():
             files.append(ctx.actions.declare_file(module + "/" + name))
             ctx.actions.symlink(output = files[-1], target_file = source)
@@ -33,4 +33,5 @@ op_modules = rule(
             allow_single_file = True,
         ),
     },
+    toolchains = [TENSORFLOW],
 )

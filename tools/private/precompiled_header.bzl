@@ -1,9 +1,10 @@
 """Builds the precompiled header of python/tf_opkit/_toolchain/precompile.py."""
 
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@opkit_tensorflow//:facts.bzl", "FACTS")
-load(":flags.bzl", "STANDARD")
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
+load(":flags.bzl", "optimize")
+load(":toolchain.bzl", "LOCAL", "TOOLCHAINS", "facts", "system_includes")
 
 visibility("//tools/...")
 
@@ -18,7 +19,7 @@ PrecompiledInfo = provider(
 def _precompile(ctx, toolchain):
     source = ctx.actions.declare_file(ctx.label.name + ".h")
     output = ctx.actions.declare_file(source.basename + ".gch")
-    ctx.actions.write(source, FACTS["plan"]["precompiled_source"])
+    ctx.actions.write(source, facts(ctx)["plan"]["precompiled_source"])
     features = cc_common.configure_features(
         ctx = ctx,
         cc_toolchain = toolchain,
@@ -32,8 +33,9 @@ def _precompile(ctx, toolchain):
         source_file = source.path,
         output_file = output.path,
         user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts +
-                             ctx.attr.copts + [STANDARD, "-xc++-header"],
-        system_include_directories = context.system_includes,
+                             optimize(ctx) + facts(ctx)["plan"]["final_flags"] +
+                             [facts(ctx)["target"]["standard"], "-xc++-header"],
+        system_include_directories = system_includes(context),
         preprocessor_defines = context.defines,
         use_pic = True,
     )
@@ -42,6 +44,7 @@ def _precompile(ctx, toolchain):
         executable = cc_common.get_tool_for_action(**action),
         arguments = cc_common.get_memory_inefficient_command_line(variables = variables, **action),
         env = cc_common.get_environment_variables(variables = variables, **action),
+        execution_requirements = {LOCAL: "1"},  # Only this very compiler can read it.
         use_default_shell_env = True,
         inputs = depset([source], transitive = [context.headers, toolchain.all_files]),
         outputs = [output],
@@ -55,7 +58,7 @@ def _precompiled_header_impl(ctx):
     files = []
     if "gcc" in toolchain.compiler:
         precompiled = _precompile(ctx, toolchain)
-        for header, text in FACTS["plan"]["precompiled_twins"].items():
+        for header, text in facts(ctx)["plan"]["precompiled_twins"].items():
             twin = ctx.actions.declare_file("{}/{}".format(ctx.label.name, header))
             link = ctx.actions.declare_file(twin.basename + ".gch", sibling = twin)
             ctx.actions.write(twin, text)
@@ -66,17 +69,13 @@ def _precompiled_header_impl(ctx):
         DefaultInfo(files = depset(files)),
         PrecompiledInfo(
             folder = "/".join([part for part in folder if part]),
-            include_dirs = ctx.attr.headers[CcInfo].compilation_context.system_includes.to_list(),
+            include_dirs = system_includes(ctx.attr.headers[CcInfo].compilation_context).to_list(),
         ),
     ]
 
 precompiled_header = rule(
     _precompiled_header_impl,
-    attrs = {
-        "copts": attr.string_list(),
-        "headers": attr.label(providers = [CcInfo]),
-        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
-    },
+    attrs = {"headers": attr.label(providers = [CcInfo])},
     fragments = ["cpp"],
-    toolchains = use_cpp_toolchain(),
+    toolchains = TOOLCHAINS,
 )

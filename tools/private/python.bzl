@@ -1,7 +1,10 @@
 """Python libraries and tests that use custom ops."""
 
+load("@opkit_toolchains//:rules_python.bzl", "PRECOMPILES")
 load("@rules_python//python:defs.bzl", "py_library", "py_test")
 load(":op_module.bzl", "op_modules")
+load(":test_main.bzl", "test_main")
+load(":toolchain.bzl", "LOCAL")
 
 visibility("//tools/...")
 
@@ -65,20 +68,42 @@ def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], 
         **kwargs
     )
 
-def tf_py_test(name, srcs, deps = [], additional_deps = [], **kwargs):
+def tf_py_test(name, srcs, deps = [], additional_deps = [], main = None, tags = [], **kwargs):
     """A `py_test` that can import TensorFlow, tf_opkit, NumPy and absl.
+
+    If Bazel chooses a Python that has no TensorFlow, it moves to the one that has.
 
     Args:
       name: The target's name.
       srcs: Python sources.
       deps: Other Python libraries.
       additional_deps: TensorFlow's older name for `deps`.
+      main: The file to run; `name.py` by default.
+      tags: The test's tags. It gains `no-remote`.
       **kwargs: Passed to `py_test`, less those that only configure TensorFlow's
         own build.
     """
+    if PRECOMPILES:
+        # Else two targets with one source and other tags would have conflicting actions.
+        kwargs.setdefault("precompile", "disabled")
+    if not kwargs.get("main_module"):
+        test_main(
+            name = name + "_opkit_main",
+            srcs = srcs,
+            default = name + ".py",
+            main = main,
+            out = name + "_opkit_main.py",
+            tags = ["manual"],
+            testonly = True,
+            visibility = ["//visibility:private"],
+        )
+        main = name + "_opkit_main.py"
+        srcs = srcs + [main]
     py_test(
         name = name,
         srcs = srcs,
+        main = main,
+        tags = depset((tags or []) + [LOCAL]).to_list(),
         deps = _with_opkit(name, deps + additional_deps, True),
         **{key: value for key, value in kwargs.items() if key not in _IGNORED_TEST_ARGS}
     )

@@ -3,7 +3,7 @@
 `glob` stops at each package, so no BUILD file can list them.
 """
 
-_FILES = [".bazelrc", ".bazelversion", "BUILD", "LICENSE", "README.md", "WORKSPACE", "pyproject.toml"]
+_FILES = [".bazelrc", ".bazelversion", "BUILD", "LICENSE", "MODULE.bazel", "README.md", "WORKSPACE", "pyproject.toml"]
 _FOLDERS = ["python/tf_opkit", "tf_ops", "third_party", "tools"]
 
 def _sources_repository_impl(ctx):

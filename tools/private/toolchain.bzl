@@ -1,12 +1,17 @@
-"""Runs those of steps.py as build actions."""
+"""What our rules know of TensorFlow, and the actions that run steps.py."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
-load("@opkit_tensorflow//:facts.bzl", "PYTHON")
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 
 visibility("//tools/...")
 
+TENSORFLOW = Label("//third_party:tensorflow_toolchain_type")
+TOOLCHAINS = use_cpp_toolchain() + [TENSORFLOW]
+
+# Marks, as a tag or a requirement, what uses a Python or a TensorFlow of this machine
+# by its path. Bazel then neither runs it elsewhere nor shares its results.
+LOCAL = "no-remote"
+
 TOOLCHAIN_ATTRS = {
-    "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     "_main": attr.label(
         default = "//tools/private:steps.py",
         allow_single_file = True,
@@ -14,19 +19,30 @@ TOOLCHAIN_ATTRS = {
     "_sources": attr.label(default = "//python/tf_opkit:base_sources"),
 }
 
-def run_step(ctx, step, request, inputs, arguments = [], **kwargs):
+def facts(ctx):
+    """Returns what the step `describe-tensorflow` found, and the key "python"."""
+    return ctx.toolchains[TENSORFLOW].facts
+
+def system_includes(context):
+    """Returns the folders that a compilation context passes by -isystem."""
+    return depset(transitive = [context.system_includes, context.external_includes])
+
+def run_step(ctx, step, request, inputs, arguments = [], execution_requirements = {}, **kwargs):
     """Registers an action.
 
     Args:
-      ctx: The context of a rule that has TOOLCHAIN_ATTRS.
+      ctx: The context of a rule that has TOOLCHAIN_ATTRS and TOOLCHAINS.
       step: The step's name.
       request: Its arguments, as a dict.
       inputs: A list of depsets of files.
       arguments: More words for its command line.
+      execution_requirements: Those besides LOCAL.
       **kwargs: Passed to `ctx.actions.run`.
     """
     ctx.actions.run(
-        executable = PYTHON,
+        executable = facts(ctx)["python"],
+        execution_requirements = execution_requirements | {LOCAL: "1"},
+        toolchain = TENSORFLOW,
         arguments = ["-ISB", ctx.file._main.path, step, json.encode(request)] + arguments,
         inputs = depset(transitive = inputs + [find_cpp_toolchain(ctx).all_files]),
         tools = ctx.files._main + ctx.files._sources,

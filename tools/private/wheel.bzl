@@ -1,17 +1,16 @@
 """tf_custom_op_wheel."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
-load("@opkit_tensorflow//:facts.bzl", "FACTS")
-load(":toolchain.bzl", "TOOLCHAIN_ATTRS", "run_step")
+load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step")
 
 visibility("//tools/...")
 
 _README_TYPES = {"md": "text/markdown", "rst": "text/x-rst"}
 
-def wheel_file_name(distribution, version, platform = "linux"):
+def wheel_file_name(ctx, distribution, version, platform = "linux"):
     """Returns the name of a wheel for any Python 3 on this kind of machine.
 
     Args:
+      ctx: The context of a rule that has the TensorFlow toolchain.
       distribution: Its name for pip.
       version: Its version.
       platform: Its platform tag, less the machine.
@@ -25,7 +24,7 @@ def wheel_file_name(distribution, version, platform = "linux"):
     if not version[:1].isdigit() or not version.replace(".", "").replace("+", "").isalnum():
         fail("version is {}. Write one such as 1.0.0 or 1.0rc1.".format(repr(version)))
     name = "_".join([word for word in words if word])
-    return "{}-{}-py3-none-{}_{}.whl".format(name, version, platform, FACTS["target"]["machine"])
+    return "{}-{}-py3-none-{}_{}.whl".format(name, version, platform, facts(ctx)["target"]["machine"])
 
 def _headers(ctx):
     headers = [
@@ -43,7 +42,7 @@ def _headers(ctx):
     headers += [("Requires-Dist", requirement) for requirement in ctx.attr.requires]
 
     # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
-    pin = FACTS["release"] + ("" if FACTS["release"] == FACTS["target"]["version"] else ".*")
+    pin = facts(ctx)["release"] + ("" if facts(ctx)["release"] == facts(ctx)["target"]["version"] else ".*")
     for extra in ["tensorflow", "tensorflow-cpu"]:
         headers += [("Provides-Extra", extra), ("Requires-Dist", '{0}=={1}; extra == "{0}"'.format(extra, pin))]
     return [header for header in headers if header[1]]
@@ -52,7 +51,7 @@ def _wheel_impl(ctx):
     glibc = ctx.attr.manylinux.removeprefix("manylinux_2_")
     if ctx.attr.manylinux and (glibc == ctx.attr.manylinux or not glibc.isdigit() or glibc[0] == "0"):
         fail("manylinux is {}. Write a tag such as manylinux_2_28.".format(repr(ctx.attr.manylinux)))
-    name = wheel_file_name(ctx.attr.distribution, ctx.attr.version, ctx.attr.manylinux or "linux")
+    name = wheel_file_name(ctx, ctx.attr.distribution, ctx.attr.version, ctx.attr.manylinux or "linux")
     output = ctx.actions.declare_file(name)
     runfiles = ctx.runfiles().merge_all([dep[DefaultInfo].default_runfiles for dep in ctx.attr.deps])
     prefix = ctx.attr.strip_prefix.strip("/") + "/" if ctx.attr.strip_prefix else ""
@@ -107,5 +106,5 @@ tf_custom_op_wheel = rule(
         "summary": attr.string(doc = "One line about it."),
         "version": attr.string(mandatory = True),
     },
-    toolchains = use_cpp_toolchain(),
+    toolchains = TOOLCHAINS,
 )

@@ -47,6 +47,8 @@ def run(what: request.Request) -> dict[str, Any]:
         **os.environ,
         **_guard(folder),
         "CUDA_VISIBLE_DEVICES": "-1",
+        # Bazel's newer Python rules pass theirs to no child.
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "TF_CPP_MIN_LOG_LEVEL": "3",
         "TF_ENABLE_ONEDNN_OPTS": "0",  # Its allocator would bypass the guard.
       },

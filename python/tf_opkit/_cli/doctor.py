@@ -81,16 +81,7 @@ def _bazel() -> str:
     version = found[1].decode() if found else "unknown"
   if version == pinned:
     return f"{version} at {present}"
-  for conda in filter(
-    None, map(shutil.which, ["micromamba", "mamba", "conda"])
-  ):
-    return (
-      f"{version} on PATH; a project's tools/bazel gets {pinned} with {conda}"
-    )
-  raise errors.BuildError(
-    f"{version} on PATH. Projects need Bazel {pinned}: install it, "
-    "Bazelisk or micromamba."
-  )
+  return f"{version} on PATH; a project's tools/bazel installs {pinned}"
 
 
 def _trial_build() -> str:

@@ -1,0 +1,3 @@
+import sys
+
+assert not any("opkit_tensorflow" in entry for entry in sys.path)

@@ -1,0 +1,1 @@
+"""Stands among the runfiles."""

@@ -1,0 +1,21 @@
+"""What a MODULE.bazel file uses, if it cannot have `bazel_dep(name = "opkit")`."""
+
+load("//third_party:repositories.bzl", "repositories")
+
+def opkit_extension(python = None):
+    """Returns a module extension that does what `opkit_workspace` does.
+
+    Args:
+      python: The interpreter to use where PYTHON_BIN_PATH is not set. By default,
+        that of a private environment.
+    """
+
+    def implementation(ctx):
+        repositories(python, bzlmod = True)
+
+        # So the lock file holds no path of one machine.
+        return ctx.extension_metadata(reproducible = True)
+
+    return module_extension(implementation)
+
+opkit = opkit_extension()

@@ -1,6 +1,7 @@
 """What `load_library` adds to `tf.load_op_library`, in a new process each time."""
 
 import functools
+import os
 import subprocess
 import sys
 
@@ -23,7 +24,11 @@ def _seconds(load: str, folder: str) -> float:
     _PROGRAM.format(load=load),
     str(bundled.path(folder)),
   ]
-  return float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+  # With bytecode, as an installed package has.
+  env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+  return float(
+    subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL)
+  )
 
 
 def run() -> None:
@@ -41,5 +46,5 @@ def run() -> None:
       },
       "`tf.load_op_library`",
       functools.partial(_seconds, "tf.load_op_library", folder),
-      rounds=3,
+      rounds=5,
     )

@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@rules_python//python:defs.bzl", "py_library")
 
 py_library(
@@ -13,9 +14,8 @@ py_library(
     ),
     data = [
         "_build/tracer.c",
-        "_check/child/guard.c",
         "py.typed",
-    ],
+    ] + glob(["_check/native/*"]),
     imports = [".."],
     visibility = ["//visibility:public"],
     deps = ["//third_party/tensorflow:tensorflow_py"],
@@ -54,6 +54,18 @@ py_library(
     ],
     visibility = ["//python/tests:__subpackages__"],
     deps = [":tf_opkit"],
+)
+
+# What an instrumented op library calls.
+cc_library(
+    name = "trace",
+    srcs = [
+        "_check/native/shared.h",
+        "_check/native/trace.c",
+    ],
+    copts = ["-O2"],
+    linkstatic = True,
+    visibility = ["//tools/private:__pkg__"],
 )
 
 exports_files(

@@ -1,9 +1,10 @@
 """The only module that imports TensorFlow's private API."""
 
+import contextlib
 import hashlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,11 +13,13 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import (
   _pywrap_python_op_gen,
   kernels,
+  op_callbacks,
   op_def_registry,
   ops,
 )
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.parallel_for import pfor
+from tensorflow.python.saved_model import save_context
 
 
 def op_exists(op: str) -> bool:
@@ -67,6 +70,24 @@ def tracing_for_xla() -> bool:
       tf.compat.v1.get_default_graph()
     )
   )
+
+
+def is_tracing_for_elsewhere() -> bool:
+  """Whether the ops that are made now will run where there is no Python."""
+  return tracing_for_xla() or bool(save_context.in_save_context())
+
+
+@contextlib.contextmanager
+def op_callback(callback: Callable[..., None]) -> Iterator[None]:
+  """Shows `callback` each op that this thread runs or adds to a graph."""
+  op_callbacks.add_op_callback(callback)
+  try:
+    yield
+  finally:
+    with contextlib.suppress(
+      KeyError
+    ):  # A test has reset TensorFlow's context.
+      op_callbacks.remove_op_callback(callback)
 
 
 def target_of(job: str, task: int) -> str:

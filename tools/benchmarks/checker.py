@@ -1,5 +1,6 @@
-"""How long `opkit check` takes, start-up included."""
+"""How long `opkit check` takes for an op that is sound."""
 
+import os
 import pathlib
 
 from tools.benchmarks import measure
@@ -7,16 +8,24 @@ from tools.benchmarks import measure
 from tf_opkit._check import launch, request
 
 
-def _timer(count: int) -> measure.Timer:
-  library = str(pathlib.Path(__file__).with_name("peers.so"))
-  what = request.Request(library, [f"Twice{i}" for i in range(count)])
+def _timer(count: int, from_source: bool) -> measure.Timer:
+  ops = [f"Twice{i}" for i in range(count)]
+  what = request.Request(str(pathlib.Path(__file__).with_name("peers.so")), ops)
+  if from_source:
+    source = (
+      f"{os.environ['BUILD_WORKSPACE_DIRECTORY']}/tools/benchmarks/peers.cc"
+    )
+    what = request.Request("", ops, sources=[source])
   return measure.timer(lambda: launch.run(what))
 
 
 def run() -> None:
   """Prints the table."""
   measure.table("The checker")
-  ours = {
-    f"`opkit check`, {count} small ops": _timer(count) for count in (10, 20)
-  }
-  measure.compare(ours, "2 of them", _timer(2), rounds=2, warm_up=False)
+  _timer(1, from_source=True)()  # It compiles.
+  for way, from_source in {
+    "by their binary": False,
+    "from source": True,
+  }.items():
+    ours = {f"`opkit check`, 10 small ops {way}": _timer(10, from_source)}
+    measure.compare(ours, "2 of them", _timer(2, from_source), 2, warm_up=False)

@@ -36,7 +36,7 @@ py_library(
     }.items()
 ]
 
-# Each starts another Bazel and takes minutes, so `//...` leaves them out.
+# Each takes minutes, so `//...` leaves them out.
 test_suite(
     name = "e2e",
     tags = ["manual"],
@@ -44,6 +44,7 @@ test_suite(
         ":module_test",
         ":package_test",
         ":rules_test",
+        "//python/tests/check:guided_test",
     ],
 )
 

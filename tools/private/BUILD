@@ -1,3 +1,4 @@
+load(":flag.bzl", "bool_flag")
 load(":flags.bzl", "USUAL_FLAGS")
 load(":precompiled_header.bzl", "precompiled_header")
 
@@ -23,4 +24,20 @@ config_setting(
 precompiled_header(
     name = "usual_headers",
     headers = "//third_party/tensorflow:headers",
+)
+
+# Whether op libraries are instrumented. tf_custom_op_check_test sets it for its own.
+bool_flag(
+    name = "traced",
+    build_setting_default = False,
+)
+
+config_setting(
+    name = "is_traced",
+    flag_values = {":traced": "True"},
+)
+
+alias(
+    name = "trace",
+    actual = "//python/tf_opkit:trace",
 )

@@ -6,7 +6,41 @@ visibility("//tools/...")
 
 _MAIN = Label("//tools/private:check_test_main.py")
 
-def tf_custom_op_check_test(name, library, imports = [], samples = None, data = [], tags = [], **kwargs):
+_TRACED = str(Label("//tools/private:traced"))
+
+_tracing = transition(
+    implementation = lambda _, __: {_TRACED: True, "//command_line_option:strip": "never"},
+    inputs = [],
+    outputs = [_TRACED, "//command_line_option:strip"],
+)
+
+def _instrumented_impl(ctx):
+    # Under other names, as the test has the usual build among its runfiles too.
+    built = ctx.attr.library[0][DefaultInfo]
+    link = ctx.actions.declare_file(ctx.label.name + ".so")
+    ctx.actions.symlink(output = link, target_file = ctx.file.library)
+    files = built.default_runfiles.files.to_list() + [ctx.file.library]
+    others = {"opkit_instrumented/" + file.path: file for file in files}
+    return [DefaultInfo(files = depset([link]), runfiles = ctx.runfiles([link], root_symlinks = others))]
+
+_instrumented = rule(
+    _instrumented_impl,
+    doc = "`library`, built again so that it reports its branches, and with its source lines.",
+    attrs = {"library": attr.label(allow_single_file = True, cfg = _tracing)},
+)
+
+def tf_custom_op_check_test(
+        name,
+        library,
+        imports = [],
+        samples = None,
+        data = [],
+        tags = [],
+        budget = None,
+        ignore = [],
+        instrument = True,
+        allow_unexercised = False,
+        **kwargs):
     """A test that runs `opkit check`. It fails on an error, or if no op was exercised.
 
     Args:
@@ -16,17 +50,31 @@ def tf_custom_op_check_test(name, library, imports = [], samples = None, data = 
       samples: A Python file that sets SAMPLES.
       data: Other files needed at run time.
       tags: The test's tags. It gains `noasan`, as it guards memory in its own way.
+      budget: Seconds to search for the calls of a hard op.
+      ignore: Kinds of finding to mute.
+      instrument: Whether to build a `tf_custom_op_library` again, to follow its branches.
+      allow_unexercised: Whether to pass even if no op ran.
       **kwargs: Passed to `tf_py_test`.
     """
+    checked = name + "_opkit_instrumented" if instrument else library
+    if instrument:
+        _instrumented(
+            name = checked,
+            library = library,
+            tags = ["manual"],
+            testonly = True,
+            visibility = ["//visibility:private"],
+        )
+    args = ["'$(rootpath {})'".format(checked)]
+    args += ["--samples='$(rootpath {})'".format(samples)] if samples else []
+    args += ["--budget={}".format(budget)] if budget != None else []
+    args += ["--allow-unexercised"] if allow_unexercised else []
     tf_py_test(
         name = name,
         srcs = [_MAIN],
         main = _MAIN,
-        args = [
-            "'$(rootpath {})'".format(library),
-            "'$(rootpath {})'".format(samples) if samples else "-",
-        ] + imports,
-        data = data + [library] + ([samples] if samples else []),
+        args = args + ["--import=" + x for x in imports] + ["--ignore=" + x for x in ignore],
+        data = data + depset([checked, library]).to_list() + ([samples] if samples else []),
         tags = tags + ["noasan"],
         **kwargs
     )

@@ -1,23 +1,38 @@
-"""Runs the checker as a test: check_test_main LIBRARY SAMPLES_OR_DASH [IMPORT...]."""
+"""Runs the checker as a test. The options are those of `opkit check`.
 
+It does without click, which TensorFlow's Python need not have.
+"""
+
+import argparse
 import os
+import pathlib
 import sys
 
-from tf_opkit._check import launch, request
+from tf_opkit._check import launch, presenting, report, request
 from tf_opkit._toolchain import errors
 
 if __name__ == "__main__":
-  library, samples, *imports = sys.argv[1:]
-  what = request.Request(
-    os.path.abspath(library),
-    imports=imports,
-    samples="" if samples == "-" else os.path.abspath(samples),
+  parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
+  parser.add_argument("library", type=os.path.abspath)
+  parser.add_argument("--samples", type=os.path.abspath)
+  parser.add_argument("--budget", type=float)
+  parser.add_argument("--seed", type=int)
+  parser.add_argument("--import", action="append", dest="imports")
+  parser.add_argument(
+    "--ignore", action="append", choices=report.WARNINGS + report.ERRORS
   )
+  parser.add_argument("--allow-unexercised", action="store_true", default=False)
+  options = vars(parser.parse_args())
+  allow_unexercised = options.pop("allow_unexercised")
   try:
-    report = launch.run(what)
+    found = launch.run(request.Request(**options))
   except errors.OpLibraryError as error:
     sys.exit(str(error))
-  print(launch.as_text(report))
-  if all(op["status"] == "not exercised" for op in report["ops"]):
-    sys.exit("No op was exercised. Give this test `samples`.")
-  sys.exit(launch.has_errors(report))
+  print(presenting.as_text(found, unreached=True))
+  if path := os.environ.get("XML_OUTPUT_FILE"):
+    pathlib.Path(path).write_bytes(presenting.as_junit(found))
+  if (status := found.verdict(allow_unexercised)) == 2:
+    print(
+      "No op was exercised. Give this test `samples`, or `allow_unexercised = True`."
+    )
+  sys.exit(status)

@@ -23,6 +23,8 @@ def _with_empty_tensorflow_impl(ctx):
     copts = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts
     words = [word for flag in copts for word in flag.split(" ")]
     flags = [word for word in words if word.startswith(tuple(facts(ctx)["plan"]["also_for_linker"]))]
+    if ctx.attr.traced:
+        flags += facts(ctx)["plan"]["tracing_link_flags"]
     inputs.append(cc_common.create_linker_input(
         owner = ctx.label,
         user_link_flags = flags + facts(ctx)["plan"]["link_flags"],
@@ -36,6 +38,7 @@ with_empty_tensorflow = rule(
     attrs = {
         "copts": attr.string_list(doc = "Those that `library` was compiled with."),
         "library": attr.label(providers = [CcInfo]),
+        "traced": attr.bool(doc = "Whether it is instrumented for the checker."),
         "_empty_framework": attr.label(
             default = "//third_party/tensorflow:empty/libtensorflow_framework.so.2",
             allow_single_file = True,

@@ -10,6 +10,9 @@ visibility("//tools/...")
 
 _FRAMEWORK = Label("//third_party/tensorflow:framework")
 
+def _if_traced(if_true, if_false):
+    return select({Label("//tools/private:is_traced"): if_true, "//conditions:default": if_false})
+
 _COMMON_ATTRS = [
     "compatible_with",
     "deprecation",
@@ -87,7 +90,7 @@ def tf_custom_op_library(
             **private
         )
     wrapper = stem + "_opkit_wrapper"
-    compile_wrapper(name = wrapper, srcs = srcs, copts = copts + cxxopts, **private)
+    compile_wrapper(name = wrapper, srcs = srcs, copts = copts + cxxopts, traced = _if_traced(True, False), **private)
     kwargs["toolchains"] = kwargs.get("toolchains", []) + [wrapper]
 
     # As an input, and not through `deps`, or a change would leave stale objects.
@@ -109,6 +112,7 @@ def tf_custom_op_library(
         name = stem + "_opkit_link_inputs",
         copts = copts + cxxopts,
         library = stem + "_alwayslink",
+        traced = _if_traced(True, False),
         **private
     )
     cc_binary(
@@ -116,7 +120,7 @@ def tf_custom_op_library(
         additional_linker_inputs = linker_inputs,
         linkopts = linkopts,
         linkshared = True,
-        deps = [stem + "_opkit_link_inputs"],
+        deps = [stem + "_opkit_link_inputs"] + _if_traced([Label("//tools/private:trace")], []),
         **private
     )
     checked_op_library(

@@ -1,15 +1,31 @@
 load("//tools:defs.bzl", "cuda_py_test", "tf_custom_op_check_test", "tf_py_test")
 
+[
+    tf_py_test(
+        name = name,
+        size = "large",
+        srcs = [name + ".py"],
+        data = ["//python/tests/testdata:planted"],
+        # The slowest is left to //tools/e2e.
+        tags = ["noasan"] + (["manual"] if name == "guided_test" else []),
+        visibility = ["//tools/e2e:__pkg__"],
+        deps = [
+            "//python/tests:support",
+            "//python/tf_opkit:cli",
+        ],
+    )
+    for name in [
+        "checker_test",
+        "guided_test",
+        "recording_test",
+        "unruly_test",
+    ]
+]
+
 tf_py_test(
-    name = "checker_test",
-    size = "large",
-    srcs = ["checker_test.py"],
-    data = ["//python/tests/testdata:planted"],
+    name = "search_test",
+    srcs = ["search_test.py"],
     tags = ["noasan"],
-    deps = [
-        "//python/tests:support",
-        "//python/tf_opkit:cli",
-    ],
 )
 
 tf_py_test(
@@ -30,7 +46,9 @@ cuda_py_test(
 [
     tf_custom_op_check_test(
         name = folder.rpartition("/")[2] + "_check",
+        budget = 1,
         imports = imports,
+        instrument = folder == "examples/zero_out_3",  # The others would take minutes.
         library = "//tf_ops/{}:{}.so".format(
             folder,
             folder.rpartition("/")[2],

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
@@ -103,6 +105,33 @@ class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
     with self.assertWarnsRegex(UserWarning, "Gradients were not checked"):
       self.assertNotIn("gradient", testing.check_op(without, [(X,)]))
     self.fails("gradient check", without, [(X,)], gradients=True)
+
+  @parameterized.parameters(tf.float16, tf.bfloat16, tf.complex64)
+  def test_gradients_of_half_and_complex_types(self, dtype):
+    x = tf.cast(X + 0.5j if dtype.is_complex else X, dtype)
+
+    def check(factor):
+      function = with_gradient_times(factor, tf.sin)
+      return derivatives.check(lambda inputs: [function(*inputs)], [x])
+
+    self.assertTrue(check(1.0))
+    with self.assertRaisesRegex(AssertionError, "finite differences give"):
+      check(4.0)
+
+  def test_required_gradients_cannot_be_skipped(self):
+    self.fails("no sample has real", tf.abs, [([1, 2],)], gradients=True)
+
+  def test_calls_that_share_scratch_memory(self):
+    scratch = []
+
+    def copy(x):
+      if not tf.executing_eagerly():
+        return x + 0
+      scratch[:] = [x]
+      time.sleep(0.002)
+      return scratch[0] + 0
+
+    self.fails("threads check", copy, [(X,)])
 
   def test_bad_samples(self):
     with self.assertRaisesRegex(ValueError, "at least one"):

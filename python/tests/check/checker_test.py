@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+from xml.etree import ElementTree
 
 import numpy as np
 from absl.testing import absltest, parameterized
@@ -29,17 +30,22 @@ class CheckerTest(parameterized.TestCase):
   @parameterized.parameters(range(int(os.environ.get("SEEDS", "1"))))
   def test_finds_every_defect_and_no_other(self, seed):
     report = self.check(
-      "--import", GRADIENTS, "--timeout=2", f"--seed={seed}", status=1
+      "--import",
+      GRADIENTS,
+      "--timeout=2",
+      "--budget=2",
+      f"--seed={seed}",
+      status=1,
     )
     found = {
       op["op"]: op["status"] for op in report["ops"] if op["status"] != "failed"
     }
+    checks = {}
     for finding in report["findings"]:
       if finding["level"] == "error":
-        found[finding["op"]] = (
-          f"{found.get(finding['op'], '')} {finding['check']}".strip()
-        )
+        checks.setdefault(finding["op"], set()).add(finding["check"])
         self.assertLess(len(finding["input"]), 700)
+    found |= {op: " ".join(sorted(names)) for op, names in checks.items()}
     ops = wire.Message(
       record.read(elf.Elf(str(planted()))).contents.op_list
     ).messages(1)
@@ -54,7 +60,7 @@ class CheckerTest(parameterized.TestCase):
       [w["check"] for w in warnings],
       ["no-gradient", "no-xla-kernel", "no-vectorizing-rule"],
     )
-    self.assertEqual(eval(finding["input"], {"np": np})["x"].size, 1)
+    self.assertLessEqual(eval(finding["input"], {"np": np})["x"].size, 16)
     with self.assertRaisesRegex(
       AssertionError, r"ReadsPastEnd: .* \[out-of-bounds\]"
     ):
@@ -86,16 +92,39 @@ class CheckerTest(parameterized.TestCase):
     )
 
   def test_no_false_alarm_on_tensorflows_own_ops(self):
-    """With SEEDS, this takes the sound ones of all that docs/checking.md lists."""
     ops = ["AddV2", "ConcatV2", "RandomUniform", "Unique"]
     if "SEEDS" in os.environ:
-      ops += """ArgMax BiasAdd Cast Cumsum MatMul OneHot Pad Relu Reshape Softmax
+      ops += """ArgMax BiasAdd Bincount Cast Cumsum MatMul OneHot Pad Relu Reshape Softmax
           StringLength Sum Tile TopKV2 Transpose""".split()  # noqa: SIM905
     statuses = {
-      op["op"]: op["status"]
-      for op in launch.run(request.Request("", ops))["ops"]
+      op.op: op.status for op in launch.run(request.Request("", ops)).ops
     }
     self.assertEqual(statuses, dict.fromkeys(ops, "passed"))
+
+  def test_a_check_that_ran_nothing_says_why_and_fails(self):
+    arguments = ["check", planted(), "--op=OnlyEmpty", "--budget=0"]
+    said = support.opkit(*arguments, status=2)
+    self.assertRegex(said, "only empty inputs.*furthest refusal: n == 0")
+    support.opkit(*arguments, "--allow-unexercised")
+    with self.assertRaisesRegex(AssertionError, "Assign did not run"):
+      testing.check_call("", "Assign", {"ref": [1.0], "value": [2.0]})
+
+  def test_the_report_for_people_and_for_ci(self):
+    junit = pathlib.Path(self.create_tempdir(), "report.xml")
+    ops = [
+      f"--op={x}" for x in ("SoundSum", "SoundTwice", "ReadsEmpty", "OnlyEmpty")
+    ]
+    options = ["--budget=0", "--ignore=no-xla-kernel", "--junit", junit]
+    said = support.opkit("check", planted(), *ops, *options, status=1)
+    self.assertRegex(said, r"\Aerror: ReadsEmpty: .* at planted::ReadsEmpty")
+    self.assertEqual(said.count("[no-gradient]"), 1)
+    self.assertNotIn("no-xla-kernel", said)
+    self.assertRegex(said, r"SoundSum +passed +\d+ of \d+ calls accepted")
+    cases = ElementTree.parse(junit).iter("testcase")
+    self.assertEqual(
+      [case[0].tag for case in cases],
+      ["system-out", "system-out", "failure", "skipped"],
+    )
 
   def test_a_file_that_is_no_library(self):
     self.assertIn("not an ELF", support.opkit("check", __file__, status=2))

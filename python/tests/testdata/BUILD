@@ -127,16 +127,28 @@ filegroup(
     visibility = ["//python/tests:__subpackages__"],
 )
 
-tf_custom_op_library(
-    name = "planted.so",
-    srcs = ["planted.cc"],
-)
+[
+    tf_custom_op_library(
+        name = name + ".so",
+        srcs = [
+            name + ".cc",
+            "planting.h",
+        ],
+    )
+    for name in [
+        "planted",
+        "unruly",
+    ]
+]
 
 filegroup(
     name = "planted",
     data = [
+        "guarded.cc",
         "planted.so",
         "planted_gradients.py",
+        "planting.h",
+        "unruly.so",
     ],
     visibility = ["//python/tests:__subpackages__"],
 )

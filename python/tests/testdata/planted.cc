@@ -1,54 +1,17 @@
-// Ops with one defect each, beside sound ones. The checker's test reads the
-// check that must fire from each op's docs.
+// Ops with one defect each, beside sound ones, for a check by their binary.
 
-#include "tensorflow/core/framework/common_shape_fns.h"
-#include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
+#include <algorithm>
 #include <atomic>
+#include <stdexcept>
 #include <vector>
 
+#include "planting.h"
+#include "tensorflow/core/framework/dataset.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 
 namespace planted {
-
-namespace tf = ::tensorflow;
-namespace si = ::tensorflow::shape_inference;
-using Context = tf::OpKernelContext;
-
-template <void (*kCompute)(Context*)>
-struct Kernel : tf::OpKernel {
-  using OpKernel::OpKernel;
-  void Compute(Context* c) override { kCompute(c); }
-};
-
-// Declares an op, and begins its kernel.
-#define OP(name, check, signature)                                  \
-  void name(Context* c);                                            \
-  REGISTER_OP(#name) signature.Doc(check);                          \
-  REGISTER_KERNEL_BUILDER(Name(#name).Device("CPU"), Kernel<name>); \
-  void name(Context* c)
-
-#define UNARY \
-  .Input("x: float").Output("y: float").SetShapeFn(si::UnchangedShape)
-#define REDUCE .Input("x: float").Output("y: float").SetShapeFn(si::ScalarShape)
-#define INDEXED           \
-  .Input("x: float")      \
-      .Input("i: int64")  \
-      .Output("y: float") \
-      .SetShapeFn(si::ScalarShape)
-#define NEED(condition) \
-  OP_REQUIRES(c, condition, absl::InvalidArgumentError(#condition))
-
-// Gives x, the n elements of input 0, and y, those of a new output.
-#define BEGIN(shape)                                                   \
-  [[maybe_unused]] float* x = static_cast<float*>(c->input(0).data()); \
-  [[maybe_unused]] const int64_t n = c->input(0).NumElements();        \
-  tf::Tensor* output = nullptr;                                        \
-  OP_REQUIRES_OK(c, c->allocate_output(0, shape, &output));            \
-  [[maybe_unused]] float* y = static_cast<float*>(output->data())
-#define BEGIN_MAP BEGIN(c->input(0).shape())
-#define EACH for (int64_t i = 0; i < n; ++i)
 
 OP(SoundTwice, "sound", UNARY) {
   BEGIN_MAP;
@@ -75,6 +38,12 @@ OP(SoundCounter, "sound", UNARY.SetIsStateful()) {
   EACH y[i] = calls++ % 2;
 }
 
+// It stands for a sum whose rounding depends on which thread is first.
+OP(SoundButRounds, "sound", REDUCE) {
+  BEGIN({});
+  *y = 1 + (n > 5000) * (calls++ % 7) * 1e-5f;
+}
+
 OP(SoundInPlace, "sound", UNARY) {
   tf::Tensor* y = nullptr;
   OP_REQUIRES_OK(
@@ -97,7 +66,8 @@ OP(OnlyEmpty, "not exercised", UNARY) {
 
 OP(NeedsSample, "not exercised", UNARY) {
   BEGIN_MAP;
-  NEED(n == 1 && *x == 12345);
+  const bool is_right = n == 1 && *x == 12345;
+  NEED(is_right);
   *y = 0;
 }
 
@@ -190,6 +160,94 @@ OP(ReversesInPlace, "eager-vs-graph", UNARY) {
       c, c->forward_input_or_allocate_output({0}, 0, c->input(0).shape(), &y));
   const int64_t n = y->NumElements();
   EACH y->flat<float>()(i) = c->input(0).flat<float>()(n - 1 - i);
+}
+
+OP(SoundCatcher, "sound", UNARY) {
+  BEGIN_MAP;
+  try {
+    EACH y[i] = x[i];
+    if (n == 0) throw std::length_error("caught below");
+  } catch (const std::exception& error) {
+    c->SetStatus(absl::InvalidArgumentError(error.what()));
+  }
+}
+
+OP(SoundButPicky, "sound", REDUCE.Input("z: float").Input("w: float")) {
+  BEGIN({});
+  NEED(c->input(0).dims() == 4);
+  NEED(c->input(1).dims() == 2 && c->input(1).dim_size(1) == 7);
+  NEED(c->input(2).dims() == 5);
+  *y = n;
+}
+
+OP(CountsWithoutInputs, "nondeterministic",
+   .Output("y: float").SetShapeFn(si::ScalarShape)) {
+  c->set_output(0, tf::Tensor(static_cast<float>(calls++)));
+}
+
+OP(SharesScratch, "race", UNARY) {
+  BEGIN_MAP;
+  static volatile float scratch[1 << 20];
+  NEED(n <= 1 << 20);
+  for (int turn = 0; turn < 4; ++turn) {
+    EACH scratch[i] = x[i];
+    EACH y[i] = scratch[i];
+  }
+}
+
+// A dataset of two strings and an integer, whose second element is past its
+// end.
+struct Lines : tf::data::DatasetBase {
+  struct Iterator : tf::data::DatasetIterator<Lines> {
+    using DatasetIterator::DatasetIterator;
+    absl::Status GetNextInternal(tf::data::IteratorContext*,
+                                 std::vector<tf::Tensor>* element,
+                                 bool* is_end) override {
+      const tf::tstring text = std::string("a").substr(2 * index++);
+      *element = {tf::Tensor(text), tf::Tensor(text), tf::Tensor(index)};
+      *is_end = false;
+      return absl::OkStatus();
+    }
+    absl::Status SaveInternal(tf::data::SerializationContext*,
+                              tf::data::IteratorStateWriter*) override {
+      return absl::UnimplementedError("");
+    }
+    absl::Status RestoreInternal(tf::data::IteratorContext*,
+                                 tf::data::IteratorStateReader*) override {
+      return absl::UnimplementedError("");
+    }
+    int32_t index = 0;
+  };
+
+  explicit Lines(Context* c) : DatasetBase(tf::data::DatasetContext(c)) {}
+  std::unique_ptr<tf::data::IteratorBase> MakeIteratorInternal(
+      const std::string& prefix) const override {
+    return std::make_unique<Iterator>(Iterator::Params{this, prefix + "::L"});
+  }
+  const tf::DataTypeVector& output_dtypes() const override { return types; }
+  const std::vector<tf::PartialTensorShape>& output_shapes() const override {
+    return shapes;
+  }
+  std::string DebugString() const override { return "Lines"; }
+  absl::Status InputDatasets(std::vector<const DatasetBase*>*) const override {
+    return absl::OkStatus();
+  }
+  absl::Status CheckExternalState() const override { return absl::OkStatus(); }
+  absl::Status AsGraphDefInternal(tf::data::SerializationContext*,
+                                  DatasetGraphDefBuilder*,
+                                  tf::Node**) const override {
+    return absl::UnimplementedError("");
+  }
+  tf::DataTypeVector types{tf::DT_STRING, tf::DT_STRING, tf::DT_INT32};
+  std::vector<tf::PartialTensorShape> shapes{3};
+};
+
+OP(LinesDataset, "crash",
+   .Output("handle: variant").SetIsStateful().SetShapeFn(si::ScalarShape)) {
+  tf::Tensor* handle = nullptr;
+  OP_REQUIRES_OK(c, c->allocate_output(0, {}, &handle));
+  OP_REQUIRES_OK(c,
+                 tf::data::StoreDatasetInVariantTensor(new Lines(c), handle));
 }
 
 // Its defect is in planted_gradients.py.

@@ -1,124 +1,133 @@
-"""Starts the checker, and presents its report."""
+"""Starts the checker's own process, apart from the user's folder and settings."""
 
-import json
+import contextlib
+import dataclasses
 import os
 import pathlib
 import pickle
 import subprocess
 import sys
-import tempfile
-import textwrap
-from collections import Counter
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
-from tf_opkit._check import request
-from tf_opkit._toolchain import compiler, errors
+from tf_opkit import _layout
+from tf_opkit._check import building, presenting, report, request
+from tf_opkit._toolchain import errors, target
+
+_SETTINGS = {
+  "CUDA_VISIBLE_DEVICES": "-1",
+  "TF_CPP_MIN_LOG_LEVEL": "3",
+  "TF_ENABLE_ONEDNN_OPTS": "0",  # Its allocator would bypass the guard.
+}
+_UNWANTED = (
+  "PYTHONDEVMODE",
+  "PYTHONFAULTHANDLER",
+  "PYTHONINSPECT",
+  "PYTHONWARNINGS",
+  "TF_CPU_ALLOCATOR_USE_BFC",
+  "TF_XLA_FLAGS",
+)
 
 
-def _guard(folder: pathlib.Path) -> dict[str, str]:
-  """Returns the environment that preloads guard.c, if it can be compiled."""
-  source, output = (
-    pathlib.Path(__file__).parent / "child/guard.c",
-    folder / "guard.so",
-  )
-  try:
-    program = compiler.find().path
-  except errors.BuildError:
-    return {}  # The report says that memory was not guarded.
-  result = compiler.run(
-    [program, "-xc", "-O2", "-shared", "-fPIC", str(source), "-o", str(output)]
-  )
-  return {} if result.returncode else {"LD_PRELOAD": str(output)}
+def _in_memory(stack: contextlib.ExitStack, data: bytes = b"") -> BinaryIO:
+  """Returns a file that needs no cleaning up, and has no awkward path."""
+  file = stack.enter_context(open(os.memfd_create("opkit"), "w+b"))  # noqa: SIM115
+  file.write(data)
+  file.seek(0)
+  return file
 
 
-def run(what: request.Request) -> dict[str, Any]:
-  """Returns the report that `--json` prints. Progress goes to standard error.
+def run(what: request.Request) -> report.Report:
+  """Checks a library, or builds and checks one.
 
   Raises:
     OpLibraryError: The library, an import, the samples or an op's name is bad.
   """
-  with tempfile.TemporaryDirectory() as name:
-    folder = pathlib.Path(name)
-    (folder / "request").write_bytes(pickle.dumps(what))
-    host = subprocess.run(
-      [sys.executable, "-m", "tf_opkit._check.host", folder],
-      env={
-        **os.environ,
-        **_guard(folder),
-        "CUDA_VISIBLE_DEVICES": "-1",
-        # Bazel's newer Python rules pass theirs to no child.
-        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        "TF_CPP_MIN_LOG_LEVEL": "3",
-        "TF_ENABLE_ONEDNN_OPTS": "0",  # Its allocator would bypass the guard.
-      },
-      stdin=subprocess.DEVNULL,
-      stdout=2,
-      check=False,
-    )
-    if host.returncode:
-      raise errors.OpLibraryError(
-        f"The checker itself ended with status {host.returncode}."
+  target.require_linux()
+  what = dataclasses.replace(what, folder=os.getcwd())
+  with contextlib.ExitStack() as stack:
+    if what.sources:
+      library = stack.enter_context(building.instrumented(what))
+      what = dataclasses.replace(what, library=str(library))
+    environment = {k: v for k, v in os.environ.items() if k not in _UNWANTED}
+    path = [*filter(None, sys.path), str(_layout.PACKAGE.parent)]
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path))
+    runtimes = building.sanitizers(what.library)
+    try:
+      guard, unguarded = _in_memory(stack, building.guard(runtimes)), ""
+      runtimes.insert(0, f"/proc/self/fd/{guard.fileno()}")
+    except errors.BuildError as error:
+      guard, unguarded = _in_memory(stack), str(error)
+    environment |= _SETTINGS | building.SANITIZER_SETTINGS
+    environment["LD_PRELOAD"] = " ".join(runtimes)
+    mail = _in_memory(stack, pickle.dumps((what, os.getpid(), unguarded)))
+    host = stack.enter_context(
+      subprocess.Popen(
+        [sys.executable, "-m", "tf_opkit._check.host", str(mail.fileno())],
+        cwd=pathlib.Path(__file__).with_name("native"),  # It has no module.
+        env=environment,
+        pass_fds=[guard.fileno(), mail.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=2,
       )
-    report: dict[str, Any] = json.loads((folder / "report").read_bytes())
-  if "error" in report:
-    raise errors.OpLibraryError(report["error"])
-  return report
-
-
-def has_errors(report: dict[str, Any]) -> bool:
-  """Whether any finding is an error."""
-  return any(finding["level"] == "error" for finding in report["findings"])
-
-
-def as_text(report: dict[str, Any]) -> str:
-  """Returns a report for people, with its errors last."""
-  lines = [
-    f"{op['op']}: {op['status']}: {op['reason']}"
-    for op in report["ops"]
-    if op["reason"]
-  ]
-  for finding in sorted(
-    report["findings"], key=lambda f: f["level"] == "error"
-  ):
-    lines.append("{op}: {level}: {message} [{check}]".format(**finding))
-    if code := finding["reproduce"] or finding["input"]:
-      lines.append(f"\n{textwrap.indent(code, '    ')}\n")
-  if not report["memory_guarded"]:
-    lines.append(
-      "Memory was NOT checked for stray or missing writes: that needs a C compiler."
     )
-  counts = Counter(op["status"] for op in report["ops"])
-  lines.append(
-    "Ops: "
-    + (", ".join(f"{n} {status}" for status, n in counts.items()) or "none")
-  )
-  return "\n".join(lines)
+    try:
+      status = host.wait()
+    finally:
+      host.terminate()  # It then ends all that it started.
+      host.wait()
+    if status:
+      raise errors.OpLibraryError(
+        f"The checker itself ended with status {status}."
+      )
+    mail.seek(0)
+    found: report.Report | str = pickle.load(mail)
+  if isinstance(found, str):
+    raise errors.OpLibraryError(found)
+  return found
 
 
 def check_call(
-  library: str | os.PathLike[str],
+  library: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
   op: str,
   arguments: dict[str, Any],
   *,
   imports: Sequence[str] = (),
+  asan: bool = False,
+  **build: Any,
 ) -> None:
   """Runs the checks of `opkit check` on one call, in a guarded child process.
 
   Each finding comes with such a call, which makes a regression test as it stands.
 
   Args:
-    library: The op library.
+    library: The op library, or a list of its sources.
     op: The op's name.
     arguments: Its inputs, as NumPy arrays, and its attrs, by name.
     imports: Modules to import first, such as one that registers gradients.
+    asan: Whether to build the sources with AddressSanitizer.
+    **build: For sources, the options of `load_sources`.
 
   Raises:
-    AssertionError: The call shows an error. Refusing it cleanly is none.
+    AssertionError: The call shows an error, or cannot be made. For the op to refuse
+      it cleanly is no error.
   """
-  path = os.path.abspath(library) if library else ""
-  report = run(request.Request(path, [op], imports, only_call=arguments))
-  if failures := [f for f in report["findings"] if f["level"] == "error"]:
-    raise AssertionError(
-      "\n".join("{op}: {message} [{check}]".format(**f) for f in failures)
+  what = request.Request("", [op], imports, only_call=arguments, asan=asan)
+  if not isinstance(library, str | os.PathLike):
+    sources = [os.fspath(source) for source in library]
+    what = dataclasses.replace(what, sources=sources, build=build)
+  elif build or asan:
+    raise TypeError(
+      "Options of a build need a list of sources, and no library."
     )
+  elif library:
+    what = dataclasses.replace(what, library=os.path.abspath(library))
+  found = run(what)
+  if found.errors:
+    raise AssertionError("\n".join(map(presenting.headline, found.errors)))
+  (result,) = found.ops
+  if found.verdict() and not (result.accepted or result.refused):
+    raise AssertionError(f"{op} did not run: {result.reason}")
+  if not found.memory_guarded:
+    warnings.warn(f"Skipped: {found.skipped[0]}", stacklevel=2)

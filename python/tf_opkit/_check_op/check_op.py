@@ -33,7 +33,7 @@ def check_op(
 
   Returns:
     The checks that ran, out of "reference", "tf.function", "gradient",
-    "SavedModel", "XLA", "vectorized_map" and "GPU".
+    "SavedModel", "XLA", "vectorized_map" and "GPU". That of threads always runs.
 
   Raises:
     AssertionError: A check failed. The message names it and the sample.
@@ -49,6 +49,7 @@ def check_op(
   for sample in cases:
     ways.check_values(sample, reference)
     ways.check_functions(sample)
+    ways.check_threads(sample)
     if gradients is not False and ways.check_gradient(
       sample, required=bool(gradients)
     ):
@@ -63,5 +64,9 @@ def check_op(
         sample.compare(found, sample.expected)
       if any("GPU" in tensor.device for tensor in found):
         ran.add("GPU")
+  if gradients and "gradient" not in ran:
+    raise AssertionError(
+      "gradients=True, but no sample has real or complex inputs and outputs."
+    )
   ways.check_saved_model(cases)
   return ran

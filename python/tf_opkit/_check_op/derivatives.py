@@ -10,6 +10,12 @@ import tensorflow as tf
 Function = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 
 _PRECISE = (tf.float32, tf.float64)
+_EPSILONS = {
+  tf.bfloat16: 2**-7,
+  tf.float16: 2**-10,
+  tf.float32: 2**-23,
+  tf.float64: 2**-52,
+}
 _MOST_ELEMENTS = 24  # Of each input.
 _TOLERANCE = 0.002
 
@@ -63,11 +69,37 @@ def check(function: Function, inputs: Sequence[tf.Tensor]) -> bool:
   Raises:
     LookupError: An op has no gradient.
   """
+
+  def in_parts(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    return [
+      tf.stack([tf.math.real(t), tf.math.imag(t)], -1)
+      if t.dtype.is_complex
+      else t
+      for t in tensors
+    ]
+
+  def of_parts(parts: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    joined = [
+      tf.complex(part[..., 0], part[..., 1]) if x.dtype.is_complex else part
+      for part, x in zip(parts, inputs, strict=True)
+    ]
+    return in_parts(function(joined))
+
+  # Half types blur the differences, so they count only where there is no other.
+  parts = in_parts(inputs)
+  return _check(of_parts, parts, _PRECISE) or _check(
+    of_parts, parts, tuple(_EPSILONS)
+  )
+
+
+def _check(
+  function: Function, inputs: Sequence[tf.Tensor], types: Sequence[tf.DType]
+) -> bool:
   random = np.random.default_rng(0)
-  watched = [i for i, x in enumerate(inputs) if x.dtype in _PRECISE]
+  watched = [i for i, x in enumerate(inputs) if x.dtype in types]
   with tf.GradientTape() as tape:
     tape.watch([inputs[i] for i in watched])
-    outputs = [y for y in function(inputs) if y.dtype in _PRECISE]
+    outputs = [y for y in function(inputs) if y.dtype in types]
   if not (watched and outputs):
     return False
   # Uneven weights, so that a gradient which ignores its incoming one is wrong.
@@ -79,22 +111,23 @@ def check(function: Function, inputs: Sequence[tf.Tensor]) -> bool:
     raise LookupError("no gradient reaches any input")
 
   def weighted(tensors: Sequence[tf.Tensor]) -> Any:
-    values = [np.ravel(y).astype(float) for y in tensors if y.dtype in _PRECISE]
+    values = [np.ravel(y).astype(float) for y in tensors if y.dtype in types]
     return np.concatenate(values) * all_weights
 
-  all_weights = np.concatenate([np.ravel(w) for w in weights])
+  all_weights = np.concatenate([np.ravel(w).astype(float) for w in weights])
   centre = weighted(outputs)
   epsilon = max(
-    np.finfo(t.dtype.as_numpy_dtype).eps
-    for t in [*outputs, *(inputs[i] for i in watched)]
+    _EPSILONS[t.dtype] for t in [*outputs, *(inputs[i] for i in watched)]
   )
 
   def slopes_at(which: int, index: int) -> list[tuple[float, float, float]]:
     x = np.array(inputs[which])
     origin = float(x.flat[index])
     slopes: list[tuple[float, float, float]] = []
-    smallest = (abs(origin) or 1) * epsilon**0.5 / 16
-    for step in smallest * 2.0 ** np.arange(22):
+    smallest = (abs(origin) or 1) * max(epsilon**0.5 / 16, 2 * epsilon)
+    # In a half type, rounding would hide the curvature of longer steps.
+    count = 22 if epsilon < 1e-4 else int(np.log2(0.25 / (2 * epsilon))) + 1
+    for step in smallest * 2.0 ** np.arange(count):
       sides = []
       for moved in (origin - step, origin + step):
         x.flat[index] = moved

@@ -1,5 +1,7 @@
 """The ways of running an op, each of which must give the eager result."""
 
+import contextlib
+import functools
 import re
 import tempfile
 import warnings
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_opkit import _racing, _tensorflow
 from tf_opkit._check_op import derivatives
 from tf_opkit._check_op.sample import Sample
 
@@ -55,8 +58,43 @@ def check_functions(sample: Sample) -> None:
       sample.compare(function(sample.tensors), sample.expected)
 
 
+def check_threads(sample: Sample) -> None:
+  def on_cpu(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    with tf.device("CPU:0"):
+      return sample.call(tensors)
+
+  inputs, expected = [sample.tensors], [sample.expected]
+  with contextlib.suppress(
+    tf.errors.OpError, ValueError
+  ):  # Outside its domain.
+    expected.append(on_cpu(other := _other(sample)))
+    inputs.append(other)
+  with sample.check("threads"):
+    calls = [functools.partial(on_cpu, tensors) for tensors in inputs]
+    for index, found in _racing.race(calls, seconds=0.05):
+      sample.compare(found, expected[index])
+
+
+def _other(sample: Sample) -> list[tf.Tensor]:
+  """Returns inputs that differ from a sample's, so that a mix-up shows."""
+  return [
+    t * 0.5 if t.dtype.is_floating else tf.constant(np.flip(t), t.dtype)
+    for t in sample.tensors
+  ]
+
+
+def _lacks_xla_kernel(op: tf.Operation) -> bool:
+  kernels = _tensorflow.kernel_defs(op.type)
+  is_custom = not hasattr(tf.raw_ops, op.type)
+  return is_custom and not any(b"XLA_" in kernel for kernel in kernels)
+
+
 def check_xla(sample: Sample) -> bool:
   with sample.check("XLA"):
+    # TensorFlow would log an error.
+    graph = sample.traced().get_concrete_function().graph
+    if any(map(_lacks_xla_kernel, graph.get_operations())):
+      return False
     try:
       found = sample.traced(jit_compile=True)(sample.tensors)
     except tf.errors.OpError as error:
@@ -70,11 +108,7 @@ def check_xla(sample: Sample) -> bool:
 def check_vectorized(sample: Sample) -> bool:
   if not sample.tensors:
     return False
-  # Rows that differ, so that a rule which mixes them up is wrong.
-  other = [
-    t * 0.5 if t.dtype.is_floating else tf.constant(np.flip(t), t.dtype)
-    for t in sample.tensors
-  ]
+  other = _other(sample)
   try:
     rows = [sample.expected, sample.call(other)]
     expected = [tf.stack(pair) for pair in zip(*rows, strict=True)]

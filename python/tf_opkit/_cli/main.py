@@ -11,13 +11,9 @@ import click
 
 from tf_opkit import _demo
 from tf_opkit._build import to_file
-from tf_opkit._check import launch, request
-from tf_opkit._cli import config, doctor, inspection, project
+from tf_opkit._cli import check, config, doctor, inspection, options, project
 from tf_opkit._inspect import diff
 from tf_opkit._toolchain import errors, quiet, recipe, target
-
-_EXISTING = click.Path(exists=True, path_type=pathlib.Path)
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class _Group(click.Group):
@@ -79,40 +75,12 @@ def new(folder: pathlib.Path, op: str, cuda: bool, build: str) -> None:
   type=click.Path(dir_okay=False, path_type=pathlib.Path),
   help="The library to write. By default, the first source's name with .so.",
 )
-@click.option(
-  "-I",
-  "--include-dir",
-  "include_dirs",
-  multiple=True,
-  help="Search a folder for headers.",
-)
-@click.option(
-  "-D", "--define", "defines", multiple=True, help="Define NAME or NAME=VALUE."
-)
-@click.option(
-  "--copt", "copts", multiple=True, help="Pass a flag to the compiler."
-)
-@click.option(
-  "--linkopt", "linkopts", multiple=True, help="Pass a flag to the linker."
-)
-@click.option(
-  "--nvcc-opt", "nvcc_opts", multiple=True, help="Pass a flag to nvcc."
-)
-@click.option(
-  "--cuda/--no-cuda",
-  default=None,
-  help="By default, on if a source is .cu or .cu.cc.",
-)
-@click.option(
-  "--tensorflow-cc",
-  is_flag=True,
-  help="Link to libtensorflow_cc, for XLA or kernel helpers.",
-)
+@options.of_a_build
 def build(
-  srcs: tuple[str, ...], output: pathlib.Path | None, **options: Any
+  srcs: tuple[str, ...], output: pathlib.Path | None, **given: Any
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
-  what = recipe.make(srcs, **options)
+  what = recipe.make(srcs, **given)
   output = output or pathlib.Path(what.file)
   try:
     to_file.check_output(output)
@@ -124,70 +92,12 @@ def build(
   click.echo(f"Built {output}")
 
 
-@opkit.command()
-@click.argument("library", type=_EXISTING)
-@click.option("--op", "ops", multiple=True, help="Check only this op.")
-@click.option(
-  "--import",
-  "imports",
-  multiple=True,
-  help="Import a module first, such as one with gradients.",
-)
-@click.option(
-  "--samples",
-  type=_EXISTING,
-  help="A Python file that sets SAMPLES to calls that ops accept.",
-)
-@click.option(
-  "--seed",
-  type=click.IntRange(0),
-  default=request.Request.seed,
-  show_default=True,
-)
-@click.option(
-  "--timeout",
-  type=click.FloatRange(0.1, 3600),
-  default=request.Request.timeout,
-  show_default=True,
-  help="Seconds before a call counts as a hang.",
-)
-@click.option(
-  "--memory-mb",
-  type=click.IntRange(500),
-  default=request.Request.memory_mb,
-  show_default=True,
-  help="The most that an op may take.",
-)
-@_JSON
-def check(
-  library: pathlib.Path,
-  samples: pathlib.Path | None,
-  as_json: bool,
-  **options: Any,
-) -> None:
-  """Look for defects in the ops of LIBRARY, with inputs made from their OpDefs.
-
-  Exits with 1 if it finds an error, and with 2 if it cannot check the library.
-  """
-  what = request.Request(
-    str(library.absolute()),
-    samples=str(samples.absolute()) if samples else "",
-    **options,
-  )
-  try:
-    report = launch.run(what)
-  except errors.OpLibraryError as error:
-    click.echo(f"Error: {error}", err=True)
-    sys.exit(2)
-  click.echo(
-    json.dumps(report, indent=2) if as_json else launch.as_text(report)
-  )
-  sys.exit(int(launch.has_errors(report)))
+opkit.add_command(check.check)
 
 
 @opkit.command()
-@click.argument("path", type=_EXISTING)
-@_JSON
+@click.argument("path", type=options.EXISTING)
+@options.JSON
 def inspect(path: pathlib.Path, as_json: bool) -> None:
   """List a library's ops and kernels, or the custom ops that a model needs.
 
@@ -200,9 +110,9 @@ def inspect(path: pathlib.Path, as_json: bool) -> None:
 
 
 @opkit.command("diff")
-@click.argument("old", type=_EXISTING)
-@click.argument("new", type=_EXISTING, nargs=-1, required=True)
-@_JSON
+@click.argument("old", type=options.EXISTING)
+@click.argument("new", type=options.EXISTING, nargs=-1, required=True)
+@options.JSON
 def diff_command(
   old: pathlib.Path, new: tuple[pathlib.Path, ...], as_json: bool
 ) -> None:

@@ -40,6 +40,16 @@ _BESIDE_SANITIZERS = (
   "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
 )
 
+# For a library that tells the checker what it does, through _check/native/trace.c.
+# In DWARF 5, addr2line gives some lines of headers the name of the source.
+TRACING_FLAGS = (
+  "-gdwarf-4",
+  "-g1",
+  "-fsanitize-coverage=trace-pc,trace-cmp",
+  "-fno-builtin-memcmp",
+)
+TRACING_LINK_FLAGS = ("-Wl,--wrap=memcmp,--wrap=strcmp,--wrap=strncmp",)
+
 # Compiler flags that start so bring a runtime, which the linker must add.
 _ALSO_FOR_LINKER = (
   "--coverage",
@@ -80,6 +90,8 @@ def for_rules(tensorflow: target.Target) -> dict[str, Any]:
     "optimize": _OPTIMIZE,
     "precompiled_source": precompile.SOURCE,
     "precompiled_twins": precompile.TWINS,
+    "tracing_flags": TRACING_FLAGS,
+    "tracing_link_flags": TRACING_LINK_FLAGS,
   }
 
 

@@ -13,7 +13,7 @@ Paths: TypeAlias = Path | Iterable[Path]
 Defines: TypeAlias = Iterable[str] | Mapping[str, object]
 
 CUDA = (".cu", ".cu.cc")
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA)
+COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA)
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
 
 
@@ -69,12 +69,12 @@ def _sources(paths: Paths, start: str) -> list[str]:
       raise errors.BuildError(
         f"{source} {cause}. List the source files to build."
       )
-    if not source.endswith(_COMPILED + HEADERS):
+    if not source.endswith(COMPILED + HEADERS):
       raise errors.BuildError(
         f"{source} is not a source file: its name must end in one of "
-        f"{' '.join(_COMPILED)}. Give libraries and objects as link options."
+        f"{' '.join(COMPILED)}. Give libraries and objects as link options."
       )
-  return [source for source in sources if source.endswith(_COMPILED)]
+  return [source for source in sources if source.endswith(COMPILED)]
 
 
 def _flags(flags: Iterable[str]) -> tuple[str, ...]:

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check.child import invoke
+from tf_opkit._check import request
+from tf_opkit._check.child import invoke, native, users
 from tf_opkit._check.inputs import calls, signature
 
 Finding = tuple[str, str, str]  # Its level, check and message.
@@ -30,8 +31,9 @@ def _make_xla_kernels() -> None:
   tf.function(lambda: tf.abs(-1.0), autograph=False)()
 
 
-def missing(name: str) -> list[Finding]:
+def missing(what: request.Request, name: str) -> list[Finding]:
   """Returns the warnings that need no call."""
+  users.run_imports(what)
   _make_xla_kernels()
   op = signature.Signature(name)
   if not op.kernels:
@@ -76,13 +78,16 @@ def missing(name: str) -> list[Finding]:
   return [("warning", *finding) for finding in found]
 
 
-def gradient_defect(name: str, arguments: calls.Arguments) -> Finding | None:
+def gradient_defect(
+  what: request.Request, name: str, arguments: calls.Arguments
+) -> Finding | None:
   """Calls the op's gradient function, if it has one, and judges what comes back."""
+  users.run_imports(what)
   try:
     function = _tensorflow.gradient_function(name)
   except LookupError:
     return None
-  with tf.Graph().as_default():
+  with tf.Graph().as_default(), native.blaming("gradient"):
     try:
       outputs = invoke.outputs(
         name, arguments, lambda a: tf.compat.v1.placeholder(a.dtype, a.shape)
@@ -96,7 +101,7 @@ def gradient_defect(name: str, arguments: calls.Arguments) -> Finding | None:
       returned = function(
         op, *(tf.ones_like(t) if t.dtype.is_floating else None for t in outputs)
       )
-    except Exception as error:  # It is the user's code.
+    except (Exception, SystemExit) as error:  # It is the user's code.
       level = (
         "warning"
         if isinstance(error, NotImplementedError | LookupError)

@@ -55,26 +55,30 @@ def _handle(recipe: calls.Arguments, convert: Convert) -> tf.Tensor:
   )
 
 
-def result(
+def inputs(
   op: str, arguments: calls.Arguments, convert: Convert, handle: Any = None
-) -> Any:
-  """Calls an op, with `convert` making each input, and returns what it returns."""
-  function, op_def = _function(op)
-  inputs = {arg.name for arg in op_def.input_arg}
+) -> calls.Arguments:
+  """Returns the arguments, with a tensor from `convert` for each input."""
+  names = {arg.name for arg in _function(op)[1].input_arg}
 
   def tensor(value: Any) -> Any:
     if isinstance(value, list):
       return list(map(tensor, value))
     if isinstance(value, np.ndarray):
       return convert(value)
+    if tf.is_tensor(value):
+      return value
     return handle if value == calls.SELF else _handle(value, convert)
 
-  return function(
-    **{
-      stubs.identifier(name): tensor(value) if name in inputs else value
-      for name, value in arguments.items()
-    }
-  )
+  return {k: tensor(v) if k in names else v for k, v in arguments.items()}
+
+
+def result(
+  op: str, arguments: calls.Arguments, convert: Convert, handle: Any = None
+) -> Any:
+  """Calls an op, with `convert` making each input, and returns what it returns."""
+  given = inputs(op, arguments, convert, handle)
+  return _function(op)[0](**{stubs.identifier(k): v for k, v in given.items()})
 
 
 def outputs(

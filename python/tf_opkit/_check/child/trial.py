@@ -1,38 +1,46 @@
 """The checks of one call. They run in the executor's process, and may kill it."""
 
 import contextlib
-import ctypes
 import dataclasses
 import functools
 import hashlib
 import itertools
 import pickle
 import re
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check.child import invoke
+from tf_opkit._check.child import datasets, invoke, native
 from tf_opkit._check.inputs import calls, generate
 
 v1 = tf.compat.v1
-_process = ctypes.CDLL(None)
 _BROKEN_OUTPUT = re.compile(
   r"Missing \d+-th output|does not match declared output|didn't produce"
 )
 
 
-class _Memory(NamedTuple):
-  """How guard.c lays out new tensors. As numbers, the bytes are large or NaN."""
+_NO_KERNEL = re.compile(
+  "Could not find device for node|No registered '.*' OpKernel"
+)
+_FIRST, _SECOND = native.FIRST, native.SECOND
+_UNSHARED = 1000  # Elements of an input that no kernel splits among threads.
 
-  padding: int
-  body: int
-  at_end: int
 
+@dataclasses.dataclass(frozen=True)
+class Defect:
+  """What a check found. `report.Finding` documents the fields.
 
-_FIRST, _SECOND = _Memory(0x4B, 0x55, 1), _Memory(0xCD, 0xFF, 0)
+  Attributes:
+    cause: If the process ended, what equal causes of that have in common.
+  """
+
+  check: str
+  message: str
+  part: str = "kernel"
+  place: str = ""
+  cause: str = ""
 
 
 @dataclasses.dataclass
@@ -41,49 +49,34 @@ class Outcome:
 
   Attributes:
     refusal: The error with which the op refused it, or None.
-    defect: The name of a check that failed, and a message.
+    has_kernel: False if that came from TensorFlow, which found none for the types.
+    defect: What a check found.
     refused_in_graph: The shape function's error, for a call that the kernel took.
-    knows_shapes: Whether the shape function gave any output's rank.
+    knows_shapes: Whether the shape function gave any output's rank, or refused.
     handles: For each resource or variant output, its index and type.
   """
 
   refusal: str | None = None
-  defect: tuple[str, str] | None = None
+  has_kernel: bool = True
+  defect: Defect | None = None
   refused_in_graph: str = ""
   knows_shapes: bool = False
   handles: list[tuple[int, str]] = dataclasses.field(default_factory=list)
 
 
 class _DefectError(Exception):
-  """Its arguments are the check's name and a message."""
-
-
-def start_guard(largest: int) -> bool:
-  """Guards tensors from now on, and refuses larger ones. Returns whether it can."""
-  if not hasattr(_process, "opkit_start"):
-    return False
-  ctypes.c_size_t.in_dll(_process, "opkit_largest").value = largest
-  return bool(_process.opkit_start())
-
-
-def _lay_out(memory: _Memory) -> None:
-  if hasattr(_process, "opkit_start"):
-    for name, value in memory._asdict().items():
-      ctypes.c_int.in_dll(_process, f"opkit_{name}").value = value
+  """Its arguments are those of a Defect."""
 
 
 def _check_padding() -> None:
-  if hasattr(_process, "opkit_start"):
-    _process.opkit_check()
-    overrun = ctypes.c_size_t.in_dll(_process, "opkit_overrun")
-    size, overrun.value = overrun.value, 0
-    if size:
-      raise _DefectError(
-        "out-of-bounds", f"It writes outside a tensor of {size} bytes."
-      )
+  if size := native.overrun():
+    raise _DefectError(
+      "out-of-bounds", f"It writes outside a tensor of {size} bytes."
+    )
 
 
-def _value(tensor: tf.Tensor) -> calls.Array:
+def value_of(tensor: tf.Tensor) -> calls.Array:
+  """Returns what can be compared of a tensor."""
   if tensor.dtype in calls.HANDLE_TYPES:
     return np.zeros(tensor.shape, bool)
   return calls.as_array(tensor)
@@ -101,10 +94,41 @@ def _digest(values: list[calls.Array]) -> bytes:
   return digest.digest()
 
 
+def are_close(found: list[calls.Array], wanted: list[calls.Array]) -> bool:
+  """Whether results differ by no more than threads that add in another order make."""
+  for a, b in zip(found, wanted, strict=True):
+    if a.shape != b.shape:
+      return False
+    if a.dtype == object or a.tobytes() != b.tobytes():
+      is_real = tf.as_dtype(a.dtype).is_floating or a.dtype.kind == "c"
+      if not (
+        np.allclose(
+          a.astype(complex), b.astype(complex), 1e-2, 1e-3, equal_nan=True
+        )
+        if is_real
+        else np.array_equal(a, b)
+      ):
+        return False
+  return True
+
+
+def _may_use_threads(arguments: calls.Arguments) -> bool:
+  """Smaller calls must repeat bit for bit, and they show any hidden state too."""
+  return any(array.size > _UNSHARED for array in calls.arrays(arguments))
+
+
+def _are_alike(
+  arguments: calls.Arguments, a: list[calls.Array], b: list[calls.Array]
+) -> bool:
+  if _may_use_threads(arguments):
+    return are_close(a, b)
+  return _digest(a) == _digest(b)
+
+
 def _eager(
-  op: str, arguments: calls.Arguments, memory: _Memory, outcome: Outcome
+  op: str, arguments: calls.Arguments, memory: native.Memory, outcome: Outcome
 ) -> list[calls.Array]:
-  _lay_out(memory)
+  native.lay_out(memory)
   inputs = []
 
   def convert(array: calls.Array) -> tf.Tensor:
@@ -113,10 +137,13 @@ def _eager(
 
   try:
     tensors = invoke.outputs(op, arguments, convert)
+    for tensor in tensors:
+      if tensor.dtype == tf.variant and not tensor.shape.rank:
+        datasets.iterate(tensor)
   finally:
     _check_padding()
   for array, tensor in inputs:
-    if _digest([array]) != _digest([_value(tensor)]):
+    if _digest([array]) != _digest([value_of(tensor)]):
       raise _DefectError(
         "input-changed",
         "It changes an input that its caller still holds. To reuse a buffer, use "
@@ -127,7 +154,7 @@ def _eager(
     for i, t in enumerate(tensors)
     if t.dtype in calls.HANDLE_TYPES
   ]
-  return list(map(_value, tensors))
+  return list(map(value_of, tensors))
 
 
 def _unwritten(first: calls.Array, second: calls.Array) -> list[int]:
@@ -168,10 +195,13 @@ def _check_repeats(
         f"It leaves {len(found)} of the {pair[0].size} elements of output {index} "
         f"unwritten, from element {found[0]}.",
       )
-  if not all(_digest(run(memory)) == seen[memory] for memory in order):
-    if _tensorflow.op_def(op).is_stateful:
-      return
-    raise _nondeterministic()
+  for memory in order:
+    if _digest(again := run(memory)) != seen[memory]:
+      if _tensorflow.op_def(op).is_stateful or _are_alike(
+        arguments, again, first
+      ):
+        return
+      raise _nondeterministic()
   if _digest(run(_FIRST._replace(body=_SECOND.body))) != seen[_FIRST]:
     raise _DefectError(
       "unwritten-output",
@@ -230,7 +260,7 @@ def _infer(
   key = pickle.dumps([op, known, {k: outline(v) for k, v in arguments.items()}])
   if key not in _INFERRED:
     try:
-      with _scratch_graph().as_default():
+      with _scratch_graph().as_default(), native.blaming("shape function"):
         _INFERRED[key] = [
           t.shape for t in invoke.outputs(op, arguments, _KNOWLEDGE[known])
         ]
@@ -262,6 +292,7 @@ def _check_shapes(
           f"Knowing the inputs' {known}, the shape function says that "
           f"output {index} has "
           f"shape {shape}, but the kernel gives {value.shape}.",
+          "shape function",
         )
 
 
@@ -278,11 +309,12 @@ def _check_graph(
     feeds[placeholder := v1.placeholder(array.dtype, array.shape)] = array
     return tf.raw_ops.DeepCopy(x=placeholder)
 
-  _lay_out(_FIRST)
+  native.lay_out(_FIRST)
   with tf.Graph().as_default(), v1.Session(config=config) as session:
     tensors = invoke.outputs(op, arguments, convert)
     try:
-      fetched = session.run(tensors, feeds)
+      # Twice, as eager mode may fold an op that has no input, and hide its state.
+      fetched, again = (session.run(tensors, feeds) for _ in range(2))
     except tf.errors.OpError as error:
       check = (
         "unwritten-output"
@@ -294,11 +326,13 @@ def _check_graph(
       ) from None
     finally:
       _check_padding()
-  found = [
-    np.asarray(value, like.dtype)
-    for value, like in zip(fetched, eager, strict=True)
-  ]
-  if _digest(found) != _digest(eager):
+  found, second = (
+    [np.asarray(x, like.dtype) for x, like in zip(run, eager, strict=True)]
+    for run in (fetched, again)
+  )
+  if not _are_alike(arguments, found, second):
+    raise _nondeterministic()
+  if not _are_alike(arguments, found, eager):
     raise _DefectError(
       "eager-vs-graph",
       "Its result in a graph differs from its eager result. It may read an input "
@@ -306,23 +340,49 @@ def _check_graph(
     )
 
 
+def _first(
+  op: str, arguments: calls.Arguments, outcome: Outcome
+) -> list[calls.Array] | None:
+  """Returns the outputs of a call, unless it is refused."""
+  try:
+    return _eager(op, arguments, _FIRST, outcome)
+  except invoke.REFUSALS as error:
+    text = re.sub(r"\{\{.*?\}\} ?| ?\[Op:.*", "", str(error))
+    if _BROKEN_OUTPUT.search(text):
+      raise _DefectError(
+        "unwritten-output", f"It does not set an output: {text}"
+      ) from None
+    outcome.refusal = text.partition("\n")[0][:300]
+    outcome.has_kernel = not _NO_KERNEL.search(text)
+    return None
+
+
+def once(op: str, arguments: calls.Arguments) -> Outcome:
+  """Only makes a call, in guarded memory."""
+  outcome = Outcome()
+  try:
+    _first(op, arguments, outcome)
+  except _DefectError as defect:
+    outcome.defect = Defect(*defect.args)
+  return outcome
+
+
+def shapes_only(op: str, arguments: calls.Arguments) -> Outcome:
+  """Runs the shape function on a call that the kernel refuses. It must not crash."""
+  inferred = _infer(op, arguments, "shapes")
+  return Outcome(
+    knows_shapes=isinstance(inferred, str)
+    or any(s.rank is not None for s in inferred)
+  )
+
+
 def run(op: str, arguments: calls.Arguments, in_graph: bool) -> Outcome:
   """Makes every check of a call. Running it in a graph is the slow one."""
   op_def, outcome = _tensorflow.op_def(op), Outcome()
   try:
-    try:
-      first = _eager(op, arguments, _FIRST, outcome)
-    except invoke.REFUSALS as error:
-      if _BROKEN_OUTPUT.search(str(error)):
-        raise _DefectError(
-          "unwritten-output", f"It does not set an output: {error}"
-        ) from None
-      _infer(op, arguments, "shapes")  # This must not crash either.
-      return Outcome(
-        refusal=re.sub(r"\{\{.*?\}\} ?", "", str(error)).partition("\n")[0][
-          :200
-        ]
-      )
+    if (first := _first(op, arguments, outcome)) is None:
+      outcome.knows_shapes = shapes_only(op, arguments).knows_shapes
+      return outcome
     try:
       _check_repeats(op, arguments, first, outcome)
     except invoke.REFUSALS:
@@ -338,7 +398,9 @@ def run(op: str, arguments: calls.Arguments, in_graph: bool) -> Outcome:
     if not (op_def.is_stateful or has_handles or outcome.handles):
       key = hashlib.sha256(pickle.dumps([op, arguments])).digest()
       result = _digest(first)
-      if _RESULTS.setdefault(key, result) != result:
+      if _RESULTS.setdefault(key, result) != result and not _may_use_threads(
+        arguments
+      ):
         raise _nondeterministic()
       if (
         in_graph
@@ -347,7 +409,7 @@ def run(op: str, arguments: calls.Arguments, in_graph: bool) -> Outcome:
       ):
         _check_graph(op, arguments, first)
   except _DefectError as defect:
-    outcome.defect = defect.args
+    outcome.defect = Defect(*defect.args)
   return outcome
 
 
@@ -366,6 +428,7 @@ def allowed_ranks(op: str, arguments: calls.Arguments) -> dict[str, list[int]]:
       )
 
     with contextlib.suppress(*invoke.REFUSALS), _scratch_graph().as_default():
-      invoke.outputs(op, arguments, convert)
+      with native.blaming("shape function"):
+        invoke.outputs(op, arguments, convert)
       ranks[name].append(rank)
   return {name: found or list(generate.RANKS) for name, found in ranks.items()}

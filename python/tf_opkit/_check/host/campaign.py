@@ -1,9 +1,7 @@
-"""Checks one op: finds calls that it accepts, varies them, and shrinks failures."""
+"""Checks one op: finds calls that it accepts, varies them, and sums up."""
 
-import collections
-import contextlib
+import dataclasses
 import itertools
-import pickle
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,306 +10,358 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check import request
-from tf_opkit._check.child import features, trial
-from tf_opkit._check.host import executor
+from tf_opkit._check import report, request
+from tf_opkit._check.child import features, threads, trial, users
+from tf_opkit._check.host import executor, places, prober, search
 from tf_opkit._check.inputs import calls, generate, signature, vary
 
+Handles = Mapping[tf.DType, Sequence[calls.Arguments]]
+
 _IRREGULAR_CALLS = 60
-_MORE_IF_NONE_ACCEPTED = 1000
 _SEEDS = 3  # Accepted calls to vary.
-_GRAPH_RUNS = 12
-_MOST_DEFECTIVE_CALLS = 40
-_SHRINK_TRIES, _SHRINK_DEATHS, _SHRINK_HANGS = 60, 8, 2
+# The search of an op that runs ends after so many calls that bring nothing new.
+_STALE, _STALE_IF_INSTRUMENTED = 100, 1200
+_MOST_REPEATS = 2000  # In a row. The op then has no other call.
+_PATIENCE = 12
+_LIKE_RACES = (
+  "input-changed",
+  "nondeterministic",
+  "out-of-bounds",
+  "unwritten-output",
+)
+
+# What a dataset op may take, if the library makes no dataset.
+_DATASET = {
+  "op": "TensorSliceDataset",
+  "arguments": {
+    "components": [np.ones([3, 3], np.float32)],
+    "output_shapes": [[3]],
+  },
+}
 
 
-class _StopError(Exception):
-  """The op has killed a process or keeps failing, so going on would be slow."""
-
-
-class Campaign:
+@dataclasses.dataclass(frozen=True)
+class Result:
   """The check of one op.
 
   Attributes:
-    findings: The first finding of each check.
-    accepted: The calls that ran without a defect, and their outcomes.
+    row: Its part of the report, less its lines.
+    blocks: Those of an instrumented library that it entered.
+    seed: Its best accepted call, if any.
+    handles: The index and type of each handle that this call makes.
   """
+
+  row: report.Op
+  findings: Sequence[report.Finding] = ()
+  blocks: frozenset[int] = frozenset()
+  seed: calls.Arguments | None = None
+  handles: Sequence[tuple[int, str]] = ()
+
+
+class Campaign:
+  """The phases of that check."""
 
   def __init__(
     self,
     op: signature.Signature,
     what: request.Request,
     child: executor.Executor,
+    code: places.Places,
   ) -> None:
-    self._op, self._request, self._child = op, what, child
-    self.findings: dict[str, dict[str, Any]] = {}
-    self.accepted: list[tuple[calls.Arguments, trial.Outcome]] = []
-    self._refusals: collections.Counter[str] = collections.Counter()
-    self._tried: set[int] = set()
-    self._graph_runs: set[object] = set()
-    self._defects = 0
-    self._obstacle = op.obstacle()
+    self._op, self._request, self._child, self._code = op, what, child, code
+    self._prober = prober.Prober(op, what, child, code)
+    self._obstacle, self._refusal = op.obstacle(), ""
+    self._skipped: list[str] = []
 
   def run(
     self,
     samples: Sequence[calls.Arguments],
-    handles: Mapping[tf.DType, Sequence[calls.Arguments]],
-  ) -> None:
-    """Runs all checks. `handles` are those that the library's own ops make."""
-    op = self._op
-    for level, check, message in self._child.run(
-      features.missing, op.name, seconds=60
-    ):
-      self._report(level, check, message)
-    if self._obstacle:
-      return
-    with contextlib.suppress(_StopError):
-      self._try_all(samples, in_graph=True)
-      if self._request.only_call is None:
-        if all(handles[dtype] for dtype in op.handle_types(op.inputs)):
-          self._explore(handles)
-        elif not samples:
-          self._obstacle = "no op of the library makes the handle that it takes"
-        self._vary(len(samples))
-      self._finish()
+    handles: Handles,
+    words: Sequence[bytes],
+    is_hasty: bool,
+  ) -> Result:
+    """Runs all checks.
 
-  def _explore(
-    self, handles: Mapping[tf.DType, Sequence[calls.Arguments]]
-  ) -> None:
-    op = self._op
+    Args:
+      samples: The user's calls.
+      handles: Those that the library's own ops make.
+      words: The strings in its code.
+      is_hasty: Whether to give up, and not search, if it takes no plain call.
+    """
+    op, probe = self._op, self._prober
+    if self._obstacle:
+      return self._result()
+    if (
+      any("dataset" in arg.name for arg in op.inputs)
+      and not handles[tf.variant]
+    ):
+      handles = {**handles, tf.variant: [_DATASET]}
+    has_handles = all(handles[dtype] for dtype in op.handle_types(op.inputs))
     random = np.random.default_rng(
       [self._request.seed, zlib.crc32(op.name.encode())]
     )
-    ranks: dict[str, Sequence[int]] = dict.fromkeys(
-      (a.name for a in op.inputs), generate.RANKS
-    )
+    ranks: dict[str, Sequence[int]] = {
+      arg.name: generate.RANKS for arg in op.inputs
+    }
     maker = generate.Generator(op, ranks, handles, random)
-    usual = maker.typings[0]
-    with contextlib.suppress(executor.DiedError):  # A trial will meet it again.
-      ranks |= self._child.run(
-        trial.allowed_ranks, op.name, next(maker.regular(usual))
-      )
-    self._try_all(maker.regular(usual))
-    self._try_all(maker.irregular(usual) for _ in range(_IRREGULAR_CALLS))
-    for typing in itertools.islice(
-      itertools.cycle(maker.typings), _MORE_IF_NONE_ACCEPTED
-    ):
-      if op.fails or self.seeds():
-        break
-      self._try(maker.irregular(typing))
-    for seed, typing in itertools.product(self.seeds()[:1], maker.typings[:60]):
-      retyped = maker.retyped(seed, typing)
-      self._try_all(
-        [retyped, *itertools.islice(vary.resizings(retyped, (0, 17)), 6)]
-      )
+    searching = search.Search(op, maker, words)
+    probe.observe = searching.observe
 
-  def seeds(self) -> list[calls.Arguments]:
+    if samples:  # Their handles may come from an imported library.
+      self._child.run(users.run_imports, self._request, seconds=120)
+    with probe.phase("the samples", len(samples) + 1):
+      for sample in samples:
+        for complete in _with_handles(op, sample, handles):
+          probe.call(complete, in_graph=True)
+    if self._request.only_call is None:
+      if has_handles:
+        self._explore(maker, ranks)
+        if probe.has_run or not is_hasty:
+          self._search(searching)
+        self._retype(maker)
+      elif not probe.accepted:
+        self._obstacle = "no op of the library makes the handle that it takes"
+      self._vary(len(samples))
+    if not probe.has_run:
+      self._refusal = searching.furthest_refusal(
+        lambda blocks: len(self._code.lines(blocks)[1]) if blocks else 0
+      )
+    self._judge_shapes()
+    for seed in self._seeds()[:1]:
+      with probe.phase("the last checks", _PATIENCE):
+        probe.call(seed, in_graph=True)  # Again, after all that came between.
+        self._check_gradient(seed)
+        self._race()
+    return self._result()
+
+  def _try(
+    self,
+    phase: str,
+    candidates: Iterable[calls.Arguments],
+    patience: int = _PATIENCE,
+  ) -> None:
+    with self._prober.phase(phase, patience):
+      for arguments in candidates:
+        self._prober.call(arguments)
+
+  def _explore(
+    self, maker: generate.Generator, ranks: dict[str, Sequence[int]]
+  ) -> None:
+    usual = maker.typings[0]
+    first = next(maker.regular(usual))
+    with self._prober.phase("asking for ranks", _PATIENCE):
+      try:
+        ranks |= self._child.run(trial.allowed_ranks, self._op.name, first)
+      except executor.DiedError as death:
+        self._prober.note(first, death.defect, shrink=False)
+    self._try("plain calls", maker.regular(usual))
+    self._try(
+      "random calls", (maker.irregular(usual) for _ in range(_IRREGULAR_CALLS))
+    )
+
+  def _search(self, searching: search.Search) -> None:
+    probe, repeats = self._prober, 0
+    most_stale = (
+      _STALE_IF_INSTRUMENTED if self._code.is_instrumented else _STALE
+    )
+    deadline, searching.stale = time.monotonic() + self._request.budget, 0
+    for is_first in (True, False):
+      # Until it runs, crashes are only the way there.
+      with probe.phase("the search", 2**31 if is_first else 2 * _PATIENCE):
+        for arguments in searching.candidates():
+          has_run = probe.has_run or self._op.fails
+          if (is_first and has_run) or repeats > (
+            most_stale if has_run else _MOST_REPEATS
+          ):
+            break
+          if has_run and searching.stale > most_stale:
+            return
+          if time.monotonic() > deadline:
+            if has_run:
+              self._skipped.append(
+                "the rest of the search, as --budget ran out."
+              )
+            return
+          repeats = 0 if probe.call(arguments, thorough=False) else repeats + 1
+
+  def _retype(self, maker: generate.Generator) -> None:
+    def candidates() -> Iterable[calls.Arguments]:
+      for seed, typing in itertools.product(
+        self._seeds()[:1], maker.typings[:60]
+      ):
+        yield (retyped := maker.retyped(seed, typing))
+        yield from itertools.islice(vary.resizings(retyped, (0, 17)), 6)
+
+    self._try("other types", candidates())
+
+  def _seeds(self) -> list[calls.Arguments]:
     """Returns accepted calls that are not empty, one for each mix of ranks."""
 
-    def worth(arguments: calls.Arguments) -> tuple[int, bool]:
+    def worth(
+      item: tuple[calls.Arguments, Any, int],
+    ) -> tuple[int, bool, bool, int]:
       """Handles that have been through the most, and sizes that tell axes apart."""
+      arguments, _, blocks = item
       steps = sum(
         len(v.get("then", ()))
         for v in arguments.values()
         if isinstance(v, dict)
       )
-      return steps, all(
-        array.size > 1 or not array.ndim for array in calls.arrays(arguments)
+      arrays = list(calls.arrays(arguments))
+      is_plain = all(
+        0 < a.size < 1000 for a in arrays
+      ) and not vary.has_huge_number(arguments, 100)
+      return (
+        steps,
+        is_plain,
+        all(a.size > 1 or not a.ndim for a in arrays),
+        blocks,
       )
 
     found: dict[object, calls.Arguments] = {}
-    for arguments in sorted(
-      (a for a, _ in self.accepted), key=worth, reverse=True
+    for arguments, _, _ in sorted(
+      self._prober.checked, key=worth, reverse=True
     ):
       if not calls.is_empty(arguments):
         found.setdefault(
-          tuple(array.ndim for array in calls.arrays(arguments)), arguments
+          tuple(a.ndim for a in calls.arrays(arguments)), arguments
         )
     return list(found.values())
 
   def _vary(self, samples: int) -> None:
-    seeds = self.seeds()
-    for seed in seeds[: _SEEDS + samples]:
-      self._try_all(vary.variations(self._op, seed))
+    seeds = self._seeds()
+    for index, seed in enumerate(seeds[: _SEEDS + min(samples, 5)]):
+      # One argument's known defect must not use up the others' turns.
+      for name in [
+        *seed,
+        *(a.name for a in self._op.given_attrs if a.name not in seed),
+      ]:
+        self._try(
+          "variations", vary.variations(self._op, seed, name), 3 if index else 8
+        )
     for seed in seeds[:2]:
-      self._try_all(vary.resizings(seed))
+      self._try("other sizes", vary.resizings(seed), 6)
 
-  def _finish(self) -> None:
-    op = self._op
-    if lenient := [
-      (a, o.refused_in_graph) for a, o in self.accepted if o.refused_in_graph
-    ]:
+  def _judge_shapes(self) -> None:
+    probe = self._prober
+    lenient = [
+      (a, o.refused_in_graph) for a, o, _ in probe.checked if o.refused_in_graph
+    ]
+    if lenient:
       # TensorFlow's own kernels are often more lenient than their shape functions.
-      always = len(lenient) == len(self.accepted)
-      self._report(
-        "error" if always else "warning",
+      always = len(lenient) == len(probe.checked) and not probe.skipped
+      defect = trial.Defect(
         "shape-function" if always else "lenient-kernel",
         f"The kernel accepts a call that the shape function refuses ({lenient[0][1]}), "
         "so it works in eager mode and fails in a graph. Make the same checks in both.",
-        lenient[0][0],
+        "shape function",
       )
+      probe.found.add("error" if always else "warning", defect, lenient[0][0])
     elif (
-      op.outputs
-      and self.accepted
-      and not any(o.knows_shapes for _, o in self.accepted)
+      self._op.outputs
+      and probe.knows_shapes is False
+      and not self._op.is_deprecated
     ):
-      self._report(
-        "warning",
-        "no-shape-function",
-        "It has no shape function that gives a rank.",
+      message = "It has no shape function that gives a rank."
+      probe.found.add(
+        "warning", trial.Defect("no-shape-function", message, "shape function")
       )
-    for seed in self.seeds()[:1]:
-      self._tried.clear()
-      self._try(seed, in_graph=True)  # Again, after all that came between.
-      with contextlib.suppress(executor.DiedError):
-        if found := self._child.run(
-          features.gradient_defect, op.name, seed, seconds=60
-        ):
-          self._report(*found, seed)
 
-  def _outcome(
-    self, arguments: calls.Arguments, in_graph: bool, seconds: float = 0
-  ) -> tuple[trial.Outcome, bool]:
-    """Returns what came of a call, and whether the process died of it."""
+  def _check_gradient(self, seed: calls.Arguments) -> None:
     try:
-      return self._child.run(
-        trial.run, self._op.name, arguments, in_graph, seconds=seconds
-      ), False
+      if found := self._child.run(
+        features.gradient_defect, self._request, self._op.name, seed, seconds=60
+      ):
+        self._prober.found.add(
+          found[0], trial.Defect(*found[1:], "gradient"), seed
+        )
     except executor.DiedError as death:
-      return trial.Outcome(defect=death.args), True
+      self._prober.note(seed, death.defect, shrink=False)
 
-  def _try_all(
-    self, candidates: Iterable[calls.Arguments], in_graph: bool = False
-  ) -> None:
-    for arguments in candidates:
-      self._try(arguments, in_graph)
-
-  def _try(self, arguments: calls.Arguments, in_graph: bool = False) -> None:
-    if self._op.waits:
-      arguments = vary.without_waiting(arguments)
-    if (key := hash(pickle.dumps(arguments))) in self._tried:
+  def _race(self) -> None:
+    probe = self._prober
+    if self._op.waits or any(x.check in _LIKE_RACES for x in probe.found.all()):
+      why = "it waits" if self._op.waits else "its errors would pass for races"
+      self._skipped.append(f"calls from several threads, as {why}.")
       return
-    self._tried.add(key)
-    # Graphs are slow, so each kind of call gets one run in them.
-    kind = tuple(
-      (a.ndim, min(a.size, 2), a.size > 1000) for a in calls.arrays(arguments)
-    )
-    in_graph |= (
-      kind not in self._graph_runs and len(self._graph_runs) < _GRAPH_RUNS
-    )
-    outcome, died = self._outcome(arguments, in_graph)
-    if outcome.refusal is not None:
-      self._refusals[outcome.refusal] += 1
-    elif outcome.defect:
-      self._defect(arguments, *outcome.defect, died)
-    else:
-      self.accepted.append((arguments, outcome))
-      if in_graph:
-        self._graph_runs.add(kind)
 
-  def _defect(
-    self, arguments: calls.Arguments, check: str, message: str, died: bool
-  ) -> None:
-    if check == "hang" and self._op.waits:
-      raise _StopError
-    if check == "hang" and self._is_just_slow(arguments):
-      self._report(
-        "warning",
-        "slow",
-        f"{message} A huge input may explain that.",
-        arguments,
-      )
-      raise _StopError
-    if check not in self.findings:
-      if self._request.only_call is None:
-        arguments, message = self._shrink(arguments, check, message)
-      self._report("error", check, message, arguments)
-    self._defects += 1
-    if died or self._defects >= _MOST_DEFECTIVE_CALLS:
-      raise _StopError
+    def size(arguments: calls.Arguments) -> int:
+      total = sum(array.size for array in calls.arrays(arguments))
+      is_quick = total < 300_000 and not vary.has_huge_number(arguments, 1000)
+      return total if is_quick else -total
 
-  def _is_just_slow(self, arguments: calls.Arguments) -> bool:
-    """Whether a timeout fits work that grows with the input, and not a hang."""
-    if vary.has_huge_number(arguments):
-      return True
-    for smaller in vary.halvings(arguments):
-      self._child.run(int)  # Its start is not the op's time.
-      start = time.monotonic()
-      outcome, died = self._outcome(smaller, in_graph=False)
-      if not died:
-        took_long = time.monotonic() - start > self._request.timeout / 20
-        return took_long or outcome.refusal is not None
-    return False
-
-  def _shrink(
-    self, arguments: calls.Arguments, check: str, message: str
-  ) -> tuple[calls.Arguments, str]:
-    deaths = _SHRINK_HANGS if check == "hang" else _SHRINK_DEATHS
-    seen = {pickle.dumps(arguments)}
-    candidates = vary.simplifications(arguments)
-    while (
-      deaths
-      and len(seen) < _SHRINK_TRIES
-      and (smaller := next(candidates, None))
-    ):
-      if (key := pickle.dumps(smaller)) not in seen:
-        seen.add(key)
-        outcome, died = self._outcome(
-          smaller, True, self._request.timeout / (4 if check == "hang" else 1)
+    largest = max((arguments for arguments, _, _ in probe.checked), key=size)
+    defect = probe.outcome(
+      threads.run, largest, seconds=4 * self._request.timeout
+    ).defect
+    if defect and defect.check in ("hang", "memory"):
+      self._skipped.append(f"calls from several threads. {defect.message}")
+    elif defect:
+      if defect.part == threads.PART:
+        message = (
+          f"{defect.message} That takes calls from several threads at once."
         )
-        deaths -= died
-        if outcome.defect and outcome.defect[0] == check:
-          arguments, candidates = smaller, vary.simplifications(smaller)
-          message = message if check == "hang" else outcome.defect[1]
-    return arguments, message
+        defect = dataclasses.replace(
+          defect, check="race", message=message, part="kernel"
+        )
+      probe.note(largest, defect, shrink=False)
 
-  def _report(
-    self,
-    level: str,
-    check: str,
-    message: str,
-    arguments: calls.Arguments | None = None,
-  ) -> None:
-    what = self._request
-    imports = f", imports={list(what.imports)!r}" if what.imports else ""
-    text = None if arguments is None else calls.source(arguments)
-    program = (
-      "import numpy as np, tensorflow as tf\n"
-      "from tf_opkit import testing\n"
-      f"arguments = {text}\n"
-      f"testing.check_call({what.library!r}, {self._op.name!r}, arguments{imports})"
-    )
-    self.findings[check] = {
-      "op": self._op.name,
-      "level": level,
-      "check": check,
-      "message": message,
-      "input": text,
-      "reproduce": program if level == "error" else None,
-    }
-
-  def summary(self) -> dict[str, Any]:
-    """Returns the op's row of the report."""
-    status, reason = "passed", ""
-    if any(finding["level"] == "error" for finding in self.findings.values()):
+  def _result(self) -> Result:
+    probe, found = self._prober, self._prober.found.all()
+    status: report.Status = "passed"
+    reason, seeds = "", self._seeds()
+    if any(finding.level == "error" for finding in found):
       status = "failed"
-    elif self._op.fails and not self.seeds():
-      status = "fails by design"
-    elif not self.seeds():
-      status = "not exercised"
+    elif not probe.has_run:
+      status = (
+        "fails by design"
+        if self._op.fails and probe.refused
+        else "not exercised"
+      )
+    if not probe.has_run and (
+      status == "not exercised" or (status == "failed" and probe.refused)
+    ):
+      taken = "only empty inputs" if probe.accepted else "no call"
+      reason = f"It accepted {taken}. Give it --samples."
+      reason += f" Its furthest refusal: {self._refusal}" * bool(self._refusal)
+      if self._request.only_call is not None and not (probe.refused or found):
+        reason = "It has no CPU kernel for those types."
       if self._obstacle:
-        reason = f"{self._obstacle}."
-      elif self.accepted:
-        reason = "it accepted only empty inputs. Give it --samples."
-      else:
-        usual = "".join(text for text, _ in self._refusals.most_common(1))
-        reason = (
-          f"it accepted no call. Give it --samples. It mostly said: {usual}"
-        )
-    return {
-      "op": self._op.name,
-      "status": status,
-      "reason": reason,
-      "accepted": len(self.accepted),
-      "refused": self._refusals.total(),
-    }
+        reason = f"{self._obstacle[0].upper()}{self._obstacle[1:]}."
+    skipped = list(self._skipped)
+    if phases := ", ".join(dict.fromkeys(probe.skipped)):
+      skipped.insert(
+        0, f"the rest of {phases}, as the same trouble kept coming back."
+      )
+    return Result(
+      report.Op(
+        self._op.name,
+        status,
+        reason,
+        probe.accepted,
+        probe.refused,
+        skipped=tuple(skipped),
+      ),
+      found,
+      frozenset(self._child.blocks),
+      seeds[0] if seeds else None,
+      next(
+        (o.handles for a, o, _ in probe.checked if seeds and a is seeds[0]), ()
+      ),
+    )
+
+
+def _with_handles(
+  op: signature.Signature, sample: calls.Arguments, handles: Handles
+) -> Iterable[calls.Arguments]:
+  """Yields a sample with the library's handles for those that it leaves open."""
+  blanks = [
+    a
+    for a in op.inputs
+    if isinstance(sample[a.name], dict) and not sample[a.name]
+  ]
+  choices = [
+    handles.get(tf.as_dtype(a.type or tf.resource), ()) for a in blanks
+  ]
+  for chosen in itertools.islice(itertools.product(*choices), 8):
+    yield sample | {arg.name: x for arg, x in zip(blanks, chosen, strict=True)}

@@ -1,106 +1,73 @@
-"""Checks a library's ops in turn, passing handles from those that make them."""
+"""Checks a library's ops side by side, passing handles from those that make them."""
 
-import pathlib
-import runpy
+import collections
+import dataclasses
+import multiprocessing
+import os
+import signal
 import sys
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from concurrent import futures
 
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import request
-from tf_opkit._check.host import campaign, executor
-from tf_opkit._check.inputs import calls, signature
+from tf_opkit._build import orders
+from tf_opkit._check import report, request
+from tf_opkit._check.child import features, users
+from tf_opkit._check.host import campaign, executor, places, processes
+from tf_opkit._check.inputs import calls, mutate, signature
+from tf_opkit._library import elf
 from tf_opkit._runtime import loader
 from tf_opkit._toolchain import errors
 
 _MOST_STEPS = 3  # That a handle goes through before an op gets it.
+_MOST_WORKERS = 8
 _Handles = dict[tf.DType, list[calls.Arguments]]
 
-
-def _as_data(op: str, sample: object) -> calls.Arguments:
-  """Checks a user's sample, and turns its inputs into arrays."""
-  op_def = _tensorflow.op_def(op)
-  if op_def is None:
-    raise errors.OpLibraryError(
-      f"There is a sample for {op!r}, but no such op."
-    )
-  inputs = {arg.name: arg for arg in op_def.input_arg}
-  names = [*inputs, *(attr.name for attr in op_def.attr)]
-  if not isinstance(sample, dict) or not set(inputs) <= set(sample) <= set(
-    names
-  ):
-    raise errors.OpLibraryError(
-      f"A sample of {op} must be a dict with each of {list(inputs)} and no keys "
-      f"but {names}. Got {sample!r:.200}."
-    )
-
-  def array(value: Any, arg: Any) -> Any:
-    if isinstance(value, dict):
-      return value
-    try:
-      tensor = tf.convert_to_tensor(value, arg.type or None)
-    except (TypeError, ValueError) as error:
-      raise errors.OpLibraryError(
-        f"In a sample of {op}, {arg.name} is bad: {error}"
-      ) from None
-    return calls.as_array(tensor)
-
-  return sample | {
-    name: [array(v, arg) for v in sample[name]]
-    if arg.number_attr or arg.type_list_attr
-    else array(sample[name], arg)
-    for name, arg in inputs.items()
-  }
+# What a worker does. It has this from its fork, as it cannot be pickled.
+_job: Callable[[str], campaign.Result]
 
 
-def _read_samples(what: request.Request) -> dict[str, list[calls.Arguments]]:
-  """Runs in the executor, as it may run ops."""
-  samples: Any = (
-    {} if what.only_call is None else {what.ops[0]: [what.only_call]}
-  )
-  if what.samples:
-    try:
-      samples = dict(runpy.run_path(what.samples)["SAMPLES"])
-    except Exception as error:  # It is the user's code.
-      raise errors.OpLibraryError(
-        f'{what.samples} must be Python that sets SAMPLES = {{"Op": [arguments]}}: '
-        f"{error!r}"
-      ) from None
-  return {
-    op: [_as_data(op, s) for s in calls.items(found)]
-    for op, found in samples.items()
-  }
+def _work(name: str) -> campaign.Result:
+  return _job(name)
+
+
+def _start_worker(parent: int) -> None:
+  processes.end_with(parent)
+  signal.signal(signal.SIGINT, signal.SIG_IGN)
+  signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _learn_handles(
-  op: signature.Signature, done: campaign.Campaign, handles: _Handles
+  op: signature.Signature, done: campaign.Result, handles: _Handles
 ) -> None:
   """Keeps the handles that an op made, and those that it may have set up."""
-  for seed in done.seeds()[:1]:
-    given = {
-      name: value for name, value in seed.items() if isinstance(value, dict)
-    }
-    if any("copies" in recipe for recipe in given.values()):
-      return
-    for index, name in next(o.handles for a, o in done.accepted if a is seed):
-      handles[tf.as_dtype(name)].append(
-        {"op": op.name, "arguments": seed, "output": index}
-      )
-    if len(given) == 1 and op.handle_types(op.inputs) == [tf.resource]:
-      ((name, recipe),) = given.items()
-      steps = [
-        *recipe.get("then", ()),
-        {"op": op.name, "arguments": seed | {name: calls.SELF}},
-      ]
-      # An op with outputs most likely just reads, unless it took a bare handle.
-      if len(steps) <= (1 if op.outputs else _MOST_STEPS):
-        handles[tf.resource].append(recipe | {"then": steps})
+  if (seed := done.seed) is None:
+    return
+  given = {
+    name: value for name, value in seed.items() if isinstance(value, dict)
+  }
+  if any("copies" in recipe for recipe in given.values()):
+    return
+  for index, name in done.handles:
+    handles[tf.as_dtype(name)].append(
+      {"op": op.name, "arguments": seed, "output": index}
+    )
+  if len(given) == 1 and op.handle_types(op.inputs) == [tf.resource]:
+    ((name, recipe),) = given.items()
+    steps = [
+      *recipe.get("then", ()),
+      {"op": op.name, "arguments": seed | {name: calls.SELF}},
+    ]
+    # An op with outputs most likely just reads, unless it took a bare handle.
+    if len(steps) <= (1 if op.outputs else _MOST_STEPS):
+      handles[tf.resource].append(recipe | {"then": steps})
 
 
-def check(what: request.Request, folder: pathlib.Path) -> dict[str, Any]:
-  """Returns the report."""
+def _ops(what: request.Request) -> tuple[list[str], list[signature.Signature]]:
+  """Returns the names to report on, and the ops to run for that."""
   names, docs = list(what.ops), {}
   if what.library:
     held = loader.contents_of(loader.load_library(what.library))
@@ -112,76 +79,162 @@ def check(what: request.Request, folder: pathlib.Path) -> dict[str, Any]:
   for name in what.ops:
     if name not in names:
       raise errors.OpLibraryError(
-        f"{what.library} has no op {name}. It has: {', '.join(names)}."
+        f"The library has no op {name}. It has: {', '.join(names)}."
       )
-  undeclared = [name for name in names if not _tensorflow.op_exists(name)]
+  shown = list(dict.fromkeys(what.ops or names))
   ops = [
-    signature.Signature(name, docs.get(name, ""))
-    for name in names
-    if name not in undeclared
+    signature.Signature(x, docs.get(x, ""))
+    for x in names
+    if _tensorflow.op_exists(x)
   ]
-  wanted = [op for op in ops if op.name in (what.ops or names)]
-  if what.only_call is None and any(
-    op.handle_types(op.inputs) for op in wanted
-  ):
-    wanted = [
-      op
-      for op in ops
-      if op in wanted or op.handle_types(op.inputs + op.outputs)
-    ]
+  needs_handles = what.only_call is None and any(
+    op.handle_types(op.inputs) for op in ops if op.name in shown
+  )
+  return shown, [
+    op
+    for op in ops
+    if op.name in shown
+    or (needs_handles and op.handle_types(op.inputs + op.outputs))
+  ]
 
-  child = executor.Executor(what, folder)
-  samples = child.run(_read_samples, what, seconds=120)
-  handles: _Handles = {dtype: [] for dtype in calls.HANDLE_TYPES}
-  results: dict[str, campaign.Campaign] = {}
-  # Makers of handles, then ops that may set one up, then those that read it. Each
-  # gets a second turn if it needs a handle that a later one has prepared.
-  takers = [op for op in wanted if op.handle_types(op.inputs)]
-  setters = [op for op in takers if not op.outputs]
-  readers = [op for op in takers if op.outputs]
-  for op in (
-    [op for op in wanted if op not in takers]
-    + setters * 2
-    + readers * 2
-    + setters
-  ):
-    if (
-      op.name in results
-      and results[op.name].summary()["status"] != "not exercised"
-    ):
-      continue
-    results[op.name] = done = campaign.Campaign(op, what, child)
-    print(
-      f"[{len(results)}/{len(wanted)}] {op.name}",
-      end=" ",
-      file=sys.stderr,
-      flush=True,
+
+class _Check:
+  """The campaigns of one library."""
+
+  def __init__(self, what: request.Request, folder: str) -> None:
+    self._request, self._folder = what, folder
+    self.shown, ops = _ops(what)
+    self._ops = {op.name: op for op in ops}
+    self.code = places.Places(what.library)
+    constants = (
+      elf.Elf(what.library).section(".rodata") if what.library else b""
     )
-    done.run(samples.get(op.name, ()), handles)
-    print(done.summary()["status"], file=sys.stderr)
-    _learn_handles(op, done, handles)
-    if not op.obstacle():
-      child.stop()  # So that no op answers for the damage of another.
-  child.stop()
+    self._words = mutate.words_in(constants)
+    self._handles: _Handles = {dtype: [] for dtype in calls.HANDLE_TYPES}
+    self.results: dict[str, campaign.Result] = {}
+    child = executor.Executor(what, folder, self.code)
+    try:
+      self._samples = child.run(users.read_samples, what, seconds=120)
+      self.warnings = [
+        report.Finding(name, *found)
+        for name in self.shown
+        if name in self._ops
+        for found in child.run(features.missing, what, name, seconds=60)
+        if found[1] not in what.ignore
+      ]
+    except executor.DiedError as death:
+      raise errors.OpLibraryError(
+        f"The imports or samples do not work. {death}"
+      ) from None
+    finally:
+      child.stop()
+    self.guarded = child.guarded
 
-  shown = [results[name] for name in what.ops or names if name in results]
-  reason = "the library has only its kernels, and nothing here declares it."
-  return {
-    "library": what.library,
-    "seed": what.seed,
-    "memory_guarded": child.guarded,
-    "ops": [done.summary() for done in shown]
-    + [
-      {
-        "op": n,
-        "status": "not exercised",
-        "reason": reason,
-        "accepted": 0,
-        "refused": 0,
-      }
-      for n in undeclared
-    ],
-    "findings": [
-      finding for done in shown for finding in done.findings.values()
-    ],
-  }
+  def run(self) -> None:
+    """Runs makers of handles, then ops that may set one up, then those that read it."""
+    takers = [op for op in self._ops.values() if op.handle_types(op.inputs)]
+    setters = [op for op in takers if not op.outputs]
+    readers = [op for op in takers if op.outputs]
+    self._side_by_side([op for op in self._ops.values() if op not in takers])
+    # Each gets further turns if it needs a handle that a later one has prepared.
+    for op in setters * 2 + readers * 2 + setters:
+      if self._is_due(op):
+        self._record(op.name, self._campaign(op.name, is_hasty=True))
+    self._side_by_side(list(filter(self._is_due, takers)))
+    if self._request.progress:
+      print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+  def _is_due(self, op: signature.Signature) -> bool:
+    done = self.results.get(op.name)
+    return not done or done.row.status == "not exercised"
+
+  def _campaign(self, name: str, is_hasty: bool = False) -> campaign.Result:
+    what = self._request
+    child = executor.Executor(what, self._folder, self.code)
+    try:
+      return campaign.Campaign(self._ops[name], what, child, self.code).run(
+        self._samples.get(name, ()), self._handles, self._words, is_hasty
+      )
+    except errors.OpLibraryError as error:
+      return campaign.Result(report.Op(name, "not exercised", str(error)))
+    finally:
+      child.stop()
+
+  def _side_by_side(self, ops: Sequence[signature.Signature]) -> None:
+    global _job
+    if not ops:
+      return
+    _job = self._campaign
+    pool = futures.ProcessPoolExecutor(
+      min(orders.cores(), len(ops), _MOST_WORKERS),
+      multiprocessing.get_context("fork"),
+      _start_worker,
+      (os.getpid(),),
+    )
+    # No `with`: after a signal it would wait for the ops.
+    for name, job in [(op.name, pool.submit(_work, op.name)) for op in ops]:
+      self._show(name)
+      try:
+        result = job.result()
+      except (
+        Exception
+      ) as error:  # Whatever one op causes, the others are reported.
+        reason = f"The checker failed: {error!r}"
+        result = campaign.Result(report.Op(name, "not exercised", reason))
+      self._record(name, result)
+    pool.shutdown()
+
+  def _record(self, name: str, result: campaign.Result) -> None:
+    self.results[name] = result
+    _learn_handles(self._ops[name], result, self._handles)
+    self._show(name)
+
+  def _show(self, name: str) -> None:
+    if self._request.progress:
+      text = f"[{len(self.results)}/{len(self._ops)}] {name}"
+      print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _skipped(done: _Check, unguarded: str, has_lines: bool) -> Iterable[str]:
+  if not done.guarded:
+    why = unguarded or "The system refused the address space."
+    yield f"memory was NOT guarded, and crashes have no place. {why}"
+  if not done.code.is_instrumented:
+    yield "branches were not followed, nor lines counted. Give the sources for that."
+  elif not has_lines:
+    yield "lines were not counted. That needs debug information, and binutils."
+
+
+def check(what: request.Request, folder: str, unguarded: str) -> report.Report:
+  """Returns the report. `unguarded` says why the guard is absent, if it is."""
+  done = _Check(what, folder)
+  done.run()
+  rows, blocks = [], set[int]()
+  findings = collections.defaultdict(list)
+  for warning in done.warnings:
+    findings[warning.op].append(warning)
+  for name in done.shown:
+    reason = "The library has only its kernels, and nothing here declares it."
+    result = done.results.get(name) or campaign.Result(
+      report.Op(name, "not exercised", reason)
+    )
+    row = result.row
+    if result.blocks:
+      lines, reached = done.code.lines(set(result.blocks))
+      row = dataclasses.replace(
+        row, lines=len(lines), lines_reached=len(reached)
+      )
+    rows.append(row)
+    findings[name] += result.findings
+    blocks |= result.blocks
+  return report.Report(
+    what.library,
+    what.seed,
+    done.guarded,
+    rows,
+    [finding for name in done.shown for finding in findings[name]],
+    list(
+      _skipped(done, unguarded, not blocks or any(row.lines for row in rows))
+    ),
+    done.code.unreached(blocks, whole=not what.ops) if blocks else {},
+  )

@@ -84,7 +84,8 @@ class Generator:
     )
     self.typings = op.typings()
 
-  def _pick(self, choices: Sequence[Any]) -> Any:
+  def pick(self, choices: Sequence[Any]) -> Any:
+    """Returns one at random."""
     return choices[int(self._random.integers(len(choices)))]
 
   def values(
@@ -94,7 +95,7 @@ class Generator:
     count = 61
     if dtype == tf.string:
       return calls.resized(
-        np.array([self._pick(_WORDS) for _ in range(count)], object), shape
+        np.array([self.pick(_WORDS) for _ in range(count)], object), shape
       )
     if dtype.is_floating or dtype.is_complex:
       values = self._random.normal(
@@ -119,7 +120,7 @@ class Generator:
       )
       length = self._op.attrs.get(arg.number_attr or arg.type_list_attr)
       made = [
-        self._pick(self._handles[dtype])
+        self.pick(self._handles[dtype])
         if dtype in calls.HANDLE_TYPES
         else self.values(dtype, shape_of(arg.name), style_of())
         for _ in range(max(1, length.minimum) + more if length else 1)
@@ -163,28 +164,26 @@ class Generator:
 
   def irregular(self, typing: Typing) -> calls.Arguments:
     """Returns a call with unrelated ranks, and sizes that may or may not agree."""
-    sizes = self._pick(
-      [[1], [2], [2], [3], [3], [4], [1, 2], [2, 3], [2, 3, 4]]
-    )
+    sizes = self.pick([[1], [2], [2], [3], [3], [4], [1, 2], [2, 3], [2, 3, 4]])
 
     def shape_of(name: str) -> Shape:
       rank = min(
-        self._pick(self._ranks[name]) for _ in range(self._pick([1, 2, 3]))
+        self.pick(self._ranks[name]) for _ in range(self.pick([1, 2, 3]))
       )
-      return tuple(self._pick(sizes) for _ in range(rank))
+      return tuple(self.pick(sizes) for _ in range(rank))
 
     def attr_of(attr: Any) -> Any:
       keep_default = (
         attr.HasField("default_value") and self._random.random() < 0.7
       )
-      return None if keep_default else self._pick(attr_choices(attr)[0])
+      return None if keep_default else self.pick(attr_choices(attr)[0])
 
     return self._call(
       typing,
       shape_of,
-      lambda: self._pick(_INT_STYLES),
+      lambda: self.pick(_INT_STYLES),
       attr_of,
-      self._pick([0, 1, 2]),
+      self.pick([0, 1, 2]),
     )
 
   def retyped(

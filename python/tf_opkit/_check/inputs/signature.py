@@ -52,6 +52,7 @@ class Signature:
     self.given_attrs = [
       attr for attr in op_def.attr if attr.name not in inferred
     ]
+    self.is_deprecated = op_def.HasField("deprecation")
     marks = re.findall(r"@opkit (\w+)", docs)
     self.fails, self.waits = "fails" in marks, "waits" in marks
 

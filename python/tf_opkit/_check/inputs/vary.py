@@ -109,10 +109,10 @@ def _other_tensors(value: Any, arguments: calls.Arguments) -> Iterator[Any]:
 
 
 def variations(
-  op: signature.Signature, arguments: calls.Arguments
+  op: signature.Signature, arguments: calls.Arguments, name: str
 ) -> Iterator[calls.Arguments]:
-  """Yields the call with one input or attr changed."""
-  for arg in op.inputs:
+  """Yields the call with the input or attr of that name changed."""
+  for arg in (arg for arg in op.inputs if arg.name == name):
     value = arguments[arg.name]
     if not isinstance(value, list):
       for other in _other_tensors(value, arguments):
@@ -124,7 +124,7 @@ def variations(
         yield arguments | {arg.name: other}
   counts = {arg.number_attr for arg in op.outputs}
   for attr in op.given_attrs:
-    if "type" not in attr.type:
+    if attr.name == name and "type" not in attr.type:
       usual, extreme = generate.attr_choices(attr)
       for other in usual + extreme:
         # TensorFlow itself would make that many outputs, before the kernel runs.
@@ -143,8 +143,8 @@ def without_waiting(arguments: calls.Arguments) -> calls.Arguments:
   }
 
 
-def has_huge_number(arguments: calls.Arguments) -> bool:
-  """Whether an integer is so large that a sound op might take that many steps."""
+def has_huge_number(arguments: calls.Arguments, least: int) -> bool:
+  """Whether an integer is so large that it explains a lack of time or memory."""
   numbers = [
     n
     for value in arguments.values()
@@ -156,7 +156,7 @@ def has_huge_number(arguments: calls.Arguments) -> bool:
     for a in calls.arrays(arguments)
     if a.dtype.kind in "iu" and a.size
   ]
-  return max(numbers, default=0) >= 2**20
+  return max(numbers, default=0) >= least
 
 
 def halvings(arguments: calls.Arguments) -> Iterator[calls.Arguments]:

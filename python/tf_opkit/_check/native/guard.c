@@ -7,8 +7,9 @@
 // chooses.
 
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
-#include <signal.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,6 +17,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+// The allocator of all else.
+#ifdef OPKIT_ASAN
+#define __libc_memalign __interceptor_memalign
+#define __libc_free __interceptor_free
+#endif
 void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* pointer);
 
@@ -63,16 +69,15 @@ static void CheckPadding(Block* b) {
   }
 }
 
-static void OnFault(int number, siginfo_t* info, void* unused) {
-  if (InArena(info->si_addr) && count) {
-    const Block* b = Find(info->si_addr);
-    dprintf(2, "\nopkit-guard: byte %td of a%s tensor of %zu bytes\n",
-            (char*)info->si_addr - b->data, b->pages_size ? "" : " freed",
-            b->size);
-  }
-  signal(number, SIG_DFL);
-  raise(number);
+void opkit_describe_stray(const char* address, char* text, size_t size) {
+  if (!InArena(address) || !count) return;
+  const Block* b = Find(address);
+  snprintf(text, size, "byte %td of a%s tensor of %zu bytes", address - b->data,
+           b->pages_size ? "" : " freed", b->size);
 }
+
+// Whether it is time for a new process, as addresses are never used again.
+int opkit_is_worn(void) { return count > kMostBlocks / 2; }
 
 // Guards the allocations from now on. Returns 0 if it cannot.
 int opkit_start(void) {
@@ -80,14 +85,12 @@ int opkit_start(void) {
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) return 0;
   arena = start;
-  const struct sigaction action = {.sa_sigaction = OnFault,
-                                   .sa_flags = SA_SIGINFO};
-  return sigaction(SIGSEGV, &action, 0) == 0;
+  return 1;
 }
 
 // Checks the padding of the live blocks made since the last call.
 void opkit_check(void) {
-  while (atomic_flag_test_and_set(&busy)) continue;
+  while (atomic_flag_test_and_set(&busy)) sched_yield();
   for (; first_unchecked < count; ++first_unchecked)
     CheckPadding(&blocks[first_unchecked]);
   atomic_flag_clear(&busy);
@@ -100,7 +103,7 @@ void* aligned_alloc(size_t alignment, size_t size) {
   const size_t page = getpagesize(),
                pages_size = (size + page - 1) / page * page;
   char* data = NULL;
-  while (atomic_flag_test_and_set(&busy)) continue;
+  while (atomic_flag_test_and_set(&busy)) sched_yield();
   char* pages = arena + used + kGap;
   if (count < kMostBlocks && used + pages_size + 2 * kGap < kArenaSize &&
       mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0) {
@@ -124,7 +127,12 @@ int posix_memalign(void** result, size_t alignment, size_t size) {
 // C++'s aligned `operator new`, with and without nothrow. The real one would
 // round the size up, and hide where a tensor ends.
 void* _ZnwmSt11align_val_t(size_t size, size_t alignment) {
-  return aligned_alloc(alignment, size);
+  void* data = aligned_alloc(alignment, size);
+  if (data) return data;
+  void (*throw_bad_alloc)(void) =
+      dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), "_ZSt17__throw_bad_allocv");
+  throw_bad_alloc();
+  __builtin_unreachable();
 }
 
 void* _ZnwmSt11align_val_tRKSt9nothrow_t(size_t size, size_t alignment,
@@ -134,7 +142,7 @@ void* _ZnwmSt11align_val_tRKSt9nothrow_t(size_t size, size_t alignment,
 
 void free(void* pointer) {
   if (!InArena(pointer)) return __libc_free(pointer);
-  while (atomic_flag_test_and_set(&busy)) continue;
+  while (atomic_flag_test_and_set(&busy)) sched_yield();
   Block* b = Find(pointer);
   CheckPadding(b);
   mmap(b->pages, b->pages_size, PROT_NONE,
@@ -142,3 +150,8 @@ void free(void* pointer) {
   b->pages_size = 0;
   atomic_flag_clear(&busy);
 }
+
+// C++'s aligned `operator delete`, as a sanitizer's would not call `free`.
+void _ZdlPvSt11align_val_t(void* pointer) { free(pointer); }
+void _ZdlPvmSt11align_val_t(void* pointer) { free(pointer); }
+void _ZdlPvSt11align_val_tRKSt9nothrow_t(void* pointer) { free(pointer); }

@@ -1,0 +1,65 @@
+"""Says why a child ended, from what it left behind."""
+
+import re
+import signal
+
+from tf_opkit._check.child import trial
+from tf_opkit._check.host import places, shared
+
+_FAULTS = (-signal.SIGSEGV, -signal.SIGBUS)
+
+
+def _text(data: bytes) -> str:
+  return " ".join(data.decode(errors="replace").split())[:300]
+
+
+def explain(
+  status: int,
+  limit: tuple[str, str] | None,
+  log: bytes,
+  left: shared.Shared,
+  code: places.Places,
+) -> trial.Defect:
+  """Returns the defect.
+
+  Args:
+    status: The child's exit status, or minus its signal.
+    limit: If we ended it, the check and the message.
+    log: The end of what it printed.
+    left: The memory that it shared.
+    code: The library's.
+  """
+  place = code.of_stack(left.frames[: left.frame_count])
+  # With no source line, a call's address tells two failed checks apart.
+  cause = f"{place.text} {place.site}"
+  sanitizer = re.search(rb"ERROR: (\w+Sanitizer): ([\w-]+)", log)
+  fatal = re.findall(
+    rb"(?m)(?:^F\d{4} .*?\] |: F .*?\] |: (?=Assertion ))(.*)", log
+  )
+  how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+  exception = places.demangled(_text(left.exception_type).lstrip("*"))
+  if limit:
+    (check, message), cause = limit, limit[0]
+  elif exception == "std::bad_alloc" or (
+    left.lacked_memory and status in _FAULTS and not left.stray
+  ):
+    check = "memory"
+    message = "It asks for more than --memory-mb allows, and ends the process."
+  elif exception:
+    said = f' ("{_text(left.exception_text)}")' * bool(left.exception_text)
+    check = "crash"
+    message = f"It throws {exception}{said}, which TensorFlow cannot survive."
+  elif sanitizer:
+    check = "sanitizer"
+    message = f"{_text(sanitizer[1])} finds a {_text(sanitizer[2])}."
+  elif left.stray:
+    check, message = "out-of-bounds", f"It reads or writes {_text(left.stray)}."
+  else:
+    check = "crash"
+    said = "".join(f": {_text(text).rstrip('.')}" for text in fatal[-1:])
+    message = f"It ends the process ({how}){said}."
+  if status in _FAULTS and check != "memory" and not (exception or limit):
+    cause = f"stray {place.text}"  # Near or far, it is one wrong index.
+  elif not place.site and not limit:
+    cause += " " + re.sub(r"-?\d+", "", message) * (":" not in place.text[-6:])
+  return trial.Defect(check, message, _text(left.part), place.text, cause)

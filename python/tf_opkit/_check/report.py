@@ -1,0 +1,106 @@
+"""What a check found, and the one verdict on it. `--json` prints these fields."""
+
+import dataclasses
+from typing import Literal
+
+ERRORS = (
+  "crash",
+  "eager-vs-graph",
+  "gradient",
+  "hang",
+  "input-changed",
+  "memory",
+  "nondeterministic",
+  "out-of-bounds",
+  "race",
+  "sanitizer",
+  "shape-function",
+  "unwritten-output",
+)
+WARNINGS = (
+  "lenient-kernel",
+  "no-gradient",
+  "no-kernel",
+  "no-shape-function",
+  "no-vectorizing-rule",
+  "no-xla-kernel",
+  "slow",
+)
+
+Status = Literal["passed", "failed", "fails by design", "not exercised"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+  """One cause of trouble in one op.
+
+  Attributes:
+    level: "error" or "warning".
+    check: One of ERRORS or WARNINGS.
+    input: Python for the arguments of a call that shows it.
+    reproduce: For an error, a program that checks that call.
+    part: "kernel", "shape function", "gradient" or "dataset's iterator".
+    place: A source line or a function, if known.
+  """
+
+  op: str
+  level: str
+  check: str
+  message: str
+  input: str | None = None
+  reproduce: str | None = None
+  part: str = "kernel"
+  place: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Op:
+  """How much of one op ran.
+
+  Attributes:
+    reason: Why it was not exercised.
+    accepted: How many calls it took.
+    refused: How many it refused cleanly.
+    lines: Of an instrumented library, the lines of the functions that it entered.
+    lines_reached: How many of those ran.
+    skipped: What was left out of its check, and why.
+  """
+
+  op: str
+  status: Status
+  reason: str = ""
+  accepted: int = 0
+  refused: int = 0
+  lines: int | None = None
+  lines_reached: int | None = None
+  skipped: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+  """The check of a library.
+
+  Attributes:
+    skipped: What was left out for all ops, and why.
+    unreached: For each source, the lines that no call reached.
+  """
+
+  library: str
+  seed: int
+  memory_guarded: bool
+  ops: list[Op]
+  findings: list[Finding]
+  skipped: list[str]
+  unreached: dict[str, list[int]]
+
+  @property
+  def errors(self) -> list[Finding]:
+    """The findings that fail the check."""
+    return [finding for finding in self.findings if finding.level == "error"]
+
+  def verdict(self, allow_unexercised: bool = False) -> int:
+    """Returns the exit status: 1 for an error, 2 if nothing ran, else 0."""
+    if self.errors:
+      return 1
+    ran = any(op.status != "not exercised" for op in self.ops)
+    return 0 if ran or allow_unexercised else 2

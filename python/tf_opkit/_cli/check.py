@@ -1,0 +1,135 @@
+"""`opkit check`."""
+
+import dataclasses
+import json
+import os
+import pathlib
+import sys
+from typing import Any
+
+import click
+
+from tf_opkit._check import launch, presenting, report, request
+from tf_opkit._cli import options
+from tf_opkit._toolchain import errors, recipe
+
+_USUAL = request.Request("")
+
+
+def _request(
+  files: tuple[pathlib.Path, ...], given: dict[str, Any]
+) -> request.Request:
+  own = {field.name for field in dataclasses.fields(request.Request)}
+  build = {k: v for k, v in given.items() if k not in own}
+  what = dataclasses.replace(
+    _USUAL, **{k: v for k, v in given.items() if k in own}
+  )
+  if len(files) > 1 or files[0].name.endswith(recipe.COMPILED + recipe.HEADERS):
+    return dataclasses.replace(what, sources=list(map(str, files)), build=build)
+  if what.asan or any(build.values()):
+    raise click.UsageError(
+      f"--asan and the options of a build need sources, and {files[0]} is none."
+    )
+  return dataclasses.replace(what, library=str(files[0].absolute()))
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=options.EXISTING)
+@click.option("--op", "ops", multiple=True, help="Check only this op.")
+@click.option(
+  "--import",
+  "imports",
+  multiple=True,
+  help="Import a module first, such as one with gradients.",
+)
+@click.option(
+  "--samples",
+  type=options.EXISTING,
+  help="A Python file that sets SAMPLES to calls that ops accept.",
+)
+@click.option(
+  "--seed", type=click.IntRange(0), default=_USUAL.seed, show_default=True
+)
+@click.option(
+  "--budget",
+  type=click.FloatRange(0, 86400),
+  default=_USUAL.budget,
+  show_default=True,
+  help="Seconds to search for the calls of a hard op.",
+)
+@click.option(
+  "--timeout",
+  type=click.FloatRange(0.1, 3600),
+  default=_USUAL.timeout,
+  show_default=True,
+  help="Seconds before a call counts as a hang.",
+)
+@click.option(
+  "--memory-mb",
+  type=click.IntRange(500, 10**7),
+  default=_USUAL.memory_mb,
+  show_default=True,
+  help="The most that an op may take.",
+)
+@click.option(
+  "--asan", is_flag=True, help="Build the sources with AddressSanitizer."
+)
+@click.option(
+  "--ignore",
+  multiple=True,
+  type=click.Choice(report.WARNINGS + report.ERRORS),
+  metavar="KIND",
+  help="Mute a kind of finding, such as no-gradient.",
+)
+@click.option(
+  "--allow-unexercised",
+  is_flag=True,
+  help="Exit with 0 even if no op ran, as where all kernels are for GPUs.",
+)
+@click.option(
+  "--unreached", is_flag=True, help="List the lines that never ran."
+)
+@click.option(
+  "--junit",
+  type=click.Path(dir_okay=False, writable=True, path_type=pathlib.Path),
+  help="Also write the report to this file, as JUnit's XML.",
+)
+@options.JSON
+@options.of_a_build
+def check(
+  files: tuple[pathlib.Path, ...],
+  samples: pathlib.Path | None,
+  allow_unexercised: bool,
+  unreached: bool,
+  junit: pathlib.Path | None,
+  as_json: bool,
+  **given: Any,
+) -> None:
+  """Look for defects in ops. FILES are their sources, or one library.
+
+  Exits with 1 if it finds an error, and with 2 if it could run no op.
+  """
+  if junit and not junit.parent.is_dir():
+    raise click.BadParameter(
+      f"{junit.parent} is no folder.", param_hint="--junit"
+    )
+  given["samples"] = os.path.abspath(samples) if samples else ""
+  given["progress"] = sys.stderr.isatty()
+  try:
+    found = launch.run(_request(files, given))
+    click.echo(
+      json.dumps(dataclasses.asdict(found), indent=2)
+      if as_json
+      else presenting.as_text(found, unreached)
+    )
+    if junit:
+      junit.write_bytes(presenting.as_junit(found))
+  except (errors.OpLibraryError, OSError) as error:
+    click.echo(f"Error: {error}", err=True)
+    sys.exit(2)
+  if (status := found.verdict(allow_unexercised)) == 2:
+    click.echo(
+      "No op was exercised. If that is as it should be, add --allow-unexercised.",
+      err=True,
+    )
+  sys.exit(status)

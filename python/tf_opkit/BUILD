@@ -13,7 +13,9 @@ py_library(
         ],
     ),
     data = [
+        "_build/reloadable.cc",
         "_build/tracer.c",
+        "_debug/crash.c",
         "py.typed",
     ] + glob(["_check/native/*"]),
     imports = [".."],

@@ -1,6 +1,7 @@
 """The only module that imports TensorFlow's private API."""
 
 import contextlib
+import functools
 import hashlib
 import sys
 import types
@@ -19,7 +20,7 @@ from tensorflow.python.framework import (
 )
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.parallel_for import pfor
-from tensorflow.python.saved_model import save_context
+from tensorflow.python.saved_model import save, save_context
 
 
 def op_exists(op: str) -> bool:
@@ -127,3 +128,33 @@ def op_def(op: str) -> Any:
 def gradient_function(op: str) -> Any:
   """Returns None for an op that is not differentiable. Raises LookupError."""
   return ops._gradient_registry.lookup(op)
+
+
+def set_gradient_function(op: str, function: Any) -> None:
+  """Registers a gradient, in place of any other."""
+  ops._gradient_registry._registry.pop(op, None)
+  ops._gradient_registry.register(function, op)
+
+
+def forget_op_def(op: str) -> None:
+  """Has Python read an op's definition again."""
+  op_def_registry._cache.pop(op, None)
+
+
+def clear_kernel_cache() -> None:
+  """Has eager ops and functions make their kernels, and fold constants, again."""
+  if context.context_safe():
+    context.context().clear_kernel_cache()
+
+
+@functools.cache
+def before_saving(callback: Callable[[set[str]], None]) -> None:
+  """Shows `callback` the ops of each SavedModel, before that is written."""
+  verify = save._verify_ops
+
+  def show(graph: Any, *others: Any) -> Any:
+    bodies = [graph.node, *(f.node_def for f in graph.library.function)]
+    callback({node.op for body in bodies for node in body})
+    return verify(graph, *others)
+
+  save._verify_ops = show

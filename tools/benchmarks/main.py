@@ -9,6 +9,7 @@ from tools.benchmarks import measure, plot
 
 _SUITES = [
   "building",
+  "editing",
   "bzlmod",
   "shipping",
   "kernels",

@@ -77,7 +77,7 @@ class Project:
 
   def add_small_op(self) -> None:
     """Adds the package `small`, with ten libraries of the op that is edited."""
-    (self.folder / "small").mkdir()
+    (self.folder / "small").mkdir(parents=True)
     (self.folder / "small/BUILD").write_text(_BUILD, encoding="ascii")
 
   def guide(self) -> float:

@@ -45,6 +45,8 @@ test_suite(
         ":package_test",
         ":rules_test",
         "//python/tests/check:guided_test",
+        "//python/tests/live:debug_test",
+        "//python/tests/live:reload_xla_test",
     ],
 )
 

@@ -99,15 +99,9 @@ class OpsTest(project.TestCase):
     )
     output = run("""
         open(header, "w").write("#define VALUE 20")
-        try:
-          load()
-        except tf_opkit.OpLibraryError as error:
-          print(error)
+        print(load().sourced(text="ab").numpy())
     """)
-    self.assertStartsWith(output, "12 True\n")
-    self.assertRegex(
-      output, "already loaded an earlier build of .*a.cc.*Restart Python"
-    )
+    self.assertRegex(output, r"(?s)^12 True\n.*reloaded Sourced.*\n22\n$")
     self.assertEqual(run(), "22 True\n")
 
   def test_old_spellings_get_the_error_and_then_advice(self):

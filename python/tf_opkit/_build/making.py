@@ -52,6 +52,7 @@ def library(
       raise errors.BuildError(
         "Without CUDA there is nothing to compile. List a .cc file."
       )
+    objects += doing.reloadable(how) if order.reloadable else []
     doing.link(how, objects, linked := output.with_suffix(".linked"))
     finish.library(
       str(linked),

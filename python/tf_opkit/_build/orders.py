@@ -21,12 +21,14 @@ class Order:
     rebuild: How the user can build the library for another TensorFlow.
     may_precompile: Whether a precompiled header would be used enough to pay.
     threads: How many sources to compile at once.
+    reloadable: Whether to link reloadable.cc, which no shipped library has.
   """
 
   tensorflow: target.Target
   rebuild: str
   may_precompile: bool = True
   threads: int = dataclasses.field(default_factory=cores, repr=False)
+  reloadable: bool = False
 
 
 def for_this_process(rebuild: str) -> Order:

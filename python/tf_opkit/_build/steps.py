@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pathlib
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,6 +13,7 @@ from tf_opkit._toolchain import compiler, errors, messages, plan, precompile
 
 _PRECOMPILED_MEGABYTES = 1000  # In a smaller cache it would crowd out all else.
 _OBJECT = "object.o"
+_RELOADABLE = pathlib.Path(__file__).with_name("reloadable.cc")
 
 _Work = Callable[[pathlib.Path, compiler.Run], None]
 
@@ -150,6 +152,18 @@ class Steps:
     key = [job, how.what.folder, environment.of_cuda()]
     key += environment.of_processor(how.what)
     return str(self._cached(key, work, source).folder / _OBJECT)
+
+  def reloadable(self, how: plan.Plan) -> list[str]:
+    """Returns what to link, so that a later build can replace the library."""
+    text = _RELOADABLE.read_text("ascii")
+    command = how.compile_own(str(_RELOADABLE))
+
+    def work(folder: pathlib.Path, run: compiler.Run) -> None:
+      self._run(run, [*command, "-o", str(folder / "reloadable.o")])
+
+    symbols = re.findall(r"^INTERCEPT\((\w+)", text, re.MULTILINE)
+    made = self._cached(command, work, str(_RELOADABLE)).folder / "reloadable.o"
+    return [str(made), *(f"-Wl,--wrap={symbol}" for symbol in symbols)]
 
   def _stand_in(self, how: plan.Plan, soname: str) -> str:
     def work(folder: pathlib.Path, run: compiler.Run) -> None:

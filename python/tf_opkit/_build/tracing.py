@@ -81,9 +81,13 @@ class Trace:
     self._log = pathlib.Path(folder, "log")
     self._log.touch()
     self._started = time.time_ns()
+    # A sanitizer's runtime, as under `opkit debug`, would slow the compiler.
+    preloaded = re.sub(
+      r"[^\s:]*\b(lib)?asan[.-][^\s:]*", "", os.environ.get("LD_PRELOAD", "")
+    )
     self._env = {
       "CCACHE_DISABLE": "1",  # Its hits would read no header.
-      "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {tracer}".strip(),
+      "LD_PRELOAD": f"{preloaded} {tracer}".strip(),
       "OPKIT_TRACE": str(self._log),
       "TMPDIR": folder,
     }

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from tf_opkit import _layout
 from tf_opkit._check import building, presenting, report, request
-from tf_opkit._toolchain import errors, target
+from tf_opkit._toolchain import errors, sanitizers, target
 
 _SETTINGS = {
   "CUDA_VISIBLE_DEVICES": "-1",
@@ -53,13 +53,13 @@ def run(what: request.Request) -> report.Report:
     environment = {k: v for k, v in os.environ.items() if k not in _UNWANTED}
     path = [*filter(None, sys.path), str(_layout.PACKAGE.parent)]
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path))
-    runtimes = building.sanitizers(what.library)
+    runtimes = building.runtimes_of(what.library)
     try:
       guard, unguarded = _in_memory(stack, building.guard(runtimes)), ""
       runtimes.insert(0, f"/proc/self/fd/{guard.fileno()}")
     except errors.BuildError as error:
       guard, unguarded = _in_memory(stack), str(error)
-    environment |= _SETTINGS | building.SANITIZER_SETTINGS
+    environment |= _SETTINGS | sanitizers.SETTINGS
     environment["LD_PRELOAD"] = " ".join(runtimes)
     mail = _in_memory(stack, pickle.dumps((what, os.getpid(), unguarded)))
     host = stack.enter_context(

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import click
 
 from tf_opkit import _layout
-from tf_opkit._runtime import sources
+from tf_opkit._live import sources
 from tf_opkit._toolchain import compiler, cuda, errors, target
 
 # It starts with a C header, so as not to wait for a header to be precompiled.

@@ -11,7 +11,15 @@ import click
 
 from tf_opkit import _demo
 from tf_opkit._build import to_file
-from tf_opkit._cli import check, config, doctor, inspection, options, project
+from tf_opkit._cli import (
+  check,
+  config,
+  debug,
+  doctor,
+  inspection,
+  options,
+  project,
+)
 from tf_opkit._inspect import diff
 from tf_opkit._toolchain import errors, quiet, recipe, target
 
@@ -93,6 +101,7 @@ def build(
 
 
 opkit.add_command(check.check)
+opkit.add_command(debug.debug)
 
 
 @opkit.command()

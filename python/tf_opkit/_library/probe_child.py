@@ -70,14 +70,10 @@ def _try_twice(runtime: registry.Registry, path: str) -> None:
   ops = runtime.load(path).ops
   runtime.run_an_op()
   data = statics.made_private(elf.Elf(path))
-  # XLA's registry is by op, so the names of a library's own ops stand for it. The
-  # copy calls a function that does nothing in its place, and our
-  # REGISTER_XLA_OP, coming late, shows each registration as a kernel.
+  # XLA's registry is by op, so the names of a library's own ops stand for it. Our
+  # REGISTER_XLA_OP, coming late, shows each of the copy's registrations as a kernel.
   has_xla = registry.XLA_REGISTRAR in data
-  data = data.replace(
-    registry.XLA_REGISTRAR,
-    b"\0getpid".ljust(len(registry.XLA_REGISTRAR), b"\0"),
-  )
+  data = registry.without_xla_registrar(data)
   copy = ctypes.CDLL(None).memfd_create(b"copy", 0)  # conda's `os` lacks it.
   pathlib.Path(file := f"/proc/self/fd/{copy}").write_bytes(data)
   if not has_xla:

@@ -1,7 +1,7 @@
 """Loads libraries into a bare TensorFlow runtime, and sees what they register.
 
 This ruins the process for any other use of TensorFlow, so only the probe's child
-process calls it.
+process makes a `Registry`.
 """
 
 import collections
@@ -19,6 +19,18 @@ _FORGET_OPS = "_ZN10tensorflow10OpRegistry26ClearDeferredRegistrationsEv"
 _MAKE_XLA_KERNELS = (
   "_ZN10tensorflow13XlaOpRegistry26RegisterCompilationKernelsEv"
 )
+
+
+def without_xla_registrar(library: bytes) -> bytes:
+  """Returns a library that calls a function that does nothing in its place."""
+  return library.replace(
+    XLA_REGISTRAR, b"\0getpid".ljust(len(XLA_REGISTRAR), b"\0")
+  )
+
+
+def make_xla_kernels() -> None:
+  """Turns this process's XLA registrations into kernels, as its first op would."""
+  ctypes.CDLL(target.TENSORFLOW_CC, os.RTLD_NOLOAD)[_MAKE_XLA_KERNELS]()
 
 
 class _Buffer(ctypes.Structure):
@@ -107,4 +119,4 @@ class Registry:
     self._checked(
       "TF_SessionRun", session, None, *none, *none, ctypes.byref(op), 1, None
     )
-    self._call(_MAKE_XLA_KERNELS)
+    make_xla_kernels()

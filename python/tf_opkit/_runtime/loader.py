@@ -6,6 +6,7 @@ import threading
 import types
 
 from tf_opkit import _forks
+from tf_opkit._debug import watching
 from tf_opkit._library import (
   contents,
   dynamic_linker,
@@ -25,6 +26,11 @@ def _unlock_in_child() -> None:
 
 if hasattr(os, "register_at_fork"):
   os.register_at_fork(after_in_child=_unlock_in_child)
+
+
+def alone() -> "threading.Lock":
+  """Returns the lock under which what is loaded may change."""
+  return _checking
 
 
 def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
@@ -49,6 +55,7 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
   with _forks.held_off:
     tensorflow = target.installed()
     importlib.import_module("tf_opkit._tensorflow")
+  watching.start()
   library = elf.Elf(os.path.realpath(os.fsdecode(path)))
   digest = loaded.digest(library.data)
   facts = record.read(library)
@@ -75,14 +82,14 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       with _forks.held_off:  # Most loads do without its imports.
         from tf_opkit._runtime import trial
       files = trial.survey(library, needed)
-    wrappers = {file: _wrappers(file, held) for file, held in files.items()}
+    modules = {file: wrappers(file, held) for file, held in files.items()}
     try:
       # Dependencies go first, so that each file's ops are known as its own.
       for file, held in files.items():
         _load(
           library if file == library.path else elf.Elf(file),
           held,
-          wrappers[file],
+          modules[file],
         )
     finally:
       loaded.remember_dependencies(new)
@@ -96,7 +103,7 @@ def _same(mapped: str, library: elf.Elf) -> bool:
   return os.path.exists(mapped) and os.path.samefile(mapped, library.path)
 
 
-def _wrappers(file: str, held: contents.Contents) -> types.ModuleType:
+def wrappers(file: str, held: contents.Contents) -> types.ModuleType:
   """Makes a library's module before the load, as that too can fail."""
   from tf_opkit import _tensorflow
 

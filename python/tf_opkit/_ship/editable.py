@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 from tf_opkit._build import orders
 from tf_opkit._library import picker
-from tf_opkit._runtime import loader, sources
+from tf_opkit._live import sources
+from tf_opkit._runtime import loader
 from tf_opkit._ship import binaries, editable_finder, settings
 from tf_opkit._toolchain import errors, recipe
 

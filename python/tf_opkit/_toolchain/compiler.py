@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import pathlib
 import re
 import shlex
 import shutil
@@ -39,6 +40,21 @@ class Compiler:
   def is_gcc(self) -> bool:
     """Whether it is GCC, and not clang."""
     return "clang" not in self.version
+
+  def compile_c(
+    self,
+    sources: Sequence[pathlib.Path],
+    output: pathlib.Path,
+    flags: Sequence[str],
+  ) -> None:
+    """Compiles small helpers of ours, which are not worth caching."""
+    # Before each, as g++ takes the next .c file for C++ again.
+    words = [word for source in sources for word in ("-xc", str(source))]
+    result = run([self.path, "-O2", "-fPIC", "-o", str(output), *words, *flags])
+    if result.returncode:
+      raise errors.BuildError(
+        f"{self.path} cannot compile {sources[0].name}: {result.stdout[-300:]}"
+      )
 
 
 def _words(value: str) -> list[str]:

@@ -40,11 +40,12 @@ _BESIDE_SANITIZERS = (
   "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
 )
 
-# For a library that tells the checker what it does, through _check/native/trace.c.
 # In DWARF 5, addr2line gives some lines of headers the name of the source.
+_LINE_NUMBERS = ("-gdwarf-4", "-g1")
+DEBUGGING_FLAGS = (*_LINE_NUMBERS, "-fno-optimize-sibling-calls")
+# For a library that tells the checker what it does, through _check/native/trace.c.
 TRACING_FLAGS = (
-  "-gdwarf-4",
-  "-g1",
+  *_LINE_NUMBERS,
   "-fsanitize-coverage=trace-pc,trace-cmp",
   "-fno-builtin-memcmp",
 )
@@ -194,6 +195,12 @@ class Plan:
       self.tensorflow.include_dirs,
       precompiled if self.host.is_gcc else None,
     )
+
+  def compile_own(self, source: str) -> list[str]:
+    """The same for a C++ file of ours that includes nothing of TensorFlow's."""
+    flags = ["-fPIC", "-O2", "-w", "-std=c++17", "-fvisibility=hidden"]
+    abi = _abi_flags(self.tensorflow)
+    return [*self._host_command("c++"), *flags, *abi, "-c", source]
 
   def compile_cuda(self, source: str) -> nvcc.Job:
     """The work of compiling a CUDA source."""

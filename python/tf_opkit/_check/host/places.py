@@ -1,4 +1,4 @@
-"""Turns addresses in a library into functions and source lines, with binutils."""
+"""Turns addresses in a library into functions and source lines."""
 
 import bisect
 import collections
@@ -6,23 +6,13 @@ import ctypes
 import functools
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tf_opkit._library import elf
+from tf_opkit._library import lines as source
 
-Line = tuple[str, int]
-
-_OTHERS_FILE = re.compile(
-  r"tensorflow/(include|core|compiler)/|opkit_tensorflow/|tf_ops/common/|_check/native/"
-  r"|^/usr/(local/)?include/|/include/(c\+\+|absl|google)/|/lib/(gcc|clang)/|^\?\?"
-)
-_OTHERS_FUNCTION = re.compile(
-  r"(\S+ )?(Eigen|absl|std|tsl|__gnu_cxx)::"
-  r"|(.* )?tensorflow::(Tensor(Shape\w*)?|TTypes)\b"
-  r"|_|(abort|raise|gsignal|pthread_kill|exit)$"
-)
+Line = source.Line
 
 
 class Place(NamedTuple):
@@ -41,41 +31,16 @@ class _Symbol(ctypes.Structure):
   )
 
 
-def _tool(*command: str, text: str = "") -> str:
-  try:
-    return subprocess.run(
-      command,
-      input=text,
-      capture_output=True,
-      encoding="utf-8",
-      errors="replace",
-      env=os.environ | {"LC_ALL": "C", "DEBUGINFOD_URLS": ""},
-      check=False,
-    ).stdout
-  except OSError:
-    return ""
-
-
 @functools.cache
 def demangled(name: str) -> str:
   """Returns a C++ symbol or type as people write it."""
-  return _tool("c++filt", "--types", text=name).strip() or name
-
-
-def _plain(function: str) -> str:
-  """Leaves out a function's parameters, template arguments and result."""
-  function = function.replace("(anonymous namespace)::", "")
-  while (
-    short := re.sub(r"<[^<>]*>|\([^()]*\)| \[[^]]*\]", "", function)
-  ) != function:
-    function = short
-  return function.replace(" const", "").rpartition(" ")[2]
+  return source.tool("c++filt", "--types", text=name).strip() or name
 
 
 def _exported(address: int) -> str:
   symbol = _Symbol()
   ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), ctypes.byref(symbol))
-  return _plain(demangled(symbol.name.decode())) if symbol.name else ""
+  return source.plain(demangled(symbol.name.decode())) if symbol.name else ""
 
 
 class Places:
@@ -104,21 +69,13 @@ class Places:
   def _look_up(self, offsets: Iterable[int]) -> None:
     """Finds each offset's function and line, and those that it is inlined into."""
     if new := [offset for offset in offsets if offset not in self._frames]:
-      self._frames |= {offset: [] for offset in new}
-      said = _tool(
-        "addr2line", "-afiCe", self._library, text="\n".join(map(hex, new))
-      )
-      for offset, *rows in map(str.splitlines, re.split(r"(?m)^0x", said)[1:]):
-        for function, where in zip(rows[::2], rows[1::2], strict=False):
-          file, _, number = where.partition(" (discrim")[0].rpartition(":")
-          line = int(number) if number.isdigit() else 0
-          self._frames[int(offset, 16)].append((function, (file, line)))
+      self._frames |= source.look_up(self._library, new)
 
   def _own_lines(self, offset: int) -> list[Line]:
     return [
-      (_shortened(file), line)
+      (source.shortened(file), line)
       for _, (file, line) in self._frames[offset]
-      if line and not _OTHERS_FILE.search(file)
+      if line and not source.is_others_file(file)
     ]
 
   def of_stack(self, addresses: Sequence[int]) -> Place:
@@ -126,7 +83,7 @@ class Places:
     if not self._library:
       names = filter(None, map(_exported, addresses))
       return Place(
-        next((x for x in names if not _OTHERS_FUNCTION.match(x)), "")
+        next((x for x in names if not source.is_others_function(x)), "")
       )
     # Each is the address after a call or, at worst, that of the fault itself.
     offsets = [x - self.span.start for x in addresses if x in self.span]
@@ -144,8 +101,10 @@ class Places:
         return Place("{}:{}".format(*lines[0]))
     for offset in offsets:
       frames = self._frames[offset] if self._has_names else []
-      name = _plain(frames[-1][0]) if frames else _exported(self.span[offset])
-      if name.strip("?") and not _OTHERS_FUNCTION.match(name):
+      name = (
+        source.plain(frames[-1][0]) if frames else _exported(self.span[offset])
+      )
+      if name.strip("?") and not source.is_others_function(name):
         return Place(name, offset)
     name = os.path.basename(self._library)
     return Place(f"{name}+{offsets[0]:#x}", offsets[0]) if offsets else Place()
@@ -155,7 +114,7 @@ class Places:
     """For each function: its start, and the calls in each of its blocks."""
     functions: list[tuple[int, dict[int, list[int]]]] = []
     calls: list[int] = []
-    listing = _tool("objdump", "-d", "--no-show-raw-insn", self._library)
+    listing = source.tool("objdump", "-d", "--no-show-raw-insn", self._library)
     for start, call, target, after in re.findall(
       r"(?m)^(\w+) <.*>:$|^ *(\w+):\t(?:callq?|blr?)\s(.*)(?=\n *(\w+):)",
       listing,
@@ -202,10 +161,3 @@ class Places:
     for file, line in sorted(lines - reached):
       found[file].append(line)
     return dict(found)
-
-
-@functools.cache
-def _shortened(file: str) -> str:
-  """Returns a path from the user's folder, or from Bazel's workspace."""
-  file = re.sub(r".*/execroot/[^/]+/|^/proc/self/cwd/", "", file)
-  return os.path.normpath(file).removeprefix(os.path.join(os.getcwd(), ""))

@@ -1,10 +1,13 @@
 """Builds and loads ops from a script or a notebook."""
 
+import dataclasses
 import types
 from collections.abc import Iterable
 
+from tf_opkit import _forks
 from tf_opkit._build import builder, orders
-from tf_opkit._runtime import clashes, loader
+from tf_opkit._debug import watching
+from tf_opkit._runtime import clashes
 from tf_opkit._toolchain import errors, recipe
 
 # The library that each source is in.
@@ -27,7 +30,8 @@ def load_sources(
   """Compiles, links, checks and loads ops, with the flags of the Bazel rule.
 
   The result is cached, and built again whenever an empty cache might give
-  another.
+  another. After an edit, a second call replaces the ops' code throughout the
+  process, and prints a line for anything that keeps the old.
 
   Args:
     srcs: One source file or several. Those named .cu or .cu.cc need nvcc.
@@ -47,7 +51,8 @@ def load_sources(
 
   Raises:
     BuildError: The sources do not compile, or the result does not load.
-    OpLibraryError: The process has one of the ops or kernels already.
+    OpLibraryError: Other sources gave the process one of the ops or kernels, or
+      the earlier build of these cannot be replaced. That stays in place.
   """
   what = recipe.make(
     srcs,
@@ -64,20 +69,23 @@ def load_sources(
   return load(what)
 
 
-def load(what: recipe.Recipe) -> types.ModuleType:
-  """Does as `load_sources`, for arguments that have been checked."""
+def load(
+  what: recipe.Recipe, origin: object = None, also_kin: str = ""
+) -> types.ModuleType:
+  """Does as `load_sources`. `versions.Loaded` explains the later arguments."""
   order = orders.for_this_process("tf_opkit.load_sources(...)")
-  with builder.built(what, order) as (library, _):
+  with _forks.held_off:  # They import TensorFlow, and what only Linux has.
+    from tf_opkit._live import output, reloading, safety
+  output.to_notebook()
+  kin = frozenset(filter(None, [*what.srcs, *what.gpu_srcs, also_kin]))
+  with builder.built(
+    watching.for_debugging(what), dataclasses.replace(order, reloadable=True)
+  ) as (library, _):
     try:
-      module = loader.load_library(library)
+      module = reloading.load(str(library), origin or what, kin)
     except errors.OpLibraryError as error:
-      for source in what.srcs:
-        if _loaded_from.get(source) == clashes.owner_in(error):
-          raise errors.OpLibraryError(
-            f"This process has already loaded an earlier build of {source}, and "
-            "TensorFlow cannot unload ops. Restart Python (in a notebook, the "
-            f"kernel) to use the new one, or rename the op.\n{error}"
-          ) from None
+      if clashes.owner_in(error) in map(_loaded_from.get, what.srcs):
+        raise safety.refusal(str(library), safety.HIDDEN) from None
       raise
   _loaded_from.update(dict.fromkeys(what.srcs, str(library.resolve())))
   return module

@@ -1,0 +1,296 @@
+"""Edits ops in a running process."""
+
+import os
+import tempfile
+import textwrap
+
+from absl.testing import absltest
+
+from tests import support
+
+# `load(...)` saves the source with those parts, and loads it.
+PREAMBLE = r'''
+import contextlib, io, os, pathlib, string, tempfile, unittest, warnings
+import tf_opkit
+os.chdir(folder)
+test = unittest.TestCase()
+SOURCE = string.Template("""\
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op_kernel.h"
+using namespace tensorflow;
+inline int& Factor() { static int factor = $factor; return factor; }
+template <typename T> struct Scale : OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(OpKernelContext* c) override {
+    Tensor y(c->input(0).dtype(), c->input(0).shape());
+    y.flat<T>() = c->input(0).flat<T>() * T(Factor());
+    if (c->num_inputs() > 1) y.flat<T>() += c->input(1).flat<T>();
+    c->set_output(0, y);
+  }
+};
+REGISTER_OP("$op").Input("x: T")$inputs.Output("y: T").Attr("T: {$types}")
+    .SetShapeFn(shape_inference::$shape);
+#define KERNEL(T) REGISTER_KERNEL_BUILDER( \\
+    Name("$op").Device("CPU").TypeConstraint<T>("T"), Scale<T>)
+$kernels
+""")
+def source(factor=2, op="My>Live", inputs="", types="float, double",
+           shape="UnchangedShape", kernels="KERNEL(float); KERNEL(double);"):
+  return SOURCE.substitute(locals())
+def telling(call, *arguments, **options):
+  global said
+  with contextlib.redirect_stderr(io.StringIO()) as output:
+    try:
+      return call(*arguments, **options)
+    finally:
+      said = output.getvalue()
+def load(*arguments, **parts):
+  pathlib.Path("live.cc").write_text(source(*arguments, **parts))
+  return telling(tf_opkit.load_sources, "live.cc")
+def gives(value, *calls):
+  test.assertEqual([float(tf.reduce_max(call())) for call in calls], [value] * len(calls))
+function = lambda f, **options: tf.function(f, autograph=False, **options)
+x = tf.ones([1])
+'''
+
+
+class ReloadTest(absltest.TestCase):
+  @classmethod
+  def setUpClass(cls):
+    super().setUpClass()
+    # One folder, so that the tests share their builds.
+    cls.folder = cls.enter_context(
+      tempfile.TemporaryDirectory(" é", dir=os.environ.get("TEST_TMPDIR"))
+    )
+
+  def run_code(self, code):
+    support.in_new_process(PREAMBLE + textwrap.dedent(code), folder=self.folder)
+
+  def test_every_caller_runs_an_edit_and_its_undoing(self):
+    self.run_code("""
+      ops = load(2)
+      traced = function(lambda x: ops.my_live(x))
+      concrete = traced.get_concrete_function(x)
+      model = tf.Module()
+      model.f, model.v = traced, tf.Variable(7.)
+      with tempfile.TemporaryDirectory() as path:
+        tf.saved_model.save(model, path)
+        saved = tf.saved_model.load(path)
+      data = tf.data.Dataset.from_tensors(x).map(ops.my_live)
+      callers = [
+        lambda: ops.my_live(x), lambda: traced(x), lambda: concrete(x), lambda: saved.f(x),
+        function(lambda: ops.my_live(tf.ones([1])) + 0), lambda: list(data)[0],
+      ]
+      gives(2, *callers)
+      for factor in 3, 2, 3:
+        new = load(factor)
+        gives(factor, lambda: new.my_live(x), *callers)
+        test.assertRegex(said, r"reloaded My>Live. Random ops that have a seed [^\\n]*\\n$")
+      gives(7, lambda: model.v, lambda: saved.v)
+      assert load(3) is new and not said
+      with test.assertRaisesRegex(tf_opkit.BuildError, "live.cc:4"):
+        load("no such name")
+      gives(3, *callers)
+    """)
+
+  def test_reloads_add_no_registration(self):
+    self.run_code("""
+      from tf_opkit import _tensorflow
+      for factor in [2, 3] * 10:
+        gives(factor, lambda: load(factor).my_live(x))
+      test.assertEqual(len(_tensorflow.kernel_defs("My>Live")), 2)
+    """)
+
+  def test_shapes_and_types_follow_the_edit(self):
+    self.run_code("""
+      ops = load(2)
+      shape = lambda: function(ops.my_live).get_concrete_function(x).outputs[0].shape
+      whole, double = tf.constant([1]), tf.constant([1.], tf.float64)
+      gives(2, lambda: ops.my_live(double))
+      test.assertEqual(shape(), [1])
+      load(3, shape="UnknownShape", types="float, double, int32", kernels="KERNEL(int); KERNEL(float);")
+      assert "signature" not in said and shape().rank is None
+      gives(3, lambda: ops.my_live(x), lambda: ops.my_live(whole), function(lambda: ops.my_live(whole)))
+      with test.assertRaisesRegex(tf.errors.NotFoundError, "present build of My>Live has no CPU kernel"):
+        ops.my_live(double)
+      load(2)
+      gives(2, lambda: ops.my_live(double), lambda: ops.my_live(x))
+      test.assertEqual(shape(), [1])
+    """)
+
+  def test_a_changed_signature_keeps_its_python_name(self):
+    self.run_code("""
+      def save(f):
+        model = tf.Module()
+        model.f = function(f, input_signature=[tf.TensorSpec([1])])
+        with tempfile.TemporaryDirectory() as path, warnings.catch_warnings(record=True) as found:
+          warnings.simplefilter("always")
+          tf.saved_model.save(model, path)
+        return "".join(str(w.message) for w in found if "reload" in str(w.message))
+      def slope(f):
+        with tf.GradientTape() as tape:
+          tape.watch(x)
+          y = f()
+        return tape.gradient(y, x)
+      old = load(2)
+      tf_opkit.register_gradient("My>Live")(lambda op, g: [5 * g, None][:len(op.inputs)])
+      new = load(3, inputs='.Input("b: T")')
+      test.assertRegex(said, "signature of My>Live changed.*keep the old op.*restart Python before you save")
+      gives(2, lambda: old.my_live(x))
+      gives(4, lambda: new.my_live(x, b=x), function(lambda: new.my_live(x, x)), lambda: new.My_Live(x=x, b=x))
+      gives(5, lambda: slope(lambda: new.my_live(x, x)))
+      tf_opkit.register_gradient("My>Live")(lambda op, g: [6 * g, None])
+      gives(6, lambda: slope(lambda: new.my_live(x, x)))
+      test.assertIn("holds My>Live_v2, whose", save(lambda x: new.my_live(x, x)))
+      test.assertIn("holds My>Live, whose", save(lambda x: old.my_live(x)))
+      test.assertEqual(save(tf.abs), "")
+      gives(3, lambda: load(3).my_live(x), lambda: old.my_live(x))
+      assert "restart" not in said and not save(lambda x: old.my_live(x))
+      gives(5, lambda: slope(lambda: old.my_live(x)))
+    """)
+
+  def test_says_what_holds_the_old_kernel(self):
+    self.run_code("""
+      ops = load(2)
+      items = iter(tf.data.Dataset.from_tensors(x).repeat().map(ops.my_live))
+      gives(2, lambda: next(items))
+      load(3)
+      test.assertRegex(said, "tf.data iterator.*still holds the old kernel of My>Live")
+      del items
+      with tf.Graph().as_default():
+        fed = tf.compat.v1.placeholder(tf.float32)
+        session, y = tf.compat.v1.Session(), ops.my_live(fed)
+      gives(3, lambda: session.run(y, {fed: 1}))
+      load(2)
+      test.assertIn("still holds", said)
+      session.close()
+      del session
+      load(3)
+      test.assertNotIn("still holds", said)
+      load(op="Renamed")
+      test.assertIn("this build lacks My>Live, so whatever calls it keeps", said)
+    """)
+
+  def test_reloads_while_other_threads_call(self):
+    self.run_code("""
+      import threading
+      from concurrent import futures
+      ops, done = load(2), threading.Event()
+      def call(f):
+        seen = set()
+        while not done.is_set():
+          seen.add(float(f(x)[0]))
+        return seen
+      with futures.ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(call, f) for f in (ops.my_live, function(ops.my_live))]
+        try:
+          for factor in [3, 2] * 4 + [3]:
+            load(factor)
+        finally:
+          done.set()
+      test.assertEqual([job.result() for job in jobs], [{2, 3}] * 2)
+      gives(3, lambda: ops.my_live(x))
+    """)
+
+  def test_refuses_while_a_resource_of_its_own_lives(self):
+    self.run_code(r"""
+      def load(size):
+        return tf_opkit.load_inline('''
+          #include "tensorflow/core/framework/op_kernel.h"
+          #include "tensorflow/core/framework/resource_mgr.h"
+          using namespace tensorflow;
+          namespace { struct Table : ResourceBase {
+            std::string DebugString() const override { return ""; }
+            char bytes[TABLE_BYTES];
+          }; }
+          struct Make : OpKernel {
+            using OpKernel::OpKernel;
+            void Compute(OpKernelContext* c) override {
+              Tensor y(DT_RESOURCE, {});
+              auto& handle = y.scalar<ResourceHandle>()();
+              if (c->input(0).scalar<bool>()()) {
+                handle = MakeResourceHandle<Table>(c, "", "t");
+                OP_REQUIRES_OK(c, CreateResource(c, handle, new Table));
+              } else {
+                handle = ResourceHandle::MakeRefCountingHandle(new Table, c->device()->name(), {}, {});
+              }
+              c->set_output(0, y);
+            }
+          };
+          REGISTER_OP("Make").Input("named: bool").Output("y: resource").SetIsStateful();
+          REGISTER_KERNEL_BUILDER(Name("Make").Device("CPU"), Make);
+        ''', defines={"TABLE_BYTES": 64 * size})
+      refused = lambda: test.assertRaisesRegex(
+        tf_opkit.OpLibraryError, "(?s)resource of its type .*Table is alive.*Destroy")
+      handle = load(1).make(False)
+      with refused():
+        load(2)
+      del handle
+      handle = load(2).make(True)
+      with refused():
+        load(1)
+      tf.raw_ops.DestroyResourceOp(resource=handle)
+      load(1)
+    """)
+
+  def test_refuses_what_tensorflow_takes_only_once(self):
+    self.run_code(r"""
+      ops = load(2)
+      with test.assertRaisesRegex(tf_opkit.OpLibraryError, r"(?s)registers a gradient in C\+\+.*Restart"):
+        load(3, kernels='KERNEL(float);\n#include "tensorflow/core/framework/function.h"\n'
+                        'REGISTER_OP_NO_GRADIENT("My>Live");')
+      gives(2, lambda: ops.my_live(x))
+    """)
+
+  def test_other_sources_cannot_take_an_op(self):
+    self.run_code("""
+      ops = load(2)
+      with test.assertRaisesRegex(tf_opkit.OpLibraryError, "My>Live, which is taken"):
+        tf_opkit.load_inline(source(3))
+      gives(2, lambda: ops.my_live(x))
+    """)
+
+  def test_a_string_reloads_and_has_its_own_line_numbers(self):
+    self.run_code("""
+      ops = tf_opkit.load_inline(source(2))
+      tf_opkit.load_inline(source(3))
+      gives(3, lambda: ops.my_live(x))
+      with test.assertRaisesRegex(tf_opkit.BuildError, r"(?m)^mine.cc:2:\\d+: error"):
+        tf_opkit.load_inline("// é\\nint x = y;", name="mine")
+      for text, name, cause in ("live.cc", None, "use load_sources"), ("int x;", "../x", "cannot be"):
+        with test.assertRaisesRegex(tf_opkit.BuildError, cause):
+          tf_opkit.load_inline(text, name=name)
+    """)
+
+  def test_a_gradient_can_be_registered_again(self):
+    self.run_code("""
+      ops = load(2)
+      def slope():
+        with tf.GradientTape() as tape:
+          tape.watch(x)
+          y = ops.my_live(x)
+        return tape.gradient(y, x)
+      register = lambda k: telling(tf_opkit.register_gradient("My>Live"), lambda op, g: k * g)
+      tf.RegisterGradient("My>Live")(lambda op, g: g)
+      register(2)
+      gives(2, slope)
+      register(3)
+      assert not said
+      gives(3, slope, function(slope))
+      register(4)
+      test.assertIn("traced with the last gradient of My>Live", said)
+      gives(4, slope, function(slope))
+      with test.assertRaisesRegex(LookupError, "no op 'my_live'"):
+        tf_opkit.register_gradient("my_live")
+    """)
+
+  def test_what_is_built_to_ship_cannot_reload(self):
+    self.run_code("""
+      pathlib.Path("live.cc").write_text(source())
+      data = tf_opkit.build_library("live.cc", "live.so").read_bytes()
+      assert b"opkit_orders" not in data and b"__wrap_" not in data
+    """)
+
+
+if __name__ == "__main__":
+  absltest.main()

@@ -1,0 +1,1 @@
+"""`opkit debug`: `launch` starts `child`, where `watching` notes any crash."""

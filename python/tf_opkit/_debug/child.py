@@ -1,0 +1,20 @@
+"""The process that `opkit debug` starts."""
+
+import os
+import runpy
+import sys
+
+from tf_opkit._debug import watching
+
+
+def main() -> None:
+  """Does as `python` would with this process's arguments."""
+  watching.start()
+  del sys.argv[0]
+  if sys.argv[0] == "-m":
+    del sys.argv[0]
+    sys.path.insert(0, os.getcwd())
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+  else:
+    sys.path.insert(0, os.path.dirname(os.path.realpath(sys.argv[0])))
+    runpy.run_path(sys.argv[0], run_name="__main__")

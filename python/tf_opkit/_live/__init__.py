@@ -1,0 +1,1 @@
+"""Ops that are built from sources, and edited while Python runs."""

@@ -1,0 +1,87 @@
+"""Refuses a reload that could end the process, or leave old code in use unseen."""
+
+import gc
+import os
+from collections.abc import Collection
+
+from tf_opkit import _tensorflow
+from tf_opkit._library import elf, record, registry
+from tf_opkit._live import build, versions
+from tf_opkit._toolchain import errors
+
+# What TensorFlow takes only once, by part of a symbol that registers it.
+_ONLY_ONCE = {
+  b"UnaryVariantOpRegistry": "a variant type",
+  b"8gradient10RegisterOp": "a gradient in C++",
+  b"GradOpRegistry8Register": "a gradient in C++",
+  b"AddDescriptors": "a protocol buffer",
+  b"CustomGraphOptimizerRegistry": "a graph optimizer",
+}
+_GRAPH_PASS = b"OptimizationPassRegistry8Register"  # It would run both.
+
+HIDDEN = (
+  "its link options, a library that it links to or this TensorFlow hide what it "
+  "registers"
+)
+
+
+def refusal(
+  library: str, cause: str, way_out: str = ""
+) -> errors.OpLibraryError:
+  """Returns the error for a build that cannot replace the last one."""
+  return errors.OpLibraryError(
+    f"Cannot reload {os.path.basename(library)}: {cause}. The last build stays in "
+    f"place.\n{way_out or 'Restart'} Python (in a notebook, the kernel) to use "
+    "the new one."
+  )
+
+
+def with_xla_kernels(
+  library: elf.Elf, earlier: Collection[versions.Version]
+) -> list[str]:
+  """Returns the ops that XLA can compile already."""
+  if registry.XLA_REGISTRAR in library.data or any(
+    version.owner and version.owner.build.has_xla for version in earlier
+  ):
+    registry.make_xla_kernels()
+  return [
+    version.op
+    for version in earlier
+    if version.owner and version.owner.build.has_xla
+    if any(b"XLA_CPU_JIT" in x for x in _tensorflow.kernel_defs(version.name))
+  ]
+
+
+def check(
+  library: elf.Elf, facts: record.Record, earlier: Collection[versions.Version]
+) -> None:
+  """Raises unless `library` can take over those versions."""
+  builds = {version.owner.build for version in earlier if version.owner}
+  imports = library.section(".dynstr")
+  if _GRAPH_PASS in imports:
+    raise refusal(
+      library.path, "it registers a graph pass, which would run twice"
+    )
+  if not facts.self_contained:
+    kinds = {kind for part, kind in _ONLY_ONCE.items() if part in imports}
+    what = " or ".join(sorted(kinds)) or "more than ops and kernels"
+    raise refusal(
+      library.path, f"it registers {what}, which TensorFlow takes only once"
+    )
+  if not build.is_reloadable(library):
+    raise refusal(library.path, HIDDEN)
+  compiled = with_xla_kernels(library, earlier)
+  if compiled and registry.XLA_REGISTRAR not in imports:
+    raise refusal(
+      library.path, f"TensorFlow cannot drop the XLA kernel of {compiled[0]}"
+    )
+  if any(code.resources() for code in builds):
+    gc.collect()
+    _tensorflow.clear_kernel_cache()  # A kernel may own one.
+  if types := sorted({name for code in builds for name in code.resources()}):
+    raise refusal(
+      library.path,
+      f"a resource of its type {' and '.join(types)} is alive, and the new code "
+      "might lay that out otherwise",
+      "Destroy the resource and load again, or restart",
+    )

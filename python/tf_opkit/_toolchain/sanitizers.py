@@ -1,0 +1,44 @@
+"""How to build and run an op library with AddressSanitizer."""
+
+import dataclasses
+import os
+
+from tf_opkit._toolchain import compiler, errors, recipe
+
+# Our own handlers come first, and take the signals. Python leaks by design. The rest
+# would misfire between us and the wheel.
+SETTINGS = {
+  "ASAN_OPTIONS": "verify_asan_link_order=0:handle_segv=0:handle_sigbus=0"
+  ":handle_sigfpe=0:abort_on_error=1:symbolize=0:detect_leaks=0"
+  ":detect_container_overflow=0:detect_odr_violation=0:alloc_dealloc_mismatch=0"
+  ":new_delete_type_mismatch=0:allocator_may_return_null=1:quarantine_size_mb=32"
+}
+# To preload after a runtime, which else could not intercept `throw`.
+CXX_LIBRARY = "libstdc++.so.6"
+
+
+def added(
+  what: recipe.Recipe, host: compiler.Compiler, kinds: str
+) -> recipe.Recipe:
+  """Returns a recipe with -fsanitize=KINDS."""
+  return dataclasses.replace(
+    what,
+    copts=(*what.copts, f"-fsanitize={kinds}", "-fno-sanitize-recover=all"),
+    linkopts=(*what.linkopts, *["-shared-libsan"] * (not host.is_gcc)),
+  )
+
+
+def runtimes(host: compiler.Compiler) -> list[str]:
+  """Returns what to preload for the libraries that a compiler will build."""
+  name = (
+    "libasan.so" if host.is_gcc else f"libclang_rt.asan-{os.uname().machine}.so"
+  )
+  path = compiler.run(
+    [*host.command, f"-print-file-name={name}"]
+  ).stdout.strip()
+  if not os.path.isabs(path):
+    raise errors.BuildError(
+      f"{host.path} has no {name}. Install its AddressSanitizer runtime (on Debian "
+      "or Ubuntu: libasan or libclang-rt-dev), or leave out --asan."
+    )
+  return [os.path.realpath(path), CXX_LIBRARY]

@@ -5,6 +5,7 @@ py_library(
     visibility = ["//:__subpackages__"],
     deps = [
         "//python/tf_opkit/examples:cuda_op",
+        "//python/tf_opkit/examples:nms",
         "//python/tf_opkit/examples:zero_out_grad_2",
         "//python/tf_opkit/examples:zero_out_op_1",
         "//python/tf_opkit/examples:zero_out_op_3",

@@ -1,4 +1,4 @@
-load(":libraries.bzl", "LIBRARIES")
+load(":libraries.bzl", "FOLDERS")
 
 exports_files(
     ["libraries.bzl"],
@@ -12,7 +12,7 @@ filegroup(
             folder,
             folder.rpartition("/")[2],
         )
-        for folder in LIBRARIES
+        for folder in FOLDERS
     ],
     visibility = ["//:__pkg__"],
 )

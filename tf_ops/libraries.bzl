@@ -4,6 +4,7 @@
 # belongs to the first pattern that matches.
 LIBRARIES = {
     "examples/add_one": ("tf_opkit.examples.cuda_op", "AddOne"),
+    "examples/nms": ("tf_opkit.examples.nms", "Examples>(Padded)?NonMaxSuppression"),
     "examples/zero_out_1": ("tf_opkit.examples.zero_out_op_1", "ZeroOutV1>ZeroOut"),
     "examples/zero_out_2": ("tf_opkit.examples.zero_out_op_2", "ZeroOutV2>ZeroOut[23]?"),
     "examples/zero_out_3": ("tf_opkit.examples.zero_out_op_3", "ZeroOutV3>ZeroOut"),
@@ -12,3 +13,6 @@ LIBRARIES = {
     "tutorial/add1": ("tf_opkit.tutorial", "Add1|Add1Grad"),
     "tutorial/custom_add": ("tf_opkit.tutorial", "CustomAdd"),
 }
+
+# One more has no ops: it compiles portable ones for XLA.
+FOLDERS = list(LIBRARIES.keys()) + ["portable/xla"]

@@ -23,7 +23,7 @@ class _OwnHook(hook.Hook):
       f"tf_opkit/_workspace/tf_ops/{folder}": dataclasses.replace(
         bundled.recipe_of(folder), cuda=False
       )
-      for folder in listing["LIBRARIES"]
+      for folder in listing["FOLDERS"]
     }
 
   def initialize(self, version: str, build_data: dict[str, object]) -> None:

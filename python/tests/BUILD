@@ -47,6 +47,7 @@ py_library(
     deps = [
         ":generated_lib",
         "//python/tests/build:project",
+        "//python/tests/portable:library",
         "//python/tf_opkit:cli",
     ],
 )

@@ -17,6 +17,8 @@ py_library(
         "_build/tracer.c",
         "_debug/crash.c",
         "py.typed",
+        "//tf_ops/portable:headers",
+        "//third_party/tensorflow:override_files",
     ] + glob(["_check/native/*"]),
     imports = [".."],
     visibility = ["//visibility:public"],

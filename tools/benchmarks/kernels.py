@@ -56,13 +56,22 @@ def _cases() -> list[tuple[str, _Op, str, _Op]]:
   ]
 
 
-def _load_soft_clip() -> _Op:
-  """Builds the op that `opkit new` writes."""
+def load_soft_clip(name: str, *options: str) -> _Op:
+  """Builds the op that `opkit new` writes, under a name of one word."""
   checkout = pathlib.Path(__file__).resolve().parents[2]
   with tempfile.TemporaryDirectory() as home:
     project = pathlib.Path(home, "my_ops")
     subprocess.run(
-      [sys.executable, "-m", "tf_opkit", "new", project],
+      [
+        sys.executable,
+        "-m",
+        "tf_opkit",
+        "new",
+        project,
+        "--op",
+        name,
+        *options,
+      ],
       cwd=home,
       env=os.environ | {"PYTHONPATH": str(checkout / "python")},
       stdout=subprocess.DEVNULL,
@@ -71,25 +80,27 @@ def _load_soft_clip() -> _Op:
     ops = tf_opkit.load_sources(
       sorted(project.glob("my_ops/*.cc")), include_dirs=[project, checkout]
     )
-  return lambda x: ops.soft_clip(x, limit=_LIMIT)
+  op = getattr(ops, name.lower())
+  return lambda x: op(x, limit=_LIMIT)
 
 
 def _formula(x: tf.Tensor) -> tf.Tensor:
   return x / (1 + tf.abs(x) / _LIMIT)
 
 
-def _function(op: _Op, arity: int, size: int, xla: bool = False) -> _Op:
+def concrete(op: _Op, arity: int, size: int, xla: bool = False) -> _Op:
+  """Returns an op as a concrete function of inputs from `timers`."""
   function = tf.function(op, autograph=False, jit_compile=xla)
   specs = [tf.TensorSpec([1, 1, 1, size])] * arity
-  concrete: _Op = function.get_concrete_function(*specs)
-  return concrete
+  traced: _Op = function.get_concrete_function(*specs)
+  return traced
 
 
 def _chain(op: _Op, size: int) -> _Op:
-  return _function(lambda x, y: functools.reduce(op, [y] * 16, x), 2, size)
+  return concrete(lambda x, y: functools.reduce(op, [y] * 16, x), 2, size)
 
 
-def _timers(arity: int, size: int) -> Callable[[_Op], measure.Timer]:
+def timers(arity: int, size: int) -> Callable[[_Op], measure.Timer]:
   """Returns what times an op on new inputs, with a read of its whole output."""
   count = min(max(2, _ROTATED_BYTES // (4 * size * arity)), 2000)
   inputs = itertools.cycle(
@@ -108,7 +119,7 @@ def _timers(arity: int, size: int) -> Callable[[_Op], measure.Timer]:
 def _examples() -> None:
   measure.table("Kernels")
   for size in _SIZES:
-    timer = _timers(2, size)
+    timer = timers(2, size)
     for name, ours, peer, theirs in _cases():
       work = f"{name}, {size:,} floats"
       measure.compare(
@@ -127,7 +138,7 @@ def _examples() -> None:
   )
 
   measure.table("Kernels on one element")
-  timer = _timers(2, 1)
+  timer = timers(2, 1)
   for name, ours, peer, theirs in _cases():
     measure.compare(
       {f"{name}, eager": timer(ours)}, peer, timer(theirs), _ROUNDS
@@ -136,7 +147,7 @@ def _examples() -> None:
 
 def _bandwidth() -> None:
   measure.table("Bandwidth and growth")
-  timer = _timers(2, _LARGE)
+  timer = timers(2, _LARGE)
   # How many tensors' worth of memory each op moves, with the sum of its output.
   for (name, ours, _, _), tensors in zip(_cases(), [3, 4, 2], strict=True):
     # memcpy moves each byte twice, between buffers that it has already touched.
@@ -152,31 +163,31 @@ def _bandwidth() -> None:
       measure.timer(copy),
     )
   measure.compare(
-    {f"Add1, {10 * _LARGE:,} floats": _timers(1, 10 * _LARGE)(tutorial.add1)},
+    {f"Add1, {10 * _LARGE:,} floats": timers(1, 10 * _LARGE)(tutorial.add1)},
     "a tenth as many",
-    _timers(1, _LARGE)(tutorial.add1),
+    timers(1, _LARGE)(tutorial.add1),
     rounds=5,
   )
 
 
 def _soft_clip() -> None:
-  soft_clip = _load_soft_clip()
+  soft_clip = load_soft_clip("Clip")
   measure.table("SoftClip")
   for size in _SIZES:
-    timer, work = _timers(1, size), f"{size:,} floats"
-    ours = timer(_function(soft_clip, 1, size))
+    timer, work = timers(1, size), f"{size:,} floats"
+    ours = timer(concrete(soft_clip, 1, size))
     # The call and the sum alone, which no kernel can get under.
-    floor = timer(_function(lambda x: x, 1, size))
+    floor = timer(concrete(lambda x: x, 1, size))
     measure.compare(
       {f"SoftClip, {work}": ours, f"An empty function, {work}": floor},
       "the formula",
-      timer(_function(_formula, 1, size)),
+      timer(concrete(_formula, 1, size)),
       _ROUNDS,
     )
     measure.compare(
       {f"SoftClip, {work}, beside XLA": ours},
       "the formula, with XLA",
-      timer(_function(_formula, 1, size, xla=True)),
+      timer(concrete(_formula, 1, size, xla=True)),
       _ROUNDS,
     )
 

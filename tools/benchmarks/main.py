@@ -13,6 +13,7 @@ _SUITES = [
   "bzlmod",
   "shipping",
   "kernels",
+  "portable",
   "cuda",
   "loader",
   "fault_points",

@@ -47,6 +47,7 @@ test_suite(
         "//python/tests/check:guided_test",
         "//python/tests/live:debug_test",
         "//python/tests/live:reload_xla_test",
+        "//python/tests/portable:tools_test",
     ],
 )
 

@@ -105,6 +105,8 @@ class RulesTest(parameterized.TestCase):
       "aquery",
       "--output=jsonproto",
       "--include_param_files",
+      "--noshow_progress",  # It would land inside the JSON.
+      "--ui_event_filters=-info",
       "deps(//:same.so, 4)",
     )
     actions = json.JSONDecoder().raw_decode(found[found.index('{\n  "') :])[0][

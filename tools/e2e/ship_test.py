@@ -182,6 +182,27 @@ class ShipTest(absltest.TestCase):
     self.here("python -m build --wheel --no-isolation", **self.both)
     self.check_wheel()
 
+  def test_a_portable_wheel_from_each_build_system(self):
+    for build in ["pip", "cmake", "bazel"]:
+      self.project = self.home / build / "my_ops"
+      self.call(["opkit", "new", self.project, "--portable", "--build", build])
+      if build == "bazel":
+        (self.project / "user.bazelrc").write_text(
+          f"startup --output_user_root={self.home / 'out'}"
+        )
+        self.addCleanup(
+          self.call, ["tools/bazel", "clean", "--expunge"], self.project
+        )
+        self.assertIn("2 tests pass", self.here("tools/bazel test //..."))
+      self.here(
+        f"python -m build --wheel{' --no-isolation' * (build == 'bazel')}"
+      )
+      (wheel,) = self.project.glob("dist/*.whl")
+      names = zipfile.ZipFile(wheel).namelist()
+      self.assertLen([name for name in names if name.endswith(".so")], 1)
+      for python in PYTHONS if build == "pip" else PYTHONS[1:2]:
+        self.assertIn(CLIPPED, self.use(python, [wheel]))
+
   def test_our_table_of_tags_is_auditwheels(self):
     (file,) = self.home.glob("venv/**/auditwheel/policy/manylinux-policy.json")
     first = {}

@@ -22,13 +22,14 @@ exec "$@"
 def _compile_wrapper_impl(ctx):
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     precompiled = ctx.attr._usual_headers[PrecompiledInfo]
+    portable = ctx.attr.portable
 
     # These rule out the precompiled header.
     tracing = facts(ctx)["plan"]["tracing_flags"] if ctx.attr.traced else []
     request = {
         "copts": ctx.attr.copts + tracing,
         "own": precompiled.include_dirs,
-        "precompiled": precompiled.folder,
+        "precompiled": "" if portable else precompiled.folder,
         "sources": [file.path for file in ctx.files.srcs],
     }
     words = [facts(ctx)["python"], "-ISB", ctx.file._main.path, "compile", json.encode(request)]
@@ -36,11 +37,11 @@ def _compile_wrapper_impl(ctx):
 
     # GCC splits the flag's value at commas.
     usable = "gcc" in find_cpp_toolchain(ctx).compiler and "," not in script.path
-    files = [script, ctx.file._main] + ctx.files._plan + ([] if tracing else ctx.files._usual_headers)
+    files = [script, ctx.file._main] + ctx.files._plan + ([] if tracing or portable else ctx.files._usual_headers)
     return [
         DefaultInfo(files = depset(files if usable else [])),
         platform_common.TemplateVariableInfo({
-            "OPKIT_FINAL": " ".join(facts(ctx)["plan"]["final_flags"] + tracing),
+            "OPKIT_FINAL": " ".join(facts(ctx)["plan"]["portable_flags" if portable else "final_flags"] + tracing),
             "OPKIT_OPTIMIZE": " ".join(optimize(ctx)),
             "OPKIT_STANDARD": facts(ctx)["target"]["standard"],
             "OPKIT_WRAPPER": "-wrapper " + quote(script.path).replace("$", "$$") if usable else "",
@@ -52,6 +53,7 @@ compile_wrapper = rule(
     doc = "The plan's flags, as Make variables, and the inputs that they name.",
     attrs = TOOLCHAIN_ATTRS | {
         "copts": attr.string_list(),
+        "portable": attr.bool(),
         "srcs": attr.label_list(allow_files = True),
         "traced": attr.bool(doc = "Whether to instrument it for the checker."),
         "_plan": attr.label(default = "//python/tf_opkit:plan_sources"),

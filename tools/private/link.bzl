@@ -25,6 +25,8 @@ def _with_empty_tensorflow_impl(ctx):
     flags = [word for word in words if word.startswith(tuple(facts(ctx)["plan"]["also_for_linker"]))]
     if ctx.attr.traced:
         flags += facts(ctx)["plan"]["tracing_link_flags"]
+    if ctx.attr.portable:
+        flags += facts(ctx)["plan"]["portable_link_flags"]
     inputs.append(cc_common.create_linker_input(
         owner = ctx.label,
         user_link_flags = flags + facts(ctx)["plan"]["link_flags"],
@@ -38,6 +40,7 @@ with_empty_tensorflow = rule(
     attrs = {
         "copts": attr.string_list(doc = "Those that `library` was compiled with."),
         "library": attr.label(providers = [CcInfo]),
+        "portable": attr.bool(),
         "traced": attr.bool(doc = "Whether it is instrumented for the checker."),
         "_empty_framework": attr.label(
             default = "//third_party/tensorflow:empty/libtensorflow_framework.so.2",
@@ -71,7 +74,7 @@ def _checked_op_library_impl(ctx):
     run_step(
         ctx,
         "finish",
-        request = facts(ctx)["target"],
+        request = facts(ctx)["portable_target" if ctx.attr.portable else "target"],
         arguments = [request],
         # Nor does a disk cache keep it: whether it loads depends on the system's libraries.
         execution_requirements = {"no-cache": "1", "requires-worker-protocol": "json", "supports-workers": "1"},
@@ -85,7 +88,7 @@ def _checked_op_library_impl(ctx):
         target[DefaultInfo].default_runfiles
         for target in ctx.attr.data
     ])
-    return [DefaultInfo(files = depset([output]), runfiles = runfiles), OpStubInfo(file = ctx.outputs.stub)]
+    return [DefaultInfo(files = depset([output]), runfiles = runfiles), OpStubInfo(file = ctx.outputs.stub, portable = ctx.attr.portable)]
 
 checked_op_library = rule(
     _checked_op_library_impl,
@@ -93,6 +96,7 @@ checked_op_library = rule(
     attrs = TOOLCHAIN_ATTRS | {
         "data": attr.label_list(allow_files = True),
         "linked": attr.label(allow_single_file = True),
+        "portable": attr.bool(),
         "stub": attr.output(),
     },
     toolchains = TOOLCHAINS,

@@ -35,6 +35,7 @@ def tf_custom_op_library(
         tags = [],
         visibility = None,
         nvcc_opts = [],
+        portable = False,
         **kwargs):
     """Builds a shared library of ops and kernels against the TensorFlow wheel.
 
@@ -57,8 +58,12 @@ def tf_custom_op_library(
       tags: Tags of the targets above.
       visibility: Visibility of the targets above.
       nvcc_opts: Flags for nvcc.
+      portable: Whether its ops are those of opkit/op.h. It then sees nothing of
+        TensorFlow, and fits every version.
       **kwargs: `additional_linker_inputs`, and attributes of `cc_library`.
     """
+    if portable and (gpu_srcs or gpu_deps or nvcc_opts):
+        fail("{} is portable, so it runs only on the CPU. For a GPU kernel, write a classic op.".format(name))
     stem = name.removesuffix(".so")
     common = {key: kwargs.pop(key) for key in _COMMON_ATTRS if key in kwargs}
     public = dict(common, tags = tags, visibility = visibility)
@@ -71,7 +76,7 @@ def tf_custom_op_library(
     # Through a library of our own, so that `deps` may name the framework too.
     cc_library(
         name = stem + "_opkit_deps",
-        deps = if_cuda([Label("//third_party/cuda:runtime")]) + [_FRAMEWORK],
+        deps = [Label("//tf_ops/portable")] if portable else if_cuda([Label("//third_party/cuda:runtime")]) + [_FRAMEWORK],
         **private
     )
     deps = deps + [stem + "_opkit_deps"]
@@ -90,7 +95,7 @@ def tf_custom_op_library(
             **private
         )
     wrapper = stem + "_opkit_wrapper"
-    compile_wrapper(name = wrapper, srcs = srcs, copts = copts + cxxopts, traced = _if_traced(True, False), **private)
+    compile_wrapper(name = wrapper, srcs = srcs, copts = copts + cxxopts, portable = portable, traced = _if_traced(True, False), **private)
     kwargs["toolchains"] = kwargs.get("toolchains", []) + [wrapper]
 
     # As an input, and not through `deps`, or a change would leave stale objects.
@@ -112,6 +117,7 @@ def tf_custom_op_library(
         name = stem + "_opkit_link_inputs",
         copts = copts + cxxopts,
         library = stem + "_alwayslink",
+        portable = portable,
         traced = _if_traced(True, False),
         **private
     )
@@ -127,6 +133,7 @@ def tf_custom_op_library(
         name = name,
         data = data,
         linked = stem + "_opkit_unchecked.so",
+        portable = portable,
         stub = stem + ".pyi",
         **public
     )

@@ -4,7 +4,7 @@ load(":toolchain.bzl", "TENSORFLOW", "facts")
 
 visibility("//tools/...")
 
-OpStubInfo = provider("The type stub of an op library.", fields = ["file"])
+OpStubInfo = provider("The type stub of an op library, and whether that is portable.", fields = ["file", "portable"])
 
 def _op_modules_impl(ctx):
     files, needed = [], []
@@ -16,7 +16,7 @@ def _op_modules_impl(ctx):
         for name, source in {
             "__init__.py": ctx.file._picker,
             "__init__.pyi": target[OpStubInfo].file,
-            facts(ctx)["binary_name"]: library,
+            "portable.so" if target[OpStubInfo].portable else facts(ctx)["binary_name"]: library,
         }.items():
             files.append(ctx.actions.declare_file(module + "/" + name))
             ctx.actions.symlink(output = files[-1], target_file = source)

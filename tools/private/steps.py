@@ -38,6 +38,7 @@ def _describe_tensorflow(request: dict[str, Any]) -> None:
   program = pathlib.Path(host.path).read_bytes()
   facts = {
     "target": dataclasses.asdict(tensorflow),
+    "portable_target": dataclasses.asdict(target.PORTABLE),
     "plan": plan.for_rules(tensorflow),
     "binary_name": picker.binary_name(tensorflow.version, tensorflow.root),
     "release": picker.release(tensorflow.version),
@@ -62,9 +63,12 @@ def _describe_cuda(request: dict[str, Any]) -> None:
 def _compile(request: dict[str, Any]) -> None:
   """Runs the compiler proper, for GCC's driver."""
   command, own = sys.argv[3:], request["own"]
+  precompiled = (
+    (lambda: request["precompiled"]) if request["precompiled"] else None
+  )
   for source in set(request["sources"]).intersection(command):
     command = plan.for_source(
-      command, source, request["copts"], own, lambda: request["precompiled"]
+      command, source, request["copts"], own, precompiled
     )
   result = subprocess.run(
     command,
@@ -117,15 +121,31 @@ def _finish(tensorflow: dict[str, Any]) -> None:
       print(json.dumps(reply), flush=True)
 
 
+def _are_portable(binaries: list[pathlib.Path]) -> bool:
+  from tf_opkit._library import elf
+
+  try:
+    return bool(binaries) and all(elf.Elf(str(x)).is_portable for x in binaries)
+  except errors.OpLibraryError:  # Some data has a name like a library's.
+    return False
+
+
 def _package_wheel(request_file: str) -> None:
   from tf_opkit._library import elf
   from tf_opkit._ship import manylinux, wheel_file
 
   request = json.loads(pathlib.Path(request_file).read_bytes())
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
+  binaries = [x for x in files.values() if ".so" in x.suffixes]
   if request["manylinux"]:
-    binaries = [str(x) for x in files.values() if ".so" in x.suffixes]
-    manylinux.verify(map(elf.Elf, binaries), request["manylinux"])
+    manylinux.verify([elf.Elf(str(x)) for x in binaries], request["manylinux"])
+  # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
+  wanted = ">=2.16" if _are_portable(binaries) else f"=={request['pin']}"
+  for extra in ("tensorflow", "tensorflow-cpu"):
+    request["headers"] += [
+      ("Provides-Extra", extra),
+      ("Requires-Dist", f'{extra}{wanted}; extra == "{extra}"'),
+    ]
   readme = request["readme"] and pathlib.Path(request["readme"]).read_bytes()
   wheel_file.write(
     request["output"],

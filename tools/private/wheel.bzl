@@ -40,11 +40,6 @@ def _headers(ctx):
     headers += [("Project-URL", "{}, {}".format(*item)) for item in ctx.attr.project_urls.items()]
     headers += [("Classifier", classifier) for classifier in ctx.attr.classifiers]
     headers += [("Requires-Dist", requirement) for requirement in ctx.attr.requires]
-
-    # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
-    pin = facts(ctx)["release"] + ("" if facts(ctx)["release"] == facts(ctx)["target"]["version"] else ".*")
-    for extra in ["tensorflow", "tensorflow-cpu"]:
-        headers += [("Provides-Extra", extra), ("Requires-Dist", '{0}=={1}; extra == "{0}"'.format(extra, pin))]
     return [header for header in headers if header[1]]
 
 def _wheel_impl(ctx):
@@ -74,6 +69,7 @@ def _wheel_impl(ctx):
         "headers": _headers(ctx),
         "manylinux": int(glibc or "0"),
         "output": output.path,
+        "pin": facts(ctx)["release"] + ("" if facts(ctx)["release"] == facts(ctx)["target"]["version"] else ".*"),
         "readme": ctx.file.readme and ctx.file.readme.path,
     }))
     run_step(

@@ -35,6 +35,15 @@ py_test(
 )
 
 py_test(
+    name = "nms_test",
+    srcs = ["nms_test.py"],
+    deps = [
+        "//python/tests:support",
+        "//python/tf_opkit/examples:nms",
+    ],
+)
+
+py_test(
     name = "fact_test",
     srcs = ["fact_test.py"],
     deps = ["//third_party/tensorflow:tensorflow_py"],

@@ -154,6 +154,13 @@ filegroup(
 )
 
 tf_custom_op_library(
+    name = "portable.so",
+    srcs = ["portable.cc"],
+    portable = True,
+    visibility = ["//python/tests:__subpackages__"],
+)
+
+tf_custom_op_library(
     name = "overflow.so",
     srcs = ["overflow.cc"],
     visibility = ["//python/tests:__pkg__"],

@@ -29,10 +29,14 @@ def library(
     output: The file to write.
     warning: A file to write, if the library lacks its GPU kernels.
   """
+  if order.reloadable and what.portable:
+    what = dataclasses.replace(
+      what, defines=(*what.defines, "OPKIT_RELOADABLE")
+    )
   how = plan.Plan(order.tensorflow, compiler.find(), what)
   # In one write, as several versions may be built at once.
   sys.stderr.write(
-    f"tf_opkit: compiling {what.name} for TensorFlow {how.tensorflow.version}...\n"
+    f"tf_opkit: compiling {what.name} for {how.tensorflow.name}...\n"
   )
   # The probe loads TensorFlow while the compiler works.
   with probe.Probe(how.tensorflow) as waiting:
@@ -52,7 +56,8 @@ def library(
       raise errors.BuildError(
         "Without CUDA there is nothing to compile. List a .cc file."
       )
-    objects += doing.reloadable(how) if order.reloadable else []
+    if order.reloadable and not what.portable:
+      objects += doing.reloadable(how)
     doing.link(how, objects, linked := output.with_suffix(".linked"))
     finish.library(
       str(linked),

@@ -21,7 +21,7 @@ class Order:
     rebuild: How the user can build the library for another TensorFlow.
     may_precompile: Whether a precompiled header would be used enough to pay.
     threads: How many sources to compile at once.
-    reloadable: Whether to link reloadable.cc, which no shipped library has.
+    reloadable: Whether a later build may replace it, as none that ships can.
   """
 
   tensorflow: target.Target
@@ -31,7 +31,7 @@ class Order:
   reloadable: bool = False
 
 
-def for_this_process(rebuild: str) -> Order:
+def for_this_process(rebuild: str, portable: bool = False) -> Order:
   """Returns the order for a library that this process will load."""
   with _forks.held_off:
-    return Order(target.installed(), rebuild)
+    return Order(target.PORTABLE if portable else target.installed(), rebuild)

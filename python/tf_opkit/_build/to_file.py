@@ -63,7 +63,7 @@ def write(what: recipe.Recipe, output: pathlib.Path, rebuild: str) -> None:
   """Builds a library, and puts it at `output` by a rename."""
   check_output(output)
   with builder.built(
-    what, orders.Order(target.for_building(), rebuild)
+    what, orders.Order(target.for_building(what.portable), rebuild)
   ) as built:
     try:
       with tempfile.TemporaryDirectory(dir=output.parent) as scratch:

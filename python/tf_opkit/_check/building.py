@@ -51,5 +51,6 @@ def instrumented(what: request.Request) -> Iterator[pathlib.Path]:
       copts=(*plain.copts, *plan.TRACING_FLAGS),
       linkopts=(*plain.linkopts, str(trace), *plan.TRACING_LINK_FLAGS),
     )
-    with builder.built(traced, orders.for_this_process("opkit check")) as built:
+    order = orders.for_this_process("opkit check", traced.portable)
+    with builder.built(traced, order) as built:
       yield built.file

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tf_opkit import _racing, _tensorflow
 from tf_opkit._check_op import derivatives
 from tf_opkit._check_op.sample import Sample
+from tf_opkit._portable import xla
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
 _NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")
@@ -86,7 +87,8 @@ def _other(sample: Sample) -> list[tf.Tensor]:
 def _lacks_xla_kernel(op: tf.Operation) -> bool:
   kernels = _tensorflow.kernel_defs(op.type)
   is_custom = not hasattr(tf.raw_ops, op.type)
-  return is_custom and not any(b"XLA_" in kernel for kernel in kernels)
+  has_one = any(b"XLA_" in kernel for kernel in kernels)
+  return is_custom and (not has_one or xla.cannot_run(op.type))
 
 
 def check_xla(sample: Sample) -> bool:

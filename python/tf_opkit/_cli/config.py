@@ -8,14 +8,21 @@ from tf_opkit._toolchain import compiler, plan, quiet, recipe, target
 
 
 def words(
-  *, cxxflags: bool, ldflags: bool, cmake_dir: bool, tensorflow_cc: bool
+  *,
+  cxxflags: bool,
+  ldflags: bool,
+  cmake_dir: bool,
+  tensorflow_cc: bool,
+  portable: bool,
 ) -> list[str]:
   """Returns what the options ask for."""
   found = []
   if cxxflags or ldflags:
-    quiet.import_tensorflow()
-    what = recipe.Recipe(srcs=(), tensorflow_cc=tensorflow_cc).with_helpers()
-    how = plan.Plan(target.for_building(), compiler.Compiler([], ""), what)
+    if not portable:
+      quiet.import_tensorflow()
+    what = recipe.Recipe((), tensorflow_cc=tensorflow_cc, portable=portable)
+    tensorflow = target.for_building(portable)
+    how = plan.Plan(tensorflow, compiler.Compiler([], ""), what.with_helpers())
     found += how.compile_flags("c++") * cxxflags
     libraries = [f"-L{how.tensorflow.root}", *(f"-l:{x}" for x in how.sonames)]
     # make would hand $ORIGIN to a shell.

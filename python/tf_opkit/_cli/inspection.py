@@ -76,6 +76,8 @@ def as_text(facts: dict[str, Any]) -> str:
   version = (
     facts["tensorflow"] or "unknown, as it has no record; it loads in this one"
   )
+  if version == target.PORTABLE.version:
+    version = "any, as it is portable"
   lines = [
     f"Built for TensorFlow: {version}",
     "Ops:",

@@ -68,9 +68,18 @@ def demo() -> None:
   show_default=True,
   help="What builds it.",
 )
-def new(folder: pathlib.Path, op: str, cuda: bool, build: str) -> None:
+@click.option(
+  "--portable",
+  is_flag=True,
+  help="Write a portable op: one binary for every TensorFlow, XLA and JAX.",
+)
+def new(
+  folder: pathlib.Path, op: str, cuda: bool, build: str, portable: bool
+) -> None:
   """Start a project in FOLDER, with an op, its tests and a wheel."""
-  project.create(folder, op, cuda, build)
+  if cuda and portable:
+    raise click.UsageError(recipe.NO_GPU)
+  project.create(folder, op, cuda, build, portable)
   steps = [f"cd {shlex.quote(str(folder))}", *project.first_steps(build)]
   click.echo("\n  ".join([f"Created {folder}. Next:", *steps]))
 
@@ -94,7 +103,7 @@ def build(
     to_file.check_output(output)
   except errors.BuildError as error:
     raise click.BadParameter(str(error), param_hint="-o") from None
-  if not target.given():
+  if not (what.portable or target.given()):
     quiet.import_tensorflow()
   to_file.write(what, output, shlex.join(["opkit", *sys.argv[1:]]))
   click.echo(f"Built {output}")
@@ -151,8 +160,15 @@ def diff_command(
   is_flag=True,
   help="With --ldflags, also link to libtensorflow_cc.",
 )
+@click.option(
+  "--portable", is_flag=True, help="For portable ops, which need no TensorFlow."
+)
 def config_command(**wanted: bool) -> None:
   """Print what another build system needs to build an op library."""
+  if wanted["portable"] and wanted["tensorflow_cc"]:
+    raise click.UsageError(
+      "A portable op links to no TensorFlow. Drop an option."
+    )
   if not (words := config.words(**wanted)):
     raise click.UsageError("Give --cxxflags, --ldflags or --cmake-dir.")
   click.echo(" ".join(words))

@@ -127,12 +127,22 @@ def first_steps(build: str) -> list[str]:
   ]
 
 
-def create(folder: pathlib.Path, op: str, cuda: bool, build: str) -> None:
+def create(
+  folder: pathlib.Path, op: str, cuda: bool, build: str, portable: bool = False
+) -> None:
   """Writes a whole project, or nothing."""
-  marks = {build, "cuda" if cuda else "cpu"}
+  marks = {
+    build,
+    "cuda" if cuda else "cpu",
+    "portable" if portable else "classic",
+  }
+  listing = "CMakeLists.txt" if build == "cmake" else "pyproject.toml"
+  served = {"one": "that TensorFlow", "each": f"each TensorFlow in `{listing}`"}
+  if portable:
+    served = dict.fromkeys(served, "every TensorFlow")
   files = {
     folder / name: text
-    for name, text in _files(_words(folder, op), marks).items()
+    for name, text in _files(_words(folder, op) | served, marks).items()
   }
   if present := [str(path) for path in files if os.path.lexists(path)]:
     raise click.ClickException(

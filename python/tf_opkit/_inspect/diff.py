@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tf_opkit._inspect import graphs, libraries
 from tf_opkit._library import compatibility, contents
-from tf_opkit._toolchain import errors
+from tf_opkit._toolchain import errors, target
 
 _Offer = dict[str, list[contents.Contents]]
 
@@ -35,7 +35,8 @@ def changes(
     # Type lists differ between TensorFlows, so like is compared with like.
     for release in [x for x in releases if x in was] or [_newest(was)]:
       found += compatibility.of_libraries(was[release], _for(release, offers))
-    if dropped := [x for x in sorted(was) if x not in releases]:
+    dropped = [x for x in sorted(was) if x not in releases]
+    if dropped and releases != [target.PORTABLE.version]:
       text = f"there is no longer a binary for {', '.join(dropped)}"
       found.append(compatibility.Change("TensorFlow", text, breaks=False))
   else:

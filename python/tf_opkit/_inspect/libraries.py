@@ -22,12 +22,17 @@ def read(path: pathlib.Path) -> tuple[str | None, contents.Contents]:
   library = elf.Elf(str(path.resolve()))
   facts = record.read(library, as_built=True)
   held = facts and facts.contents
-  if not held:
+  if not held and library.is_portable:
+    with probe.Probe(target.PORTABLE) as prober:
+      held = prober.examine(library.path).files[library.path]
+  elif not held:
     quiet.import_tensorflow()
     if facts:
       facts.require(target.installed(), library.path)
     with probe.Probe(target.installed()) as prober:
       held = prober.examine(library.path).files[library.path]
+  if library.is_portable:
+    return target.PORTABLE.version, held
   return facts.tensorflow if facts else None, held
 
 
@@ -53,7 +58,8 @@ def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:
   found = [
     file
     for file in sorted(pathlib.Path(folder).rglob("*.so"))
-    if target.FRAMEWORK in elf.Elf(str(file)).needed
+    if target.FRAMEWORK in (library := elf.Elf(str(file))).needed
+    or library.is_portable
   ]
   if not found:
     raise errors.OpLibraryError(

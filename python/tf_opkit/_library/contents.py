@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from tf_opkit._library import wire
 
 _BOOL_FIELD, _TYPE_FIELD = 5, 6  # In AttrValue and in its ListValue.
-_TYPE_NAMES: dict[object, str] = dict(
+TYPE_NAMES: dict[object, str] = dict(
   enumerate(
     """invalid float32 float64 int32 uint8 int16 int8 string complex64 int64 bool qint8
   quint8 qint32 bfloat16 qint16 quint16 uint16 complex128 float16 resource variant
@@ -72,7 +72,7 @@ def spelled(value: Value) -> str:
   """Returns a value as people write it."""
   field, held = value
   if field == _TYPE_FIELD:
-    return _TYPE_NAMES.get(held, str(held))
+    return TYPE_NAMES.get(held, str(held))
   if isinstance(held, bytes):
     return repr(held.decode(errors="backslashreplace"))
   return str(bool(held) if field == _BOOL_FIELD else held)

@@ -105,6 +105,19 @@ class Elf:
     """Returns a section's bytes, or none if there is no such section."""
     return self.data[self.sections.get(name, slice(0))]
 
+  @property
+  def has_portable_ops(self) -> bool:
+    """Whether it was built with opkit/op.h."""
+    return b"\0opkit_describe_1\0" in self.section(".dynstr")
+
+  @property
+  def is_portable(self) -> bool:
+    """Whether it has portable ops, and nothing that ties it to a TensorFlow."""
+    return self.has_portable_ops and not (
+      b"libtensorflow_" in (names := self.section(".dynstr"))
+      or b"\0_ZN10tensorflow" in names
+    )
+
   @functools.cached_property
   def dynamic(self) -> list[tuple[int, int]]:
     """The tags and values of its dynamic section."""

@@ -10,11 +10,11 @@ Line = tuple[str, int]
 
 _OTHERS_FILE = re.compile(
   r"tensorflow/(include|core|compiler)/|opkit_tensorflow/|tf_ops/common/|_check/native/"
-  r"|_build/reloadable"
+  r"|_build/reloadable|tf_ops/portable/(\w+/)*opkit/"
   r"|^/usr/(local/)?include/|/include/(c\+\+|absl|google)/|/lib/(gcc|clang)/|^\?\?"
 )
 _OTHERS_FUNCTION = re.compile(
-  r"(\S+ )?(Eigen|absl|std|tsl|__gnu_cxx)::"
+  r"(\S+ )?(Eigen|absl|opkit|std|tsl|__gnu_cxx)::"
   r"|(.* )?tensorflow::(Tensor(Shape\w*)?|TTypes)\b"
   r"|_|(abort|raise|gsignal|pthread_kill|exit)$"
 )

@@ -13,6 +13,7 @@ import sys
 import types
 from typing import Any
 
+PORTABLE = "portable.so"  # It fits every TensorFlow.
 SOURCES = "sources"  # A folder.
 OPTIONS = "sources.json"  # The arguments of `load_sources` that build it.
 
@@ -24,6 +25,8 @@ def release(version: str) -> str:
 
 def binary_name(version: str, root: str) -> str:
   """Names the binary for the TensorFlow whose package is the folder `root`."""
+  if version == "portable":
+    return PORTABLE
   # conda's has another ABI, as its Abseil is a package of its own.
   include = os.path.join(root, "include")
   conda = os.path.isdir(include) and not os.path.isdir(f"{include}/absl")
@@ -65,8 +68,11 @@ def load(module: str, folder: str) -> types.ModuleType:
     has_opkit = False
   root = tf.sysconfig.get_lib()
   name = binary_name(tf.__version__, root)
-  if os.path.exists(binary := os.path.realpath(os.path.join(folder, name))):
-    return (tf_opkit.load_library if has_opkit else tf.load_op_library)(binary)
+  for each in (name, PORTABLE):
+    if os.path.exists(binary := os.path.realpath(os.path.join(folder, each))):
+      return (tf_opkit.load_library if has_opkit else tf.load_op_library)(
+        binary
+      )
   wanted = tf.__version__ + " from conda" * name.endswith("-conda.so")
   problem = _no_binary(module, folder, wanted, root)
   if not (has_opkit and os.path.exists(os.path.join(folder, OPTIONS))):

@@ -2,6 +2,7 @@
 
 It gets TensorFlow's runtime ready, and then reads one request. It lists what the
 library registers, while a fork of it tries whether a process survives that library.
+A portable library needs no TensorFlow, and says itself what it holds.
 """
 
 import contextlib
@@ -19,7 +20,14 @@ from typing import Any, TextIO
 sys.modules["tf_opkit"] = _package = types.ModuleType("tf_opkit")
 _package.__path__ = [str(pathlib.Path(os.path.abspath(__file__)).parents[1])]
 
-from tf_opkit._library import diagnose, dynamic_linker, elf, registry, statics
+from tf_opkit._library import (
+  diagnose,
+  dynamic_linker,
+  elf,
+  portable,
+  registry,
+  statics,
+)
 from tf_opkit._toolchain import errors, target
 
 
@@ -97,8 +105,34 @@ def _try(runtime: registry.Registry, requests: TextIO) -> None:
     sys.exit(str(error))
 
 
+def _survey_portable(path: str) -> dict[str, Any]:
+  library = elf.Elf(path)
+  try:
+    if not library.has_portable_ops:
+      return {
+        "error": "has no portable op. Include opkit/op.h, and add OPKIT_OP."
+      }
+    held = portable.contents_of(portable.ops_of(ctypes.CDLL(path)))
+  except OSError as error:
+    return {"error": diagnose.explain(library, target.PORTABLE, str(error))}
+  except errors.OpLibraryError as error:
+    return {"error": str(error)}
+  return {
+    "files": {path: held.to_json()},
+    "shared_statics": statics.meant_to_be_shared(library),
+    "trial": (0, ""),
+  }
+
+
+def _reply(request: dict[str, Any], answer: dict[str, Any]) -> None:
+  pathlib.Path(request["reply"]).write_text(json.dumps(answer), "ascii")
+
+
 def _serve(tensorflow: target.Target) -> None:
   resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+  if tensorflow.is_portable:
+    request = json.loads(sys.stdin.readline())
+    return _reply(request, _survey_portable(request["path"]))
   runtime = registry.Registry(tensorflow)
   requests, to_trial = os.pipe()
   with tempfile.TemporaryFile("w+", errors="replace") as log:
@@ -120,7 +154,7 @@ def _serve(tensorflow: target.Target) -> None:
       status = os.waitstatus_to_exitcode(os.waitpid(trial, 0)[1])
       log.seek(0)
       answer["trial"] = status, log.read()[-10_000:]
-  pathlib.Path(request["reply"]).write_text(json.dumps(answer), "ascii")
+  _reply(request, answer)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,9 @@ from tf_opkit._library import contents, elf, image, picker
 from tf_opkit._toolchain import compiler, errors, target
 
 _SECTION = ".tf_opkit"
-_FORMAT = 1
+# They have the same fields. A release that knows only the first tries a portable
+# library as it would a stranger's, where it would else refuse it for its version.
+_FORMAT, _PORTABLE_FORMAT = 1, 2
 _DIGITS = 8
 
 
@@ -24,7 +26,7 @@ class Record:
   """What the build knew about a library.
 
   Attributes:
-    tensorflow: The version that it was built for.
+    tensorflow: The version that it was built for, or "portable".
     rebuild: The command that builds it.
     contents: What it registers, or None if only a probe can tell: the file was
       edited after the build, or the files it links to register things too.
@@ -38,8 +40,15 @@ class Record:
   abi: str = ""
   self_contained: bool = False
 
+  @property
+  def is_portable(self) -> bool:
+    """Whether it fits every TensorFlow."""
+    return self.tensorflow == target.PORTABLE.version
+
   def misfit(self, tensorflow: target.Target) -> str:
     """Says how it was built for another TensorFlow, or returns ""."""
+    if self.is_portable:
+      return ""
     if picker.release(self.tensorflow) != picker.release(tensorflow.version):
       return (
         f"was built for TensorFlow {self.tensorflow}, but {tensorflow.version} "
@@ -64,7 +73,7 @@ class Record:
 def write(record: Record, source: str, output: str, objcopy: str) -> None:
   """Copies the library `source` to `output`, with `record` inside."""
   fields = {
-    "format": _FORMAT,
+    "format": _PORTABLE_FORMAT if record.is_portable else _FORMAT,
     "tensorflow": record.tensorflow,
     "abi": record.abi,
     "rebuild": record.rebuild,
@@ -104,7 +113,7 @@ def read(library: elf.Elf, *, as_built: bool = False) -> Record | None:
     return None
   try:
     fields = json.loads(section[_DIGITS:])
-    if fields["format"] != _FORMAT:
+    if fields["format"] not in (_FORMAT, _PORTABLE_FORMAT):
       return None
     # strip and patchelf change a file but not its image; damage changes either.
     untouched = section[:_DIGITS] == _file_crc(library)

@@ -41,7 +41,7 @@ class _Buffer(ctypes.Structure):
   )
 
 
-class _Pointer(ctypes.c_void_p):
+class Pointer(ctypes.c_void_p):
   """As a result's type, a subclass stays a pointer, and does not become an int."""
 
 
@@ -59,13 +59,13 @@ class Registry:
     self._status = self._call("TF_NewStatus")
     self._kernels: collections.Counter[bytes] | None = None
 
-  def _call(self, name: str, *arguments: object) -> _Pointer:
+  def _call(self, name: str, *arguments: object) -> Pointer:
     function = self._api[name]
-    function.restype = _Pointer
-    result: _Pointer = function(*arguments)
+    function.restype = Pointer
+    result: Pointer = function(*arguments)
     return result
 
-  def _checked(self, name: str, *arguments: object) -> _Pointer:
+  def _checked(self, name: str, *arguments: object) -> Pointer:
     result = self._call(name, *arguments, self._status)
     if self._api.TF_GetCode(self._status):
       raise errors.OpLibraryError(

@@ -76,7 +76,7 @@ def _is_list(arg: wire.Message) -> bool:
   return bool(arg.text(_ARG_NUMBER_ATTR) or arg.text(_ARG_TYPE_LIST_ATTR))
 
 
-def _parameters(op: wire.Message) -> list[tuple[str, str, str]]:
+def parameters(op: wire.Message) -> list[tuple[str, str, str]]:
   """Each parameter's name, annotation with any default, and description."""
   inputs = op.messages(_OP_INPUTS)
   inferred = {
@@ -84,10 +84,10 @@ def _parameters(op: wire.Message) -> list[tuple[str, str, str]]:
     for arg in inputs
     for field in (_ARG_TYPE_ATTR, _ARG_NUMBER_ATTR, _ARG_TYPE_LIST_ATTR)
   }
-  parameters = []
+  found = []
   for arg in inputs:
     annotation = "_t.Sequence[_TensorLike]" if _is_list(arg) else "_TensorLike"
-    parameters.append((arg.text(_NAME), annotation, arg.text(_ARG_DOC)))
+    found.append((arg.text(_NAME), annotation, arg.text(_ARG_DOC)))
   attrs = [a for a in op.messages(_OP_ATTRS) if a.text(_NAME) not in inferred]
   for attr in sorted(attrs, key=lambda attr: bool(attr.blobs(_ATTR_DEFAULT))):
     annotation = re.sub(
@@ -96,12 +96,12 @@ def _parameters(op: wire.Message) -> list[tuple[str, str, str]]:
     annotation = re.sub(r"list\((.*)\)", r"_t.Sequence[\1]", annotation)
     if attr.blobs(_ATTR_DEFAULT):
       annotation += " = ..."
-    parameters.append((attr.text(_NAME), annotation, attr.text(_ATTR_DOC)))
-  return [(identifier(name), kind, doc) for name, kind, doc in parameters]
+    found.append((attr.text(_NAME), annotation, attr.text(_ATTR_DOC)))
+  return [(identifier(name), kind, doc) for name, kind, doc in found]
 
 
 def _stub(name: str, op: wire.Message) -> str:
-  parameters, outputs = _parameters(op), op.messages(_OP_OUTPUTS)
+  outputs = op.messages(_OP_OUTPUTS)
   types = ["list[_tf.Tensor]" if _is_list(o) else "_tf.Tensor" for o in outputs]
   lines = []
   if len(outputs) > 1:
@@ -112,26 +112,33 @@ def _stub(name: str, op: wire.Message) -> str:
     lines.append("")
   else:
     result = types[0] if types else "_tf.Operation | None"
-  signature = [f"{name}: {annotation}" for name, annotation, _ in parameters]
+  signature = [
+    f"{name}: {annotation}" for name, annotation, _ in parameters(op)
+  ]
   signature.append("name: str | None = None")
   lines.append(
     f"def {function_name(name)}({', '.join(signature)}) -> {result}:"
   )
+  lines.append(_docstring(documentation(name, op)))
+  return "\n".join(lines) + "\n"
 
+
+def documentation(name: str, op: wire.Message) -> str:
+  """Returns the text of the docstring for an OpDef."""
+  outputs = op.messages(_OP_OUTPUTS)
   paragraphs = [
     op.text(_OP_SUMMARY) or f"Runs {name}.",
     op.text(_OP_DESCRIPTION),
   ]
   for title, items in (
-    ("Args", [(name, doc) for name, _, doc in parameters]),
+    ("Args", [(name, doc) for name, _, doc in parameters(op)]),
     ("Returns", [(o.text(_NAME), o.text(_ARG_DOC)) for o in outputs]),
   ):
     if described := [f"{name}: {doc}" for name, doc in items if doc]:
       paragraphs.append(
         f"{title}:\n" + textwrap.indent("\n".join(described), "  ")
       )
-  lines.append(_docstring("\n\n".join(filter(None, paragraphs))))
-  return "\n".join(lines) + "\n"
+  return "\n\n".join(filter(None, paragraphs))
 
 
 def _docstring(text: str) -> str:

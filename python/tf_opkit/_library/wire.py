@@ -1,6 +1,10 @@
-"""Reads protocol buffers without the protobuf package."""
+"""Reads and writes protocol buffers without the protobuf package."""
 
 import collections
+import ctypes
+from collections.abc import Iterable
+
+Value = int | ctypes.c_float | str | bytes
 
 
 class Message:
@@ -68,3 +72,27 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
     if byte < 0x80:
       return value, at + shift // 7
   raise ValueError("a number runs past the end")
+
+
+def bare(number: int | ctypes.c_float) -> bytes:
+  """Returns a number as a packed field holds it."""
+  if isinstance(number, ctypes.c_float):
+    return bytes(number)
+  number %= 1 << 64
+  rest = number >> 7
+  return bytes([number & 0x7F | 0x80]) + bare(rest) if rest else bytes([number])
+
+
+def message(fields: Iterable[tuple[int, Value]]) -> bytes:
+  """Returns the message with those values, each after its field's number."""
+  parts = []
+  for field, value in fields:
+    if isinstance(value, str | bytes):
+      data = value.encode() if isinstance(value, str) else value
+      parts += [bare(field << 3 | 2), bare(len(data)), data]
+    else:
+      parts += [
+        bare(field << 3 | (0 if isinstance(value, int) else 5)),
+        bare(value),
+      ]
+  return b"".join(parts)

@@ -1,24 +1,19 @@
 """One build of a library in this process, through _build/reloadable.cc."""
 
-import contextlib
 import ctypes
 import dataclasses
 import functools
-import itertools
 import os
-import pathlib
 import struct
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from tf_opkit._debug import watching
 from tf_opkit._library import contents, diagnose, dynamic_linker, elf, registry
-from tf_opkit._toolchain import errors, target
+from tf_opkit._runtime import copies
+from tf_opkit._toolchain import target
 
 _MARKER = b"OPKIT ORDERS 1\n\0"
 _NOT_FOUND = 5
 _MOST_ALIVE = 1000
-_copies = itertools.count(1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,17 +75,6 @@ def _alive(library: ctypes.CDLL, slot: ctypes.c_void_p | None) -> list[str]:
   return [os.fsdecode(name or b"") for name in types[:count]]
 
 
-@contextlib.contextmanager
-def _copy(name: str, data: bytes) -> Iterator[str]:
-  """Yields a file whose path this process has never loaded."""
-  with tempfile.TemporaryDirectory() as scratch:
-    # A debugger needs the file later.
-    folder = watching.folder() or scratch
-    file = pathlib.Path(folder, f"{os.getpid()}-{next(_copies)}-{name}")
-    file.write_bytes(data)
-    yield str(file)
-
-
 class Build:
   """A library that is loaded.
 
@@ -98,11 +82,13 @@ class Build:
     path: What it was loaded by.
     slots: Its kernels.
     has_xla: Whether it registers XLA kernels.
+    is_portable: Whether its slots are those of opkit/private/reloadable.h.
   """
 
   def __init__(self, path: str, library: elf.Elf) -> None:
     self.path, self.slots = path, list[Slot]()
     self.has_xla = registry.XLA_REGISTRAR in library.section(".dynstr")
+    self.is_portable = library.is_portable
     self._library = ctypes.CDLL(path, os.RTLD_NOLOAD)
     next_slot = self._library.opkit_next_slot
     next_slot.restype = ctypes.c_void_p
@@ -128,15 +114,7 @@ class Build:
     at = data.index(_MARKER) + len(_MARKER)
     orders = struct.pack("qP", os.getpid(), ctypes.addressof(table))
     data = data[:at] + orders + data[at + len(orders) :]
-    try:
-      with _copy(os.path.basename(library.path), data) as path:
-        ctypes.CDLL(path)
-        return cls(path, library)
-    except OSError as error:
-      raise errors.OpLibraryError(
-        f"Cannot load a copy of {library.path}: {error}. Set TMPDIR to a folder "
-        "that has room, and lets code run."
-      ) from None
+    return cls(copies.load(library.path, data), library)
 
   def resources(self) -> list[str]:
     """Names the library's own types of which a resource exists now."""

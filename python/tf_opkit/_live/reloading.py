@@ -100,7 +100,7 @@ def _load_first(
   owner = new(module, build.Build(library.path, library))
   held, seen = loader.contents_of(module), owner.build.slots
   # A TensorFlow that renamed what we intercept would leave some kernels unseen.
-  if len(held.kernel_defs) <= len(seen):
+  if len(held.kernel_defs) <= len(seen) or owner.build.is_portable:
     op_list = op_def_pb2.OpList.FromString(held.op_list)
     signatures = {op.name: versions.signature(op) for op in op_list.op}
     slots = _slots(owner.build)
@@ -165,6 +165,7 @@ def _replace(
   for op, version in chosen.items():
     version.take_over(owner, slots.get(op, ()))
     _tensorflow.forget_op_def(version.name)
+  loader.serve_in_xla(library, owner.build.path, names)
   changed = [
     op for op in names if op in earlier and chosen[op] is not earlier[op]
   ]

@@ -58,6 +58,8 @@ def check(
   """Raises unless `library` can take over those versions."""
   builds = {version.owner.build for version in earlier if version.owner}
   imports = library.section(".dynstr")
+  if any(code.is_portable != library.is_portable for code in builds):
+    raise refusal(library.path, "one build is portable, and the other classic")
   if _GRAPH_PASS in imports:
     raise refusal(
       library.path, "it registers a graph pass, which would run twice"

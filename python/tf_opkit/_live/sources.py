@@ -8,7 +8,7 @@ from tf_opkit import _forks
 from tf_opkit._build import builder, orders
 from tf_opkit._debug import watching
 from tf_opkit._runtime import clashes
-from tf_opkit._toolchain import errors, recipe
+from tf_opkit._toolchain import errors, recipe, target
 
 # The library that each source is in.
 _loaded_from: dict[str, str] = {}
@@ -29,7 +29,8 @@ def load_sources(
 ) -> types.ModuleType:
   """Compiles, links, checks and loads ops, with the flags of the Bazel rule.
 
-  The result is cached, and built again whenever an empty cache might give
+  Sources that include opkit/op.h, and nothing of TensorFlow's, give a portable
+  library. The result is cached, and built again whenever an empty cache might give
   another. After an edit, a second call replaces the ops' code throughout the
   process, and prints a line for anything that keeps the old.
 
@@ -73,8 +74,9 @@ def load(
   what: recipe.Recipe, origin: object = None, also_kin: str = ""
 ) -> types.ModuleType:
   """Does as `load_sources`. `versions.Loaded` explains the later arguments."""
-  order = orders.for_this_process("tf_opkit.load_sources(...)")
+  order = orders.for_this_process("tf_opkit.load_sources(...)", what.portable)
   with _forks.held_off:  # They import TensorFlow, and what only Linux has.
+    target.installed()
     from tf_opkit._live import output, reloading, safety
   output.to_notebook()
   kin = frozenset(filter(None, [*what.srcs, *what.gpu_srcs, also_kin]))

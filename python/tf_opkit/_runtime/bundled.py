@@ -12,7 +12,7 @@ from tf_opkit import _layout
 from tf_opkit._build import builder, orders
 from tf_opkit._library import elf, picker, record, stubs
 from tf_opkit._runtime import loader
-from tf_opkit._toolchain import cuda, errors, recipe, target
+from tf_opkit._toolchain import cuda, errors, includes, recipe, target
 
 
 def recipe_of(folder: str) -> recipe.Recipe:
@@ -24,43 +24,45 @@ def recipe_of(folder: str) -> recipe.Recipe:
     gpu_srcs=tuple(file for file in files if file.endswith(recipe.CUDA)),
     tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
     cuda=None if cuda.has_gpu() else False,
+    portable=includes.are_portable(files, []),
   )
 
 
 @contextlib.contextmanager
-def _library(folder: str) -> Iterator[pathlib.Path]:
+def library(folder: str) -> Iterator[pathlib.Path]:
   """Yields the library of a folder under tf_ops/, compiling it if need be."""
   name = f"{folder.rpartition('/')[2]}.so"
-  library = _layout.WORKSPACE / "tf_ops" / folder / name
+  file = _layout.WORKSPACE / "tf_ops" / folder / name
   # Bazel's runfiles have no sources.
   if not (_layout.WORKSPACE / "WORKSPACE").exists():
-    if not library.exists():
+    if not file.exists():
       raise errors.OpLibraryError(
-        f"{library} does not exist. Add @opkit//tf_ops/{folder}:{name} to the "
+        f"{file} does not exist. Add @opkit//tf_ops/{folder}:{name} to the "
         "`data` of this program."
       )
-    yield library
+    yield file
     return
   tensorflow = target.installed()
   what = recipe_of(folder)
-  binaries = [library]
+  binaries = [file]
   # Those of our wheel have no GPU kernels.
   if not (what.gpu_srcs and cuda.has_gpu() and cuda.nvcc()):
     name = picker.binary_name(tensorflow.version, tensorflow.root)
-    binaries.append(library.with_name(name))
+    binaries += [file.with_name(name), file.with_name(picker.PORTABLE)]
   for binary in filter(pathlib.Path.exists, binaries):
     facts = record.read(elf.Elf(str(binary)))
     if facts and not facts.misfit(tensorflow):
       yield binary
       return
-  with builder.built(what, orders.for_this_process("import it again")) as built:
+  order = orders.for_this_process("import it again", what.portable)
+  with builder.built(what, order) as built:
     yield built.file
 
 
 @functools.cache
 def _load(folder: str) -> tuple[pathlib.Path, types.ModuleType]:
-  with _library(folder) as library:
-    return library, loader.load_library(library)
+  with library(folder) as file:
+    return file, loader.load_library(file)
 
 
 def path(folder: str) -> pathlib.Path:

@@ -4,6 +4,7 @@ import importlib
 import os
 import threading
 import types
+from collections.abc import Mapping
 
 from tf_opkit import _forks
 from tf_opkit._debug import watching
@@ -74,8 +75,10 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       raise loaded.changed(library.path)
     new = {n: f for n, f in needed.items() if not dynamic_linker.loaded_path(n)}
     # Its build tried it on one patch release.
-    tried = facts and facts.tensorflow == tensorflow.version and not new
-    if tried and facts and facts.contents and facts.self_contained:
+    tried = facts and (
+      facts.is_portable or facts.tensorflow == tensorflow.version
+    )
+    if tried and not new and facts and facts.contents and facts.self_contained:
       files = {library.path: facts.contents}
       clashes.check(files)
     else:
@@ -146,6 +149,15 @@ def _load(
       loaded.libraries[file] = loaded.Library(
         loaded.digest(library.data), held, module, os.open(file, os.O_RDONLY)
       )
+      serve_in_xla(library, file, {op: op for op in held.ops})
+
+
+def serve_in_xla(library: elf.Elf, path: str, names: Mapping[str, str]) -> None:
+  """Does as `xla.serve` if a library, loaded by that path, has portable ops."""
+  if library.has_portable_ops:
+    from tf_opkit._portable import xla
+
+    xla.serve(path, names)
 
 
 def contents_of(module: types.ModuleType) -> contents.Contents:

@@ -45,6 +45,21 @@ def build(
   folder: pathlib.Path,
 ) -> dict[str, list[Binary]]:
   """Builds each library into the subfolder that is its key, oldest version first."""
+  order = orders.Order(target.PORTABLE, _REBUILD)
+  found = {
+    place: [_into(folder, place, library, order)]
+    for place, library in libraries.items()
+    if library.portable
+  }
+  classic = {place: x for place, x in libraries.items() if not x.portable}
+  return found | (_for_each(classic, versions, folder) if classic else {})
+
+
+def _for_each(
+  libraries: Mapping[str, settings.Library],
+  versions: Sequence[str],
+  folder: pathlib.Path,
+) -> dict[str, list[Binary]]:
   with_cuda = any(list(map(_has_cuda, libraries.values())))
   recipes = [x for x in libraries.values() if isinstance(x, recipe.Recipe)]
   # A command works in one folder, and so for one version at a time.
@@ -54,17 +69,7 @@ def build(
 
   def for_one(tensorflow: target.Target) -> list[Binary]:
     order = orders.Order(tensorflow, _REBUILD, many, orders.cores() // workers)
-    name = picker.binary_name(tensorflow.version, tensorflow.root)
-    found = []
-    for place, library in libraries.items():
-      (folder / place).mkdir(parents=True, exist_ok=True)
-      try:
-        found.append(_one(library, order, folder / place / name))
-      except errors.OpLibraryError as error:
-        raise errors.BuildError(
-          f"Cannot build {place} for TensorFlow {tensorflow.version}: {error}"
-        ) from None
-    return found
+    return [_into(folder, place, x, order) for place, x in libraries.items()]
 
   with tensorflows.obtained(versions, with_cuda) as targets:
     pool = futures.ThreadPoolExecutor(workers)
@@ -77,6 +82,22 @@ def build(
   return {place: [row[i] for row in rows] for i, place in enumerate(libraries)}
 
 
+def _into(
+  folder: pathlib.Path,
+  place: str,
+  library: settings.Library,
+  order: orders.Order,
+) -> Binary:
+  name = picker.binary_name(order.tensorflow.version, order.tensorflow.root)
+  (folder / place).mkdir(parents=True, exist_ok=True)
+  try:
+    return _one(library, order, folder / place / name)
+  except errors.OpLibraryError as error:
+    raise errors.BuildError(
+      f"Cannot build {place} for {order.tensorflow.name}: {error}"
+    ) from None
+
+
 def _one(
   library: settings.Library, order: orders.Order, output: pathlib.Path
 ) -> Binary:
@@ -86,7 +107,13 @@ def _one(
       shutil.copy(built.file, output)
       return Binary(output, built.inputs)
   run(library, order.tensorflow)
-  if facts := record.read(elf.Elf(library.output)):
+  made = elf.Elf(library.output)
+  if made.is_portable != library.portable:
+    raise errors.BuildError(
+      f"{library.output} is {'not ' * library.portable}portable. Set portable = "
+      f"{str(made.is_portable).lower()} beside its command."
+    )
+  if facts := record.read(made):
     if misfit := facts.misfit(order.tensorflow):
       raise errors.BuildError(
         f"{library.output} {misfit.replace('is installed', 'was asked for')} See "
@@ -109,13 +136,12 @@ def _one(
 def run(command: settings.Command, tensorflow: target.Target) -> None:
   """Runs a command, which learns its TensorFlow from the environment."""
   print(
-    f"tf_opkit: running `{command.line}` for TensorFlow {tensorflow.version}...",
+    f"tf_opkit: running `{command.line}` for {tensorflow.name}...",
     file=sys.stderr,
   )
-  variables = {
-    target.VARIABLE: json.dumps(dataclasses.asdict(tensorflow)),
-    "PYTHON_BIN_PATH": sys.executable,
-  }
+  variables = {"PYTHON_BIN_PATH": sys.executable}
+  if not tensorflow.is_portable:
+    variables[target.VARIABLE] = json.dumps(dataclasses.asdict(tensorflow))
   # Not a pipe, which a server that the command starts would keep open.
   with tempfile.TemporaryFile("w+", errors="replace") as log:
     status = subprocess.call(

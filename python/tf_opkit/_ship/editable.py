@@ -47,7 +47,7 @@ def fill(module: types.ModuleType, root: str) -> None:
   if isinstance(library, recipe.Recipe):
     ops = sources.load(library)
   else:
-    order = orders.for_this_process("import it again")
+    order = orders.for_this_process("import it again", library.portable)
     binaries.run(library, order.tensorflow)
     ops = loader.load_library(library.output)
   picker.export(ops, vars(module))

@@ -71,7 +71,7 @@ class Hook(interface.BuildHookInterface[Any]):
       # These take the place of the project's own.
       files = build_data["force_include_editable"]
       files |= self.build_config.get_force_include()
-    elif not versions:
+    elif not (versions or all(x.portable for x in libraries.values())):
       raise errors.BuildError(
         "No version of TensorFlow is named. Add tensorflow = "
         '["2.21", "2.22"] to [tool.hatch.build.hooks.opkit] in pyproject.toml, '
@@ -97,7 +97,9 @@ class Hook(interface.BuildHookInterface[Any]):
     by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
     for place, built in binaries.build(by_place, versions, folder).items():
       packing.add_module(built[-1].file)
-      if isinstance(what := by_place[place], recipe.Recipe):
+      if (
+        isinstance(what := by_place[place], recipe.Recipe) and not what.portable
+      ):
         inputs = {path for binary in built for path in binary.inputs}
         packing.add_sources(folder / place, what, inputs)
 
@@ -108,7 +110,7 @@ def _platform(folder: pathlib.Path, distribution: str) -> str:
   from tf_opkit._ship import manylinux, vendoring
 
   machine = os.uname().machine
-  libraries = [elf.Elf(str(x)) for x in folder.rglob("tensorflow-*.so")]
+  libraries = [elf.Elf(str(x)) for x in folder.rglob("*.so")]
   if any(map(manylinux.foreign, libraries)):
     minor = vendoring.repair(folder, distribution)
   else:

@@ -55,7 +55,7 @@ def add_sources(
     ]
 
   options = dataclasses.asdict(what)
-  del options["roots"], options["folder"]
+  del options["roots"], options["folder"], options["portable"]
   for name in ("srcs", "gpu_srcs", "include_dirs"):
     options[name] = relative(options[name])
   options = {name: x for name, x in options.items() if x not in (None, [], ())}

@@ -31,7 +31,7 @@ _LISTS = (
   "linkopts",
   "nvcc_opts",
 )
-_SWITCHES = ("cuda", "tensorflow_cc")
+_SWITCHES = ("cuda", "portable", "tensorflow_cc")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,12 +43,14 @@ class Command:
     folder: Where it runs.
     output: The path of the library that it writes.
     cuda: Whether that has GPU kernels.
+    portable: Whether that fits every TensorFlow.
   """
 
   line: str
   folder: str
   output: str
   cuda: bool
+  portable: bool
 
 
 Library = recipe.Recipe | Command
@@ -99,7 +101,7 @@ def _matches(key: str, pattern: str, root: pathlib.Path) -> list[str]:
 
 
 def _command(key: str, table: Mapping[str, Any], root: pathlib.Path) -> Command:
-  _check_keys(key, table, ("command", "output", "cuda"))
+  _check_keys(key, table, ("command", "output", "cuda", "portable"))
   if not all(isinstance(table.get(x), str) for x in ("command", "output")):
     raise _error(
       key,
@@ -107,7 +109,8 @@ def _command(key: str, table: Mapping[str, Any], root: pathlib.Path) -> Command:
       'that it builds".',
     )
   output = str(root / table["output"])
-  return Command(table["command"], str(root), output, table.get("cuda", False))
+  switches = table.get("cuda", False), table.get("portable", False)
+  return Command(table["command"], str(root), output, *switches)
 
 
 def _library(module: str, table: object, root: pathlib.Path) -> Library:
@@ -139,6 +142,10 @@ def _library(module: str, table: object, root: pathlib.Path) -> Library:
   if "command" in table or "output" in table:
     return _command(key, table, root)
   options = {"srcs": [], **table}
+  if options.pop("portable", None) is not None:
+    raise _error(
+      f"{key}.portable", "is only for a command. Remove it: the sources tell."
+    )
   for name in set(_LISTS).intersection(table):
     if not (name == "defines" and isinstance(table[name], dict)):
       options[name] = _strings(f"{key}.{name}", table[name], '["a", "b"]')

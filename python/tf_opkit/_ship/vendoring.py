@@ -20,9 +20,7 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
   Returns:
     The N of the tag manylinux_2_N that auditwheel finds.
   """
-  files = {
-    str(x.relative_to(folder)): x for x in folder.rglob("tensorflow-*.so")
-  }
+  files = {str(x.relative_to(folder)): x for x in folder.rglob("*.so")}
   with tempfile.TemporaryDirectory() as scratch:
     wheel = (
       f"{scratch}/{distribution}-0-py3-none-linux_{os.uname().machine}.whl"

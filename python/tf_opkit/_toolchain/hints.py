@@ -30,6 +30,9 @@ _ADVICE = {
     "shape_inference.h or op_kernel.h in tensorflow/core/framework/. Only the "
     "precompiled header brings them all."
   ),
+  r"opkit/op\.h(: No such file|' file not found)": (
+    "For portable ops, set portable = True in tf_custom_op_library."
+  ),
   r"third_party/gpus/cuda/\S*: No such file": (
     "tensorflow-cpu lacks the third_party/gpus/cuda headers. Build against the "
     "`tensorflow` wheel instead."

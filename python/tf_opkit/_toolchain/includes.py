@@ -1,4 +1,4 @@
-"""Keeps other copies of TensorFlow's Abseil and protobuf from hiding its own."""
+"""What a source includes, and which folders must come first for that."""
 
 import os
 import pathlib
@@ -8,11 +8,29 @@ from collections.abc import Iterator, Sequence
 # Only TensorFlow's own copy of these fits its binaries.
 _BUNDLED = ("absl/base", "google/protobuf")
 _INCLUDES_TENSORFLOW = re.compile(r'#\s*include\s*["<]tensorflow/')
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n\0]+)')
 
 
 def text_of(source: str) -> str:
   """Returns a source's text, for a look at its includes."""
   return pathlib.Path(source).read_text(encoding="utf-8-sig", errors="replace")
+
+
+def are_portable(sources: Sequence[str], folders: Sequence[str]) -> bool:
+  """Whether sources include opkit/op.h, and nothing of TensorFlow's.
+
+  It follows the headers that lie beside a file or in one of `folders`.
+  """
+  files, found = list(sources), False
+  for file in files:
+    for name in _INCLUDE.findall(text_of(file)):
+      if name.startswith(("tensorflow/", "tf_ops/common/")):
+        return False
+      found |= name == "opkit/op.h"
+      for folder in (os.path.dirname(file), *folders):
+        path = os.path.realpath(os.path.join(folder, name))
+        files += [path] * (os.path.isfile(path) and path not in files)
+  return found
 
 
 def _flags(command: Sequence[str]) -> Iterator[tuple[list[str], str]]:

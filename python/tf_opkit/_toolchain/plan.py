@@ -32,6 +32,11 @@ _LINK_FLAGS = (
   "-Wl,--exclude-libs,libstdc++.a",
 )
 
+# Without the first, each call within the header would go through a table. With the
+# second, no result depends on which vector instructions the processor has.
+_PORTABLE_FLAGS = ("-fvisibility=hidden", "-ffp-contract=off")
+_PORTABLE_LINK_FLAGS = ("-ldl",)
+
 # TensorFlow has no sanitizer, so its headers must not notice one, as some would
 # change their layout; nor has it the type information that `vptr` needs. The null
 # checks break absl's constant expressions.
@@ -42,10 +47,12 @@ _BESIDE_SANITIZERS = (
 
 # In DWARF 5, addr2line gives some lines of headers the name of the source.
 _LINE_NUMBERS = ("-gdwarf-4", "-g1")
-DEBUGGING_FLAGS = (*_LINE_NUMBERS, "-fno-optimize-sibling-calls")
+_CHECKED = "-DOPKIT_CHECKED"  # Has opkit/op.h check each index.
+DEBUGGING_FLAGS = (*_LINE_NUMBERS, _CHECKED, "-fno-optimize-sibling-calls")
 # For a library that tells the checker what it does, through _check/native/trace.c.
 TRACING_FLAGS = (
   *_LINE_NUMBERS,
+  _CHECKED,
   "-fsanitize-coverage=trace-pc,trace-cmp",
   "-fno-builtin-memcmp",
 )
@@ -89,6 +96,8 @@ def for_rules(tensorflow: target.Target) -> dict[str, Any]:
     "include_dirs": target.INCLUDE_DIRS,
     "link_flags": _LINK_FLAGS,
     "optimize": _OPTIMIZE,
+    "portable_flags": _PORTABLE_FLAGS,
+    "portable_link_flags": _PORTABLE_LINK_FLAGS,
     "precompiled_source": precompile.SOURCE,
     "precompiled_twins": precompile.TWINS,
     "tracing_flags": TRACING_FLAGS,
@@ -147,6 +156,9 @@ class Plan:
     ]
 
   def _flags(self, language: str, users: Sequence[str]) -> list[str]:
+    if self.tensorflow.is_portable:
+      standard = [self.tensorflow.standard] * (language != "c")
+      return ["-fPIC", *_OPTIMIZE, *_PORTABLE_FLAGS, *standard, *users]
     return [
       *("-fPIC", *_OPTIMIZE, *self._tensorflow_flags()),
       *users,
@@ -193,7 +205,7 @@ class Plan:
       source,
       self.what.copts,
       self.tensorflow.include_dirs,
-      precompiled if self.host.is_gcc else None,
+      precompiled if self.host.is_gcc and self.sonames else None,
     )
 
   def compile_own(self, source: str) -> list[str]:
@@ -224,6 +236,8 @@ class Plan:
   @property
   def sonames(self) -> list[str]:
     """TensorFlow's libraries that it links to."""
+    if self.tensorflow.is_portable:
+      return []
     return [target.FRAMEWORK, *[target.TENSORFLOW_CC] * self.what.tensorflow_cc]
 
   def stand_in(self, soname: str) -> list[str]:
@@ -236,6 +250,8 @@ class Plan:
 
   def link_flags(self, tensorflows: Sequence[str]) -> list[str]:
     """The flags that follow the user's, given the words that link `sonames`."""
+    if self.tensorflow.is_portable:
+      return [*_PORTABLE_LINK_FLAGS, *_LINK_FLAGS]
     runtime = (
       [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS] if self.toolkit else []
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from tf_opkit import _layout
-from tf_opkit._toolchain import errors
+from tf_opkit._toolchain import errors, includes
 
 Path: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -15,6 +15,11 @@ Defines: TypeAlias = Iterable[str] | Mapping[str, object]
 CUDA = (".cu", ".cu.cc")
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA)
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
+
+NO_GPU = (
+  "A portable op runs only on the CPU, so it takes no CUDA. For a GPU kernel, write "
+  "a classic op, as `opkit new --cuda` does."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Recipe:
   cuda: bool | None = None
   tensorflow_cc: bool = False
   folder: str = ""  # Where the tools run, if not in the current one.
+  portable: bool = False  # Whether it is built for no TensorFlow in particular.
 
   @property
   def name(self) -> str:
@@ -51,7 +57,11 @@ class Recipe:
     return dataclasses.replace(
       self,
       roots=(*self.roots, str(_layout.WORKSPACE)),
-      include_dirs=(*self.include_dirs, str(overrides)),
+      include_dirs=(
+        *self.include_dirs,
+        *[str(overrides)] * (not self.portable),
+        str(_layout.WORKSPACE / "tf_ops/portable"),
+      ),
     )
 
 
@@ -116,6 +126,15 @@ def make(
   roots = [os.path.commonpath([os.path.dirname(s) for s in sources + optional])]
   if roots[0].startswith(os.path.join(start, "")):
     roots.append(start)
+  searched = [*roots, *folders]
+  try:
+    portable = not tensorflow_cc and includes.are_portable(sources, searched)
+  except OSError as error:
+    raise errors.BuildError(
+      f"Cannot read {error.filename}: {error.strerror}."
+    ) from None
+  if portable and (cuda or needed or optional):
+    raise errors.BuildError(NO_GPU)
   return Recipe(
     srcs=tuple(source for source in sources if source not in needed),
     gpu_srcs=tuple(dict.fromkeys(needed + optional)),
@@ -128,4 +147,5 @@ def make(
     cuda=True if needed and cuda is None else cuda,
     tensorflow_cc=tensorflow_cc,
     folder="" if root is None else start,
+    portable=portable,
   )

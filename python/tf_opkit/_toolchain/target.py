@@ -65,14 +65,30 @@ class Target:
   gpu_architectures: Sequence[str]
 
   @property
+  def is_portable(self) -> bool:
+    """Whether it is `PORTABLE`."""
+    return self.version == PORTABLE.version
+
+  @property
+  def name(self) -> str:
+    """What messages call it."""
+    return (
+      "any TensorFlow" if self.is_portable else f"TensorFlow {self.version}"
+    )
+
+  @property
   def include_dirs(self) -> list[str]:
     """The folders of its headers, and of those that they include."""
+    if self.is_portable:
+      return []
     own = [os.path.join(self.root, folder) for folder in INCLUDE_DIRS]
     return [*own, *filter(None, [self.environment_include])]
 
   @property
   def defines(self) -> list[str]:
     """Every macro that a source needs before it includes TensorFlow."""
+    if self.is_portable:
+      return []
     major, minor, patch, suffix = _split(self.version)
     return [
       *self.abi_defines,
@@ -81,6 +97,20 @@ class Target:
       f"TF_PATCH_VERSION={patch}",
       f'TF_VERSION_SUFFIX="{suffix}"',
     ]
+
+
+# What portable ops are built for: every TensorFlow, by way of none.
+PORTABLE = Target(
+  root="",
+  version="portable",
+  machine="",
+  standard="-std=c++17",
+  abi_defines=(),
+  abi="",
+  environment_include="",
+  cuda_version="",
+  gpu_architectures=(),
+)
 
 
 def _split(version: str) -> tuple[int, int, int, str]:
@@ -140,8 +170,11 @@ def given() -> Target | None:
   return Target(**json.loads(text)) if text else None
 
 
-def for_building() -> Target:
+def for_building(portable: bool = False) -> Target:
   """Returns the TensorFlow for a library that this process will not load."""
+  if portable:
+    require_linux()
+    return PORTABLE
   return given() or installed()
 
 

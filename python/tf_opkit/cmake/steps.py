@@ -60,6 +60,7 @@ def _describe(
   nvcc_opts: str,
   wants_cuda: str,
   tensorflow_cc: str,
+  portable: str,
   module: str,
   versions: str,
 ) -> None:
@@ -79,9 +80,19 @@ def _describe(
       wants_cuda, True if needed else None if optional else False
     ),
     tensorflow_cc=tensorflow_cc == "TRUE",
+    portable=portable == "TRUE",
   ).with_helpers()
+  if what.portable and (
+    what.cuda is not False or what.tensorflow_cc or versions
+  ):
+    raise errors.BuildError(
+      "PORTABLE fits every TensorFlow and runs only on the CPU, so it goes with "
+      "none of TENSORFLOW, TENSORFLOW_CC and CUDA. Those are for classic ops."
+    )
   with contextlib.ExitStack() as stack:
-    if (
+    if what.portable:
+      targets = [target.PORTABLE]
+    elif (
       module
       and not target.given()
       and (chosen := tensorflows.chosen(_items(versions)))
@@ -111,7 +122,7 @@ def _describe_one(
   toolkit = cuda.choose(how.what.cuda, tensorflow, compiler.run)
   how = dataclasses.replace(how, toolkit=toolkit)
   kernels = "with GPU kernels" if toolkit else "without CUDA"
-  print(f"-- {name}: TensorFlow {tensorflow.version}, {kernels}")
+  print(f"-- {name}: {tensorflow.name}, {kernels}")
   request = {"plan": dataclasses.asdict(how), "name": name, "module": is_module}
   _write(work / "plan.json", json.dumps(request))
   for soname in how.sonames:
@@ -123,7 +134,7 @@ def _describe_one(
   optimize = plan.for_rules(tensorflow)["optimize"]
   text = _variables(
     flags=shlex.join(x for x in how.compile_flags("c") if x not in optimize),
-    framework=os.path.join(tensorflow.root, target.FRAMEWORK),
+    framework=[os.path.join(tensorflow.root, x) for x in how.sonames[:1]],
     gpu_sources=how.what.gpu_srcs if toolkit else (),
     link_flags=how.link_flags([f"-l:{soname}" for soname in how.sonames]),
     optimize=optimize,
@@ -158,7 +169,7 @@ def _finish(work: pathlib.Path, library: str) -> None:
         linked,
         library,
         prober,
-        name=f"{request['name']} for TensorFlow {prober.tensorflow.version}",
+        name=f"{request['name']} for {prober.tensorflow.name}",
         rebuild="cmake --build, in a new folder and with this Python",
         objcopy="objcopy",
       )

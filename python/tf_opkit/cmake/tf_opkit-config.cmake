@@ -2,7 +2,8 @@
 #
 #   tf_opkit_add_library(<name> SOURCES <file>...
 #                        [GPU_SOURCES <file>...] [NVCC_OPTS <flag>...] [CUDA ON|OFF]
-#                        [TENSORFLOW_CC] [MODULE <python.module> [TENSORFLOW <2.N>...]])
+#                        [TENSORFLOW_CC | PORTABLE]
+#                        [MODULE <python.module> [TENSORFLOW <2.N>...]])
 #
 # makes the target <name>: an op library, <name>.so, that has been loaded once and
 # carries its record. Add to it with target_link_libraries and the like, in the same
@@ -11,6 +12,7 @@
 # With MODULE, it builds and installs that Python module, with a binary for each
 # version in the variable OPKIT_TENSORFLOW of the environment, or else in TENSORFLOW.
 # With neither, or without MODULE, it builds for the TensorFlow that Python has.
+# With PORTABLE, for ops of opkit/op.h, it builds one binary and needs no TensorFlow.
 
 if(CMAKE_VERSION VERSION_LESS 3.21)
   message(FATAL_ERROR "TF OpKit needs CMake 3.21, and this is ${CMAKE_VERSION}.")
@@ -26,7 +28,7 @@ set(_TF_OPKIT_STEP "${Python_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/steps.py"
 
 function(tf_opkit_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg
-    "TENSORFLOW_CC" "CUDA;MODULE" "SOURCES;GPU_SOURCES;NVCC_OPTS;TENSORFLOW")
+    "PORTABLE;TENSORFLOW_CC" "CUDA;MODULE" "SOURCES;GPU_SOURCES;NVCC_OPTS;TENSORFLOW")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES OR (arg_TENSORFLOW AND NOT arg_MODULE))
     message(FATAL_ERROR "tf_opkit_add_library(${name} ${arg_UNPARSED_ARGUMENTS}): "
       "list the files after SOURCES, and give TENSORFLOW only with MODULE.")
@@ -46,7 +48,7 @@ function(tf_opkit_add_library name)
   execute_process(
     COMMAND ${_TF_OPKIT_STEP} describe "${work}" "${name}" "${CMAKE_CXX_COMPILER}"
       "${arg_SOURCES}" "${arg_GPU_SOURCES}" "${arg_NVCC_OPTS}" "${arg_CUDA}"
-      "${arg_TENSORFLOW_CC}" "${arg_MODULE}" "${arg_TENSORFLOW}"
+      "${arg_TENSORFLOW_CC}" "${arg_PORTABLE}" "${arg_MODULE}" "${arg_TENSORFLOW}"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     RESULT_VARIABLE failed)
   if(failed)
@@ -100,7 +102,7 @@ endfunction()
 
 function(_tf_opkit_for_version target work)
   include("${work}/version.cmake")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${framework}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${framework})
 
   set(index 0)
   foreach(source IN LISTS gpu_sources)

@@ -53,6 +53,17 @@ py_library(
 )
 
 py_library(
+    name = "nms",
+    srcs = ["nms.py"],
+    data = [
+        "nms.pyi",
+        "//tf_ops/examples/nms:nms.so",
+        "//tf_ops/portable/xla:xla.so",
+    ],
+    deps = [":package"],
+)
+
+py_library(
     name = "zero_out_grad_2",
     srcs = ["zero_out_grad_2.py"],
     deps = [":zero_out_op_2"],

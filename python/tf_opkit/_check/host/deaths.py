@@ -52,6 +52,8 @@ def explain(
   elif sanitizer:
     check = "sanitizer"
     message = f"{_text(sanitizer[1])} finds a {_text(sanitizer[2])}."
+  elif index := re.search(rb"(?m)^opkit: (index .*)", log):
+    check, message = "out-of-bounds", f"Its {_text(index[1])}."
   elif left.stray:
     check, message = "out-of-bounds", f"It reads or writes {_text(left.stray)}."
   else:

@@ -1,0 +1,160 @@
+"""Builds, reloads, checks and debugs portable ops."""
+
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+from absl.testing import absltest, parameterized
+
+from tests import support
+
+SOURCE = """\
+#include "opkit/op.h"
+void Shift(opkit::Input<float> x, opkit::Output<float> y) {
+  for (int64_t i = 0; i < x.size(); ++i) y[i] = x[i] + 1;
+}
+OPKIT_OP("Shift").Input("x: float").Output("y: float")
+    .Shape(opkit::SameAsInput).Kernels(Shift);
+"""
+STRAY = SOURCE.replace("x[i] + 1", "x[i + 1]")
+
+# A declaration's end, its kernel's parameters, and what the build must say.
+X, Y = "opkit::Input<float>", "opkit::Output<float>"
+IN, OUT = '.Input("x: float")', '.Output("y: float").Shape(opkit::SameAsInput)'
+MISTAKES = [
+  (IN, "opkit::Input<double>", 'parameter 1 an input of float64, but "x: float" has another type'),
+  (IN + OUT, X, 'kernel 1 has no parameter for "y: float", an output'),
+  (IN, f"{X}, int", "parameter 2 an attr of int, but the op has no more attrs"),
+  ('.Attr("k: float")', "int", '"k: float" has another type'),
+  ('.Output("y: float")', Y, "needs a .Shape() rule, or a DynamicOutput"),
+  ('.Input("x: N * float").Attr("N: int")', X, "needs a list"),
+  ('.Input("x: flaot")', X, '"x: flaot" names neither an element type'),
+  ('.Input("x: resource")', X, "needs a classic op"),
+  ('.Attr("k: tensor")', "", "needs a classic op"),
+  ('.Attr("k: int = 0.5")', "int", "'0.5' is no int"),
+  ('.Input("x: T").Attr("T: {double}")', X, "in kernel 1, T"),
+  (IN + OUT + '.InPlace("z", "y")', f"{X}, {Y}", "needs an input that is declared alike"),
+  ('.Doc("Text.\\n\\nz: Nothing.")', "", "starts with z:, which names no input"),
+]  # fmt: skip
+
+
+class ToolsTest(parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.folder = pathlib.Path(self.create_tempdir("my café"))
+
+  def opkit(self, line, source=SOURCE, **options):
+    (self.folder / "op.cc").write_text(source)
+    return support.opkit(*line.split(), folder=self.folder, **options)
+
+  def run_code(self, code, **variables):
+    return support.in_new_process(code, folder=self.folder, **variables)
+
+  def test_builds_and_is_inspected_with_no_tensorflow(self):
+    (self.folder / "op.cc").write_text(SOURCE)
+    program = "import tf_opkit; tf_opkit.build_library('op.cc', 'op.so')"
+    subprocess.run(
+      [sys.executable, "-S", "-c", program],  # With no site-packages.
+      cwd=self.folder,
+      env={
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": support.ROOT / "python",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "OPKIT_CACHE": self.folder / "cache",
+      },
+      check=True,
+    )
+    self.assertRegex(self.opkit("inspect op.so"), r"(?s)[Pp]ortable.*Shift")
+
+  def test_each_mistake_in_a_declaration_is_named(self):
+    source = '#include "opkit/op.h"\n' + "".join(
+      f'OPKIT_OP("Op{i}"){end}.Kernels([]({parameters}) {{}});\n'
+      for i, (end, parameters, _) in enumerate(MISTAKES)
+    )
+    lines = self.opkit("build op.cc -o op.so", source, status=1).splitlines()
+    for i, (_, _, message) in enumerate(MISTAKES):
+      (line,) = [line for line in lines if f"Op{i}: " in line]
+      self.assertIn(message, line)
+    self.assertIn("op.cc:2: Op0", "".join(lines))
+    self.assertFalse((self.folder / "op.so").exists())
+
+  def test_a_parameter_of_no_known_kind_gives_a_short_error(self):
+    source = SOURCE.replace("> y)", "> y, float* z)")
+    said = self.opkit("build op.cc -o op.so", source, status=1)
+    self.assertIn("No input, output or attr fits this type", said)
+    self.assertIn("float*", said)
+    self.assertLess(len(said.splitlines()), 25)
+
+  def test_a_gpu_kernel_is_refused(self):
+    (self.folder / "op.cu").write_text("")
+    self.assertIn("classic", self.opkit("build op.cc op.cu -o op.so", status=1))
+    self.assertIn(
+      "classic", self.opkit("new my_ops --portable --cuda", status=2)
+    )
+
+  @parameterized.parameters("g++", "clang++")
+  def test_a_plain_command_builds_it_with_no_warning(self, compiler):
+    if not shutil.which(compiler):
+      self.skipTest(f"there is no {compiler}")
+    flags = self.opkit("config --portable --cxxflags --ldflags").strip()
+    line = f"{compiler} op.cc -o op.so {flags} -Wall -Wextra -Werror"
+    subprocess.run(line, shell=True, cwd=self.folder, check=True)
+    code = "print(tf.load_op_library(folder + '/op.so').shift(1.0).numpy())"
+    self.assertEqual(self.run_code(code), "2.0\n")
+
+  def test_diff_sees_a_change(self):
+    self.opkit("build op.cc -o old.so")
+    self.opkit("build op.cc -o new.so", SOURCE.replace("float", "double"))
+    self.opkit("diff old.so old.so")
+    self.assertIn("Shift", self.opkit("diff old.so new.so", status=1))
+
+  def test_check_passes_a_sound_op_and_places_a_stray_index(self):
+    self.assertRegex(self.opkit("check op.cc"), "Shift +passed")
+    said = self.opkit("check op.cc --json", STRAY, status=1)
+    found = json.JSONDecoder().raw_decode(said[said.index("{") :])[0][
+      "findings"
+    ]
+    (error,) = [x for x in found if x["level"] == "error"]
+    self.assertEqual(error["check"], "out-of-bounds")
+    self.assertRegex(error["message"], r"index \d+ is outside x")
+    self.assertIn("op.cc:3", error["place"])
+
+  def test_debug_places_a_stray_index(self):
+    (self.folder / "use.py").write_text(
+      "import tf_opkit\ntf_opkit.load_sources('op.cc').shift([1.0, 2.0])"
+    )
+    self.assertRegex(
+      self.opkit("debug use.py", STRAY, status=134),
+      r"(?s)index 2 is outside x, which has shape \[2\].*use.py:2.*op.cc:3, in Shift",
+    )
+
+  def test_an_edit_reaches_every_caller(self):
+    output = self.run_code(
+      """
+      import tf_opkit
+      load = lambda *edit: tf_opkit.load_inline(source.replace(*edit))
+      ops, x = load("", ""), tf.ones([])
+      callers = [ops.shift] + [
+        tf.function(ops.shift, autograph=False, jit_compile=jit) for jit in (False, True)
+      ]
+      for number in "121":
+        load("+ 1", "+ " + number)
+        print(*(int(call(x)) for call in callers))
+      wide = load("float", "double")
+      print(wide.shift(1.0).dtype.name, *(int(call(x)) for call in callers))
+      print(int(tf.function(wide.shift, jit_compile=True)(tf.ones([], tf.double))))
+      """,
+      source=SOURCE,
+    )
+    self.assertEqual(output, "2 2 2\n3 3 3\n2 2 2\nfloat64 2 2 2\n2\n")
+
+  def test_what_ships_cannot_reload(self):
+    self.opkit("build op.cc -o op.so")
+    self.assertNotIn(b"OPKIT ORDERS", (self.folder / "op.so").read_bytes())
+
+
+if __name__ == "__main__":
+  absltest.main()

@@ -1,0 +1,1 @@
+"""Runs portable ops in XLA and in JAX."""

@@ -1,0 +1,90 @@
+"""Loads a portable library as a module of JAX functions."""
+
+import ctypes
+import os
+import threading
+import types
+
+from tf_opkit._debug import watching
+from tf_opkit._library import dynamic_linker, elf, portable, record, stubs
+from tf_opkit._runtime import copies, loaded
+from tf_opkit._toolchain import errors, target
+
+_REGISTERS = b"OPKIT REGISTERS: Y\0"  # See opkit/private/c_api.h.
+
+_modules: dict[bytes, types.ModuleType] = {}  # By digest.
+_loading = threading.Lock()
+
+
+def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
+  """Loads portable ops as functions of JAX arrays.
+
+  They take what the TensorFlow functions take, and run under `jax.jit` and
+  `jax.vmap`. Attrs must be static. For a gradient, wrap one in `jax.custom_vjp`.
+  The process may load the same file into TensorFlow too, before or after.
+
+  Args:
+    path: A library that was built with opkit/op.h.
+
+  Returns:
+    A module with a function for each op. A file that has changed gives a new one.
+
+  Raises:
+    OpLibraryError: The file is missing or damaged, or is not portable.
+    ImportError: JAX is missing, or older than 0.5.
+  """
+  target.require_linux()
+  try:
+    import jax.ffi
+  except ImportError as error:
+    raise ImportError(
+      f"tf_opkit.jax needs JAX 0.5 or later ({error}). Run: pip install -U jax"
+    ) from None
+  from tf_opkit._portable import jax_function
+
+  watching.start()
+  library = elf.Elf(os.path.realpath(os.fsdecode(path)))
+  record.read(library)  # It finds damage.
+  if not library.is_portable:
+    raise errors.OpLibraryError(
+      f"{library.path} is not portable, so JAX cannot run it. Write its ops with "
+      "opkit/op.h, and include nothing of TensorFlow's."
+    )
+  with _loading:
+    if (digest := loaded.digest(library.data)) not in _modules:
+      code = _load(library)
+      try:
+        ops = portable.ops_of(code)
+      except errors.OpLibraryError as error:
+        raise errors.OpLibraryError(f"{library.path} {error}") from None
+      name = f"opkit_{digest.hex()[:16]}"
+      handler = jax.ffi.pycapsule(code.opkit_ffi_1)
+      jax.ffi.register_ffi_target(name, handler, platform="cpu")
+      _modules[digest] = module = types.ModuleType(name)
+      for op in ops:
+        function = jax_function.make(op, code, name)
+        setattr(module, stubs.function_name(op.signature.name), function)
+    return _modules[digest]
+
+
+def _load(library: elf.Elf) -> ctypes.CDLL:
+  """Loads a copy that leaves TensorFlow alone, and the file free to load there."""
+  needed = dynamic_linker.dependencies(library)
+  loaded.check_dependencies(needed)
+  for name, file in needed.items():
+    if name in dynamic_linker.sanitizers(
+      needed
+    ) and not dynamic_linker.loaded_path(name):
+      raise errors.OpLibraryError(
+        f"{library.path} was built with a sanitizer. Rebuild it without, or start "
+        f"Python with {file or name} in LD_PRELOAD."
+      )
+    try:
+      ctypes.CDLL(dynamic_linker.loaded_path(name) or file or name)
+    except OSError as error:
+      raise errors.OpLibraryError(
+        f"{library.path} needs {name}, which does not load: {error}"
+      ) from None
+  loaded.remember_dependencies(needed)
+  data = library.data.replace(_REGISTERS, _REGISTERS.replace(b" Y", b" N"))
+  return ctypes.CDLL(copies.load(library.path, data), os.RTLD_NOLOAD)

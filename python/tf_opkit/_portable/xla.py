@@ -1,0 +1,109 @@
+"""Gives portable ops a kernel for XLA on the CPU.
+
+The kernel is there from the load on, so it does not matter when a function is traced.
+It calls tf_ops/portable/xla, which is found or built only when XLA compiles an op.
+"""
+
+import ctypes
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+
+from tf_opkit._library import portable, registry
+from tf_opkit._toolchain import target
+
+BRIDGE = "portable/xla"
+
+# On this code, automatic clustering runs the op without XLA.
+_UNIMPLEMENTED = 12
+_Compile = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Op:
+  name: bytes  # In its library.
+  library: ctypes.CDLL
+  obstacle: str
+
+
+_ops: dict[str, _Op] = {}  # By TensorFlow's name.
+_kept: list[object] = []  # What native code points to.
+
+
+@functools.cache
+def _c_api() -> ctypes.CDLL:
+  api = ctypes.CDLL(target.TENSORFLOW_CC, os.RTLD_NOLOAD)
+  api.TF_NewStatus.restype = api.TF_NewKernelBuilder.restype = registry.Pointer
+  return api
+
+
+@functools.cache
+def _bridge() -> ctypes.CDLL:
+  from tf_opkit._runtime import bundled
+
+  with bundled.library(BRIDGE) as file:
+    return ctypes.CDLL(str(file))
+
+
+def _hand_over(name: str) -> None:
+  op = _ops[name]
+  _bridge().opkit_xla_serve(name.encode(), op.name, op.library.opkit_call_1)
+
+
+def _compile(name: str, _: int, address: int) -> None:
+  context = ctypes.c_void_p(address)
+  try:
+    if not (cause := _ops[name].obstacle):
+      _hand_over(name)
+      _bridge().opkit_xla_compile(context)
+      return
+    cause += ". Call it outside jit_compile=True."
+  except BaseException as error:  # Nothing may be raised into TensorFlow.
+    cause = (
+      "it needs a part of tf-opkit that is made for each TensorFlow. That has no "
+      f"binary for this one, and could not be built: {error or repr(error)}"
+    )
+  message = f"XLA cannot run {name}, as {cause}".encode(errors="replace")
+  status = _c_api().TF_NewStatus()
+  _c_api().TF_SetStatus(status, _UNIMPLEMENTED, message)
+  _c_api().TF_OpKernelContext_Failure(context, status)
+  _c_api().TF_DeleteStatus(status)
+
+
+def _register(name: str) -> None:
+  _kept.append(callback := _Compile(functools.partial(_compile, name)))
+  api = _c_api()
+  kernel = api.TF_NewKernelBuilder(
+    name.encode(), b"XLA_CPU_JIT", None, callback, None
+  )
+  api.TF_RegisterKernelBuilder(
+    name.encode(), kernel, status := api.TF_NewStatus()
+  )
+  api.TF_DeleteStatus(status)
+
+
+def serve(path: str, names: Mapping[str, str]) -> None:
+  """Has XLA, and what it has compiled already, run a loaded library's ops.
+
+  Args:
+    path: What the library was loaded by.
+    names: For each of its ops, TensorFlow's name.
+  """
+  from tf_opkit import _tensorflow
+
+  library = ctypes.CDLL(path, os.RTLD_NOLOAD)
+  for op, facts in portable.describe(library).items():
+    if not (name := names.get(op)):
+      continue
+    if not any(b"XLA_CPU_JIT" in x for x in _tensorflow.kernel_defs(name)):
+      _register(name)
+    _ops[name] = _Op(op.encode(), library, "".join(facts.get("obstacle", [])))
+    _kept.append(_ops[name])
+    if _bridge.cache_info().currsize:
+      _hand_over(name)
+
+
+def cannot_run(name: str) -> bool:
+  """Whether an op is a portable one whose kernel only says why XLA cannot run it."""
+  return name in _ops and bool(_ops[name].obstacle)

@@ -1,0 +1,16 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+# opkit/op.h. A `tf_custom_op_library` with `portable = True` has it already.
+cc_library(
+    name = "portable",
+    hdrs = glob(["opkit/**"]),
+    includes = ["."],
+    visibility = ["//visibility:public"],
+)
+
+# For `load_sources` in a Bazel program.
+filegroup(
+    name = "headers",
+    srcs = glob(["opkit/**"]),
+    visibility = ["//python/tf_opkit:__pkg__"],
+)

@@ -1,0 +1,338 @@
+// Portable ops: one binary for every TensorFlow from 2.16 on, for XLA and for
+// JAX. This header needs C++17 and nothing else.
+//
+//   #include "opkit/op.h"
+//
+//   template <typename T>
+//   void Scale(opkit::Context& context, opkit::Input<T> x, opkit::Output<T> y,
+//              float k) {
+//     opkit::Require(k != 0, "Need k != 0");
+//     context.ParallelFor(x.size(), [=](int64_t i) { y[i] = k * x[i]; });
+//   }
+//
+//   OPKIT_OP("Scale")
+//       .Input("x: T")
+//       .Output("y: T")
+//       .Attr("T: {float, double}")
+//       .Attr("k: float = 2")
+//       .Shape(opkit::Elementwise)
+//       .Kernels(Scale<float>, Scale<double>);
+//
+// A kernel returns void or a Status. Its parameters of each kind follow the
+// order of the op's declaration:
+//
+//   Input("x: T")        Input<T>, or Input<T, 2> to insist on a rank
+//   Output("y: T")       Output<T>, or DynamicOutput<T> if the data sets its
+//   size "xs: N * T"          List<> of one of those "xs: Types"
+//   List<Input<void>>, for an attr "Types: list(type)" Attr("k: int")       any
+//   integer type that holds the value Attr("k: float")     float or double
+//   Attr("k: bool")      bool
+//   Attr("k: string")    std::string_view or std::string
+//   Attr("k: shape")     Shape
+//   Attr("k: type")      Type
+//   Attr("k: list(int)") std::vector of one of those
+//
+// An attr that an input or an output names, as T and N are, has no parameter.
+// A kernel may also take a Context& and a State<S>, in any position.
+//
+// An exception in a kernel or a shape rule becomes the op's error. Kernels run
+// on the CPU, several at once. For a GPU, a variable, a resource or a dataset,
+// write a classic op.
+
+#ifndef TF_OPS_PORTABLE_OPKIT_OP_H_
+#define TF_OPS_PORTABLE_OPKIT_OP_H_
+
+#include "opkit/private/numbers.h"
+
+namespace opkit {
+
+// ---- Errors
+
+enum class Code {
+  kOk = 0,
+  kInvalidArgument = 3,
+  kNotFound = 5,
+  kResourceExhausted = 8,
+  kFailedPrecondition = 9,
+  kOutOfRange = 11,
+  kUnimplemented = 12,
+  kInternal = 13,
+};
+
+// Success, as `{}`, or an error. Return it or throw it.
+class [[nodiscard]] Status {
+ public:
+  Status() = default;
+  // The message joins the parts: texts, numbers, Dims, Shapes and Types.
+  template <typename... Parts>
+  explicit Status(Code code, const Parts&... parts);
+  Status(const Status& other);
+  Status& operator=(const Status& other);
+  ~Status() { std::free(message_); }
+
+  bool ok() const { return code_ == Code::kOk; }
+  Code code() const { return code_; }
+  const char* message() const { return message_ ? message_ : ""; }
+
+ private:
+  Code code_ = Code::kOk;
+  char* message_ = nullptr;
+};
+
+template <typename... Parts>
+Status InvalidArgument(const Parts&... parts) {
+  return Status(Code::kInvalidArgument, parts...);
+}
+
+// Throws InvalidArgument(parts...) unless the condition holds.
+template <typename... Parts>
+void Require(bool condition, const Parts&... parts) {
+  if (!condition) throw InvalidArgument(parts...);
+}
+
+// ---- Shapes
+
+// A size, which may be unknown while a graph is built. +, -, * and / carry that
+// along, and make an overflow or a division by zero an error.
+class Dim {
+ public:
+  constexpr Dim(int64_t value) : value_(value) {}
+  bool known() const { return value_ != INT64_MIN; }
+  int64_t value() const;
+
+ private:
+  int64_t value_;
+};
+constexpr Dim kUnknown = INT64_MIN;
+
+Dim operator+(Dim a, Dim b);
+Dim operator-(Dim a, Dim b);
+Dim operator*(Dim a, Dim b);
+Dim operator/(Dim a, Dim b);
+
+constexpr int kAnyRank = -1, kMaxRank = 16;
+
+// An axis counts from the end if it is negative. A wrong one is an error.
+class Shape {
+ public:
+  Shape() {}  // A scalar's.
+  Shape(std::initializer_list<Dim> dims);
+  static Shape Unknown();
+
+  bool has_rank() const { return rank_ != kAnyRank; }
+  int rank() const;
+  Dim size() const;  // The number of elements.
+  Dim operator[](int axis) const;
+  Shape& Set(int axis, Dim dim);
+  Shape& Append(Dim dim);
+
+ private:
+  friend struct internal::Access;
+  int rank_ = 0;
+  int64_t dims_[kMaxRank];
+};
+
+// What is known of two that must be equal. It is an error if they differ.
+Dim Merge(Dim a, Dim b);
+Shape Merge(const Shape& a, const Shape& b);
+
+class Attrs {
+ public:
+  // T is a type that a kernel's parameter could have.
+  template <typename T>
+  T Attr(const char* name) const;
+
+ private:
+  friend struct internal::Access;
+  internal::Node* node_;
+};
+
+// What a shape rule works on. The rule runs when a graph is built, and again to
+// allocate each call's outputs. If it asks for what a graph does not know yet,
+// by value(), rank() or Attr(), it ends there, and leaves the rest unknown.
+//
+//   void Pooled(opkit::Shapes& shapes) {
+//     const opkit::Shape x = shapes.Input(0);
+//     shapes.SetOutput(0, {x[0], x[1] / shapes.Attr<int64_t>("window")});
+//   }
+//
+// Each tensor of a list has an index of its own.
+class Shapes : public Attrs {
+ public:
+  int inputs() const;
+  int outputs() const;
+  Shape Input(int index) const;
+  // Only that of a DynamicOutput may be left unset, or have a kUnknown in it.
+  void SetOutput(int index, const Shape& shape);
+
+ private:
+  friend struct internal::Access;
+  internal::Call* call_;
+};
+
+// A rule: every output has the shape of input 0.
+void SameAsInput(Shapes& shapes);
+
+// A rule: all inputs and outputs have one shape. It also promises that an
+// element depends only on those in its own place, so jax.vmap needs no loop.
+void Elementwise(Shapes& shapes);
+
+// ---- Tensors
+
+// An element is a bool, an integer, a float, a double, a std::complex, a
+// String, or one of these from numbers.h: Half and BFloat16, which convert to
+// and from float; and QInt8, QUInt8, QInt16, QUInt16 and QInt32, which hold a
+// `value`.
+class String {
+ public:
+  String(const String&) = delete;
+  const char* data() const;  // Not followed by a NUL.
+  size_t size() const;
+  // To and from std::string_view, std::string and the like.
+  template <typename Text, typename = internal::IfText<Text>>
+  operator Text() const {
+    return Text(data(), size());
+  }
+  template <typename Text>
+  void operator=(const Text& text);
+  void operator=(const String& text);
+
+ private:
+  friend struct internal::Access;
+  uint64_t bytes_[3] __attribute__((unused));
+};
+
+// A view of a dense tensor in row-major order, cheap to copy, and valid until
+// the kernel returns. `opkit check` and `opkit debug` check each index.
+template <typename T, int kRank = kAnyRank>
+class Tensor {
+ public:
+  using Element = std::conditional_t<std::is_void_v<T>, char, T>;
+
+  int64_t size() const { return size_; }
+  int rank() const { return shape().rank(); }
+  int64_t dim(int axis) const { return shape()[axis].value(); }
+  const Shape& shape() const;
+
+  Element& operator[](int64_t index) const;  // Counts through all elements.
+  template <typename... Indexes>
+  Element& operator()(Indexes... indexes) const;  // One for each of kRank axes.
+  T* data() const { return data_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+
+  // With T = void, it stands for any element type. As<float>() then gives a
+  // view of floats, or an error.
+  Type type() const;
+  template <typename U>
+  auto As() const;
+
+ private:
+  friend struct internal::Access;
+  T* data_;
+  int64_t size_;
+  const internal::Buffer* buffer_;
+};
+
+template <typename T, int kRank = kAnyRank>
+using Input = Tensor<const T, kRank>;
+
+// It has the shape that the rule gave. The kernel must write every element.
+template <typename T, int kRank = kAnyRank>
+using Output = Tensor<T, kRank>;
+
+// An output that the kernel allocates, once. XLA and JAX cannot run such an op.
+template <typename T, int kRank = kAnyRank>
+class DynamicOutput {
+ public:
+  Output<T, kRank> Allocate(const Shape& shape) const;
+
+ private:
+  friend struct internal::Access;
+  internal::Call* call_;
+  int index_;
+};
+
+template <typename Item>
+class List {
+ public:
+  int size() const { return size_; }
+  Item operator[](int index) const;
+
+ private:
+  friend struct internal::Access;
+  internal::Call* call_;
+  int first_, size_;
+};
+
+// ---- What else a kernel may take
+
+class Context : public Attrs {
+ public:
+  // Calls work(i) for each i in [0, n), in any order, on the intra-op threads
+  // and with the widest vectors that this CPU has. No call may touch what
+  // another writes. `cost` is about the nanoseconds that one takes: small loops
+  // stay on this thread. `work` may instead take (begin, end), and loop by
+  // itself.
+  template <typename Work>
+  void ParallelFor(int64_t n, const Work& work, int64_t cost = 1) const;
+
+  // A tensor of numbers, not initialised, that lasts until the kernel returns.
+  template <typename T, int kRank = kAnyRank>
+  Tensor<T, kRank> Temporary(const Shape& shape) const;
+
+ private:
+  friend struct internal::Access;
+  internal::Call* call_;
+};
+
+// An S that lasts from call to call of one node. It is made from a
+// `const Attrs&` if it can be, and else from nothing. The op is then stateful,
+// and its calls take turns; but neither holds for a State<const S>, which suits
+// a table that is worked out from the attrs.
+template <typename S>
+class State {
+ public:
+  S& operator*() const { return *state_; }
+  S* operator->() const { return state_; }
+
+ private:
+  friend struct internal::Access;
+  S* state_;
+};
+
+// ---- Declaring an op
+
+// Takes the spec strings of TensorFlow's REGISTER_OP, up to 32 of each kind.
+class Declaration {
+ public:
+  Declaration& Input(const char* spec);
+  Declaration& Output(const char* spec);
+  Declaration& Attr(const char* spec);
+  // A summary, more paragraphs, and then lines of "name: description".
+  Declaration& Doc(const char* text);
+  // A function of Shapes&, which returns void or a Status.
+  template <typename Rule>
+  Declaration& Shape(Rule rule);
+  // The output may get the input's memory, if nobody else holds that. So the
+  // kernel must not read an element after it has written that place.
+  Declaration& InPlace(const char* input, const char* output);
+  // For an op whose equal calls may differ, or that has an effect.
+  Declaration& Stateful();
+  // One function for each choice of element types.
+  template <typename... Functions>
+  Declaration& Kernels(Functions... kernels);
+
+ private:
+  friend struct internal::Access;
+  internal::Op* op_;
+};
+
+}  // namespace opkit
+
+// Starts a Declaration, outside any function.
+#define OPKIT_OP(name) OPKIT_PRIVATE_OP(name, __COUNTER__)
+
+#include "opkit/private/declaring.h"
+
+#endif  // TF_OPS_PORTABLE_OPKIT_OP_H_

@@ -1,0 +1,193 @@
+// Finds TensorFlow in the process. Nothing links to it, so the library also
+// loads where there is none.
+
+#ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_C_API_H_
+#define TF_OPS_PORTABLE_OPKIT_PRIVATE_C_API_H_
+
+#include <dlfcn.h>
+
+#include "opkit/private/errors.h"
+
+// Or a library that is built on glibc 2.34 or later would need that.
+#define OPKIT_PRIVATE_GLIBC(version)             \
+  __asm__(".symver dladdr,dladdr@GLIBC_" version \
+          "\n"                                   \
+          ".symver dlopen,dlopen@GLIBC_" version \
+          "\n"                                   \
+          ".symver dlsym,dlsym@GLIBC_" version)
+#if defined(__GLIBC__) && defined(__x86_64__)
+OPKIT_PRIVATE_GLIBC("2.2.5");
+#elif defined(__GLIBC__) && defined(__aarch64__)
+OPKIT_PRIVATE_GLIBC("2.17");
+#endif
+
+namespace opkit::internal {
+
+using Handle = void*;  // Any of the C API's opaque pointers.
+using Text = const char*;
+
+// Each name lacks its TF_.
+// clang-format off
+#define OPKIT_PRIVATE_C_API(F) \
+  F(Version, Text, ()) \
+  F(NewStatus, Handle, ()) \
+  F(DeleteStatus, void, (Handle)) \
+  F(SetStatus, void, (Handle, Code, Text)) \
+  F(GetCode, Code, (Handle)) \
+  F(Message, Text, (Handle)) \
+  F(NewBuffer, Bytes*, ()) \
+  F(DeleteBuffer, void, (Bytes*)) \
+  F(NewOpDefinitionBuilder, Handle, (Text)) \
+  F(OpDefinitionBuilderAddInput, void, (Handle, Text)) \
+  F(OpDefinitionBuilderAddOutput, void, (Handle, Text)) \
+  F(OpDefinitionBuilderAddAttr, void, (Handle, Text)) \
+  F(OpDefinitionBuilderSetIsStateful, void, (Handle, bool)) \
+  F(OpDefinitionBuilderSetShapeInferenceFunction, void, (Handle, void (*)(Handle, Handle))) \
+  F(RegisterOpDefinition, void, (Handle, Handle)) \
+  F(NewKernelBuilder, Handle, (Text, Text, Handle (*)(Handle), void (*)(Handle, Handle), void (*)(Handle))) \
+  F(KernelBuilder_TypeConstraint, void, (Handle, Text, Type, Handle)) \
+  F(RegisterKernelBuilder, void, (Text, Handle, Handle)) \
+  F(NewShapeHandle, Handle, ()) \
+  F(DeleteShapeHandle, void, (Handle)) \
+  F(NewDimensionHandle, Handle, ()) \
+  F(DeleteDimensionHandle, void, (Handle)) \
+  F(DimensionHandleValue, int64_t, (Handle)) \
+  F(ShapeInferenceContextGetInput, void, (Handle, int, Handle, Handle)) \
+  F(ShapeInferenceContextSetOutput, void, (Handle, int, Handle, Handle)) \
+  F(ShapeInferenceContextSetUnknownShape, void, (Handle, Handle)) \
+  F(ShapeInferenceContextRank, int64_t, (Handle, Handle)) \
+  F(ShapeInferenceContextDim, void, (Handle, Handle, int64_t, Handle)) \
+  F(ShapeInferenceContextScalar, Handle, (Handle)) \
+  F(ShapeInferenceContextVectorFromSize, Handle, (Handle, size_t)) \
+  F(ShapeInferenceContextConcatenateShapes, void, (Handle, Handle, Handle, Handle, Handle)) \
+  F(OpKernelConstruction_GetNodeDef, Bytes*, (Handle, Handle)) \
+  F(OpKernelConstruction_Failure, void, (Handle, Handle)) \
+  F(OpKernelContext_Failure, void, (Handle, Handle)) \
+  F(GetInput, void, (Handle, int, Handle*, Handle)) \
+  F(ForwardInputOrAllocateOutput, Handle, (Handle, const int*, int, int, const int64_t*, int, int*, Handle)) \
+  F(NumDims, int, (Handle)) \
+  F(Dim, int64_t, (Handle, int)) \
+  F(TensorData, void*, (Handle)) \
+  F(TensorByteSize, size_t, (Handle)) \
+  F(DeleteTensor, void, (Handle)) \
+  F(StringGetDataPointer, Text, (const String*)) \
+  F(StringGetSize, size_t, (const String*)) \
+  F(StringCopy, void, (String*, Text, size_t))
+// clang-format on
+
+struct CApi {
+#define OPKIT_PRIVATE_MEMBER(name, Result, parameters) Result(*name) parameters;
+  OPKIT_PRIVATE_C_API(OPKIT_PRIVATE_MEMBER)
+};
+OPKIT_PRIVATE_VARIABLE CApi tf;
+
+// What TensorFlow does not promise. Each is null, or 0, unless this TensorFlow
+// is one on which it has been run.
+struct Extras {
+  struct Device {  // Eigen::ThreadPoolDevice
+    Handle pool;
+    int threads;
+  };
+  const Device* (*device_of)(Handle context);
+  size_t attrs_offset;  // In an InferenceContext.
+  Handle (*find_attr)(Handle attrs, size_t name_size, Text name);
+  void (*serialize)(Handle status, Handle message, Bytes* buffer);
+};
+OPKIT_PRIVATE_VARIABLE Extras extras;
+
+// In a copy for JAX, tf_opkit changes the last letter, and TensorFlow is left
+// alone.
+OPKIT_PRIVATE_VARIABLE volatile char host_mark[] = "OPKIT REGISTERS: Y";
+
+OPKIT_PRIVATE_COLD void* Symbol(Text name) {
+  static constexpr char kLibraries[][32] = {"libtensorflow_framework.so.2",
+                                            "libtensorflow_cc.so.2",
+                                            "libtensorflow.so.2"};
+  for (Text library : kLibraries) {
+    void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (void* found = handle ? dlsym(handle, name) : nullptr) return found;
+  }
+  return dlsym(RTLD_DEFAULT, name);  // A program may have TensorFlow linked in.
+}
+
+template <typename Function>
+inline bool Bind(Function*& function, Text name) {
+  return (function = reinterpret_cast<Function*>(Symbol(name)));
+}
+
+// Returns where the library that has a symbol starts, or null.
+OPKIT_PRIVATE_COLD void* LibraryOf(Text name) {
+  Dl_info found;
+  return dladdr(Symbol(name), &found) ? found.dli_fbase : nullptr;
+}
+
+OPKIT_PRIVATE_COLD void FindExtras() {
+#if defined(__x86_64__)
+  const char *version = tf.Version(), *only = std::getenv("OPKIT_ONLY_C_API");
+  const int minor = (version[2] - '0') * 10 + version[3] - '0';
+  if ((only && *only && *only != '0') || std::strncmp(version, "2.", 2) ||
+      version[4] != '.' || version[std::strspn(version, "0123456789.")] ||
+      minor < 16 || minor > 22) {
+    return;
+  }
+  Bind(extras.device_of,
+       "_ZNK10tensorflow15OpKernelContext12eigen_"
+       "deviceIN5Eigen16ThreadPoolDeviceEEERKT_v");
+  // The offset depends on protobuf's release, which is known only if that is
+  // the one inside the wheel.
+  if (LibraryOf(
+          "_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev") !=
+      LibraryOf("_ZN10tensorflow10OpRegistry6GlobalEv")) {
+    return;
+  }
+  if (Bind(extras.find_attr,
+           "_ZNK10tensorflow9AttrSlice4FindESt17basic_string_viewIcSt11char_"
+           "traitsIcEE") &&
+      Bind(extras.serialize,
+           "_ZN10tensorflow15MessageToBufferERKN6google8protobuf11MessageLiteEP"
+           "9TF_Buffer")) {
+    extras.attrs_offset = minor <= 20 ? 344 : 352;
+  }
+#endif
+}
+
+// Returns whether there is a TensorFlow to register with.
+OPKIT_PRIVATE_COLD bool FindTensorFlow() {
+  if (tf.Version) return true;
+  if (host_mark[sizeof host_mark - 2] != 'Y' || !Symbol("TF_NewKernelBuilder"))
+    return false;
+#define OPKIT_PRIVATE_NAME(name, ...) "TF_" #name "\0"
+  void* found[sizeof tf / sizeof(void*)];
+  Text name = OPKIT_PRIVATE_C_API(OPKIT_PRIVATE_NAME);
+  for (void*& function : found) {
+    if (!(function = Symbol(name))) {
+      std::fprintf(stderr,
+                   "opkit: this TensorFlow lacks %s. Use 2.16 or later.\n",
+                   name);
+      return false;
+    }
+    name += std::strlen(name) + 1;
+  }
+  std::memcpy(&tf, found, sizeof tf);
+  FindExtras();
+  return true;
+}
+
+// A TF_Status.
+struct TfStatus {
+  ~TfStatus() { tf.DeleteStatus(handle); }
+  void Check() const {
+    if (tf.GetCode(handle) != Code::kOk)
+      Fail(tf.GetCode(handle), tf.Message(handle));
+  }
+  OPKIT_PRIVATE_COLD Handle Set(const Status& status) const {
+    tf.SetStatus(handle, status.code(), status.message());
+    return handle;
+  }
+
+  Handle handle = tf.NewStatus();
+};
+
+}  // namespace opkit::internal
+
+#endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_C_API_H_

@@ -1,0 +1,155 @@
+// Element types, and the numbers by which TensorFlow knows them.
+
+#ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_NUMBERS_H_
+#define TF_OPS_PORTABLE_OPKIT_PRIVATE_NUMBERS_H_
+
+#include "opkit/private/base.h"
+
+namespace opkit {
+
+// clang-format off
+enum class Type {
+  kAny, kFloat32, kFloat64, kInt32, kUInt8, kInt16, kInt8, kString, kComplex64,
+  kInt64, kBool, kQInt8, kQUInt8, kQInt32, kBFloat16, kQInt16, kQUInt16, kUInt16,
+  kComplex128, kFloat16, kUInt32 = 22, kUInt64,
+};
+// clang-format on
+
+class String;
+
+namespace internal {
+
+template <typename To, typename From>
+To SameBits(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// Both formats round to the nearest, and a tie to the even.
+
+struct HalfFormat {
+  static constexpr Type kType = Type::kFloat16;
+
+  static float Widen(uint16_t bits) {
+    const uint32_t rest = bits & 0x7fff, shifted = rest << 13;
+    const uint32_t wide = rest >= 0x7c00  ? shifted | 0x7f800000
+                          : rest >= 0x400 ? shifted + (112 << 23)
+                                          : SameBits<uint32_t>(rest * 0x1p-24f);
+    return SameBits<float>(wide | (bits & 0x8000u) << 16);
+  }
+
+  static uint16_t Narrow(float value) {
+    const uint32_t bits = SameBits<uint32_t>(value), rest = bits & 0x7fffffff;
+    // Adding 0.5 leaves the last bit worth 2^-24, as that of a tiny half is.
+    const uint32_t narrow =
+        rest > 0x7f800000    ? 0x7e00
+        : rest >= 0x47800000 ? 0x7c00
+        : rest >= 0x38800000
+            ? (rest - (112 << 23) + 0xfff + (rest >> 13 & 1)) >> 13
+            : SameBits<uint32_t>(SameBits<float>(rest) + 0.5f) - 0x3f000000;
+    return static_cast<uint16_t>(narrow | (bits >> 16 & 0x8000));
+  }
+};
+
+struct BFloat16Format {
+  static constexpr Type kType = Type::kBFloat16;
+
+  static float Widen(uint16_t bits) {
+    return SameBits<float>(uint32_t{bits} << 16);
+  }
+
+  static uint16_t Narrow(float value) {
+    const uint32_t bits = SameBits<uint32_t>(value);
+    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    return static_cast<uint16_t>(
+        (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  }
+};
+
+template <typename Format>
+struct Float16 {
+  static constexpr Type kType = Format::kType;
+
+  Float16() = default;
+  Float16(float value) : bits(Format::Narrow(value)) {}
+  operator float() const { return Format::Widen(bits); }
+  Float16& operator+=(float other) { return *this = *this + other; }
+  Float16& operator-=(float other) { return *this = *this - other; }
+  Float16& operator*=(float other) { return *this = *this * other; }
+  Float16& operator/=(float other) { return *this = *this / other; }
+
+  uint16_t bits;
+};
+
+template <typename Integer, Type kWhich>
+struct Quantized {
+  static constexpr Type kType = kWhich;
+  Integer value;
+};
+
+template <typename T, typename = void>
+constexpr bool kIsComplex = false;
+template <typename T>
+constexpr bool kIsComplex<T, std::void_t<decltype(T().imag())>> = true;
+
+template <typename T, typename = void>
+struct Named {
+  static_assert(kNever<T>, "No tensor has elements of this type. See op.h.");
+};
+template <typename T>
+struct Named<T, std::void_t<decltype(T::kType)>> {
+  static constexpr Type kType = T::kType;
+};
+
+template <typename Element>
+constexpr Type TypeOf() {
+  using T = std::remove_cv_t<Element>;
+  if constexpr (std::is_void_v<T>) {
+    return Type::kAny;
+  } else if constexpr (std::is_same_v<T, String>) {
+    return Type::kString;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return Type::kBool;
+  } else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+    return sizeof(T) == 4 ? Type::kFloat32 : Type::kFloat64;
+  } else if constexpr (std::is_integral_v<T>) {
+    static_assert(!std::is_same_v<T, char>, "Write int8_t or uint8_t.");
+    constexpr Type kByBytes[2][4] = {
+        {Type::kUInt8, Type::kUInt16, Type::kUInt32, Type::kUInt64},
+        {Type::kInt8, Type::kInt16, Type::kInt32, Type::kInt64}};
+    return kByBytes[std::is_signed_v<T>][__builtin_ctz(sizeof(T))];
+  } else if constexpr (kIsComplex<T>) {
+    static_assert(sizeof(T) == 8 || sizeof(T) == 16);
+    return sizeof(T) == 8 ? Type::kComplex64 : Type::kComplex128;
+  } else {
+    return Named<T>::kType;
+  }
+}
+
+// In the order of Type.
+OPKIT_PRIVATE_VARIABLE constexpr char kTypeNames[][11] = {
+    "any",        "float32", "float64",   "int32",   "uint8",   "int16",
+    "int8",       "string",  "complex64", "int64",   "bool",    "qint8",
+    "quint8",     "qint32",  "bfloat16",  "qint16",  "quint16", "uint16",
+    "complex128", "float16", "resource",  "variant", "uint32",  "uint64"};
+constexpr int kTypes = 24;
+
+inline bool IsElement(Type type) {
+  return (type > Type::kAny && type <= Type::kFloat16) ||
+         type == Type::kUInt32 || type == Type::kUInt64;
+}
+
+}  // namespace internal
+
+using Half = internal::Float16<internal::HalfFormat>;
+using BFloat16 = internal::Float16<internal::BFloat16Format>;
+using QInt8 = internal::Quantized<int8_t, Type::kQInt8>;
+using QUInt8 = internal::Quantized<uint8_t, Type::kQUInt8>;
+using QInt16 = internal::Quantized<int16_t, Type::kQInt16>;
+using QUInt16 = internal::Quantized<uint16_t, Type::kQUInt16>;
+using QInt32 = internal::Quantized<int32_t, Type::kQInt32>;
+
+}  // namespace opkit
+
+#endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_NUMBERS_H_

@@ -1,0 +1,154 @@
+// Context::ParallelFor.
+
+#ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_PARALLEL_H_
+#define TF_OPS_PORTABLE_OPKIT_PRIVATE_PARALLEL_H_
+
+#include <sched.h>
+
+#include "opkit/private/calling.h"
+
+namespace opkit {
+namespace internal {
+
+// Below this much cost for each thread, waking one takes more than it saves.
+constexpr int64_t kCostPerThread = 1 << 17;
+
+// Enough for the threads to finish together, even if some start late.
+constexpr int64_t kBlocksPerThread = 16;
+
+using Range = void(const void* work, int64_t begin, int64_t end);
+
+// Each thread takes the next free block, so none waits for one that is slow to
+// wake. A helper may start after the loop has ended, and so keeps this alive.
+struct Loop {
+  Range* range;
+  const void* work;
+  int64_t n, block, blocks, holders;
+  bool backward;
+  int64_t taken = 0, done = 0, failures = 0;
+  Status status = {};
+};
+
+inline int64_t Increase(int64_t& count, int64_t by) {
+  return __atomic_fetch_add(&count, by, __ATOMIC_ACQ_REL);
+}
+
+OPKIT_PRIVATE_COLD void TakeBlocks(Loop& loop) {
+  for (int64_t i; (i = Increase(loop.taken, 1)) < loop.blocks;) {
+    const int64_t begin =
+        (loop.backward ? loop.blocks - 1 - i : i) * loop.block;
+    const int64_t end =
+        loop.n - begin > loop.block ? begin + loop.block : loop.n;
+    try {
+      if (!Increase(loop.failures, 0)) loop.range(loop.work, begin, end);
+    } catch (...) {
+      if (!Increase(loop.failures, 1)) loop.status = Caught();
+    }
+    Increase(loop.done, 1);
+  }
+}
+
+OPKIT_PRIVATE_COLD void Help(void* data) {
+  Loop* loop = static_cast<Loop*>(data);
+  TakeBlocks(*loop);
+  if (Increase(loop->holders, -1) == 1) delete loop;
+}
+
+OPKIT_PRIVATE_VARIABLE int64_t loops_in_place;
+
+OPKIT_PRIVATE_COLD void Share(Call& call, Range* range, const void* work,
+                              int64_t n, int64_t threads) {
+  const Pool pool = call.pool(call.host);
+  threads = threads < pool.threads ? threads : pool.threads;
+  threads = threads < n ? threads : n;
+  if (threads < 2) return range(work, 0, n);
+  int64_t block = n / (threads * kBlocksPerThread) + 1;
+  if (block > 64) block = (block + 63) / 64 * 64;  // Whole cache lines.
+  // In a chain of ops on one buffer, each starts at the end that is in the
+  // cache.
+  const bool backward = call.is_in_place && Increase(loops_in_place, 1) % 2;
+  Loop* loop =
+      new Loop{range, work, n, block, (n - 1) / block + 1, threads, backward};
+  while (--threads) pool.schedule(pool.self, Help, loop);
+  TakeBlocks(*loop);
+  while (__atomic_load_n(&loop->done, __ATOMIC_ACQUIRE) < loop->blocks)
+    sched_yield();
+  const Status status = loop->status;
+  Help(loop);
+  if (!status.ok()) throw status;
+}
+
+// `work` is a copy, so that the compiler can keep its captures in registers.
+template <typename Work>
+__attribute__((always_inline)) inline void Each(Work work, int64_t begin,
+                                                int64_t end) {
+#if defined(OPKIT_CHECKED)
+#elif defined(__clang__)
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpass-failed"
+#pragma clang loop vectorize(assume_safety)
+#else
+#pragma GCC ivdep
+#endif
+  for (int64_t i = begin; i < end; ++i) work(i);
+#if defined(__clang__) && !defined(OPKIT_CHECKED)
+#pragma clang diagnostic pop
+#endif
+}
+
+template <typename Work>
+using Held = std::conditional_t<std::is_trivially_copy_constructible_v<Work>,
+                                const Work, const Work&>;
+
+#define OPKIT_PRIVATE_RANGE(Name, ...)                                    \
+  template <typename Work>                                                \
+  __attribute__((__VA_ARGS__)) void Name(const void* work, int64_t begin, \
+                                         int64_t end) {                   \
+    Each<Held<Work>>(*static_cast<const Work*>(work), begin, end);        \
+  }
+OPKIT_PRIVATE_RANGE(RangeOfAnyCpu, flatten)
+#if defined(__x86_64__)
+OPKIT_PRIVATE_RANGE(RangeOfAvx2, flatten, target("avx2"))
+OPKIT_PRIVATE_RANGE(RangeOfAvx512, flatten, target("avx512f"))
+#endif
+
+template <typename Work>
+Range* RangeFor() {
+  if constexpr (std::is_invocable_v<const Work&, int64_t, int64_t>) {
+    return [](const void* work, int64_t begin, int64_t end) {
+      (*static_cast<const Work*>(work))(begin, end);
+    };
+  } else {
+#if defined(__x86_64__) && !defined(OPKIT_CHECKED)
+    if (__builtin_cpu_supports("avx512f")) return RangeOfAvx512<Work>;
+    if (__builtin_cpu_supports("avx2")) return RangeOfAvx2<Work>;
+#endif
+    return RangeOfAnyCpu<Work>;
+  }
+}
+
+template <typename Work, typename... Indexes>
+constexpr bool Fits() {
+  if constexpr (std::is_invocable_v<const Work&, Indexes...>)
+    return std::is_void_v<std::invoke_result_t<const Work&, Indexes...>>;
+  return false;
+}
+
+}  // namespace internal
+
+template <typename Work>
+void Context::ParallelFor(int64_t n, const Work& work, int64_t cost) const {
+  using namespace internal;
+  static_assert(Fits<Work, int64_t>() || Fits<Work, int64_t, int64_t>(),
+                "`work` takes (i) or (begin, end), and returns nothing. For an "
+                "error, use opkit::Require.");
+  int64_t total;
+  if (__builtin_mul_overflow(n, cost, &total)) total = INT64_MAX;
+  if (n <= 0) return;
+  if (total < 2 * kCostPerThread) return RangeFor<Work>()(&work, 0, n);
+  Share(*call_, RangeFor<Work>(), &work, n, total / kCostPerThread);
+}
+
+}  // namespace opkit
+
+#endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_PARALLEL_H_

@@ -1,0 +1,219 @@
+// The views that a kernel gets.
+
+#ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_TENSORS_H_
+#define TF_OPS_PORTABLE_OPKIT_PRIVATE_TENSORS_H_
+
+#include "opkit/private/c_api.h"
+#include "opkit/private/calling.h"
+
+namespace opkit {
+namespace internal {
+
+// Stops as a sanitizer would, so that the tool that asked can show the stack.
+[[noreturn]] OPKIT_PRIVATE_COLD void StrayIndex(const Buffer& buffer, int axis,
+                                                int64_t index) {
+  const Status along(Code::kOk, " along axis ", axis);
+  std::fprintf(
+      stderr, "opkit: %s\n",
+      Joined("index ", index, axis < 0 ? "" : along.message(), " is outside ",
+             buffer.spec->name, ", which has shape ", buffer.shape));
+  std::abort();
+}
+
+OPKIT_PRIVATE_VARIABLE constexpr Spec kTemporary = [] {
+  Spec spec = {};
+  spec.name = {"a temporary", 11};
+  return spec;
+}();
+
+OPKIT_PRIVATE_COLD const Buffer& NewTemporary(Call& call, Shape shape, int rank,
+                                              Type type, size_t element) {
+  constexpr size_t kHead = (sizeof(Temporary) + 63) / 64 * 64;
+  Constrain(shape, kTemporary, rank);
+  const int64_t size = CheckedSize(shape, kTemporary);
+  if (size < 0) throw NotKnown();
+  void* memory = nullptr;
+  if (posix_memalign(&memory, 64, kHead + size * element))
+    throw std::bad_alloc();
+  auto* made = new (memory) Temporary{
+      {shape, static_cast<char*>(memory) + kHead, size, type, &kTemporary},
+      nullptr};
+  made->next = __atomic_exchange_n(&call.temporaries, made, __ATOMIC_ACQ_REL);
+  AdviseHugePages(made->buffer.data, size * element);
+  return made->buffer;
+}
+
+// How a kernel's parameter of type T is described, and made for a call.
+template <typename T>
+struct Binding {
+  static constexpr Parameter kParameter = {kAttr, KindOf<T>(), 0, kIsList<T>};
+  static T Make(Call& call, int index) { return AttrAt<T>(call.node, index); }
+};
+
+template <>
+struct Binding<Context> {
+  static constexpr Parameter kParameter = {kContext};
+  static Context Make(Call& call, int) {
+    return Access::Over<Context>(&call.node, &call);
+  }
+};
+
+template <typename S>
+struct Binding<State<S>> {
+  using Plain = std::remove_const_t<S>;
+  static void* New([[maybe_unused]] const Attrs& attrs) {
+    if constexpr (std::is_constructible_v<Plain, const Attrs&>) {
+      return new Plain(attrs);
+    } else {
+      return new Plain();
+    }
+  }
+  static void Delete(void* state) { delete static_cast<S*>(state); }
+  static constexpr Parameter kParameter = {
+      kState, 0, 0, false, false, !std::is_const_v<S>, New, Delete};
+  static State<S> Make(Call& call, int) {
+    return Access::StateOf<S>(call.node.state);
+  }
+};
+
+template <typename T, int kRank>
+struct Binding<Tensor<T, kRank>> {
+  static_assert(kRank >= kAnyRank && kRank <= kMaxRank);
+  static constexpr Role kRole = std::is_const_v<T> ? kInput : kOutput;
+  static constexpr Parameter kParameter = {kRole, int(TypeOf<T>()), kRank};
+  static Tensor<T, kRank> At(Call& call, int tensor) {
+    return Access::TensorOf<Tensor<T, kRank>>(call.buffers[tensor]);
+  }
+  static Tensor<T, kRank> Make(Call& call, int index) {
+    return At(call, call.node.starts[kRole][index]);
+  }
+};
+
+template <typename T, int kRank>
+struct Binding<DynamicOutput<T, kRank>> {
+  static constexpr Parameter kParameter = {kOutput, int(TypeOf<T>()), kRank,
+                                           false, true};
+  static DynamicOutput<T, kRank> At(Call& call, int tensor) {
+    return Access::DynamicOutputOf<DynamicOutput<T, kRank>>(&call, tensor);
+  }
+  static DynamicOutput<T, kRank> Make(Call& call, int index) {
+    return At(call, call.node.starts[kOutput][index]);
+  }
+};
+
+template <typename Item>
+struct Binding<List<Item>> {
+  static constexpr Parameter kItem = Binding<Item>::kParameter;
+  static_assert(kItem.role <= kOutput, "For a list attr, use std::vector.");
+  static constexpr Parameter kParameter = {kItem.role, kItem.type, kItem.rank,
+                                           true, kItem.is_dynamic};
+  static List<Item> Make(Call& call, int index) {
+    const int* starts = call.node.starts[kItem.role] + index;
+    return Access::ListOf<List<Item>>(&call, starts[0], starts[1] - starts[0]);
+  }
+};
+
+}  // namespace internal
+
+inline const char* String::data() const {
+  return internal::tf.StringGetDataPointer(this);
+}
+
+inline size_t String::size() const { return internal::tf.StringGetSize(this); }
+
+template <typename Text>
+void String::operator=(const Text& text) {
+  if constexpr (std::is_convertible_v<Text, const char*>) {
+    *this = internal::Bytes{text, std::strlen(text)};
+  } else if constexpr (!std::is_same_v<Text, internal::Bytes>) {
+    *this = internal::Bytes{text.data(), text.size()};
+  } else if (const uintptr_t old = reinterpret_cast<uintptr_t>(data());
+             reinterpret_cast<uintptr_t>(text.data) - old >= size()) {
+    internal::tf.StringCopy(this, text.size ? text.data : "", text.size);
+  } else {  // A part of itself, which resizing could free.
+    void* copy =
+        std::memcpy(internal::Zeros(text.size, 1), text.data, text.size);
+    internal::tf.StringCopy(this, static_cast<char*>(copy), text.size);
+    std::free(copy);
+  }
+}
+
+inline void String::operator=(const String& text) {
+  *this = internal::Bytes{text.data(), text.size()};
+}
+
+template <typename T, int kRank>
+const Shape& Tensor<T, kRank>::shape() const {
+  return buffer_->shape;
+}
+
+template <typename T, int kRank>
+Type Tensor<T, kRank>::type() const {
+  return buffer_->type;
+}
+
+template <typename T, int kRank>
+auto Tensor<T, kRank>::operator[](int64_t index) const -> Element& {
+  static_assert(!std::is_void_v<T>, "Choose the element type with As<>().");
+#ifdef OPKIT_CHECKED
+  if (index < 0 || index >= size_) internal::StrayIndex(*buffer_, -1, index);
+#endif
+  return data_[index];
+}
+
+template <typename T, int kRank>
+template <typename... Indexes>
+auto Tensor<T, kRank>::operator()(Indexes... indexes) const -> Element& {
+  static_assert(int{sizeof...(Indexes)} == kRank,
+                "Give one index for each axis, as x(i, j) of an Input<T, 2>.");
+  static_assert((std::is_integral_v<Indexes> && ...), "Indexes are integers.");
+  const int64_t each[] = {static_cast<int64_t>(indexes)..., 0};
+  const int64_t* dims = internal::Access::Dims(buffer_->shape);
+  int64_t offset = 0;
+#pragma GCC unroll 16
+  for (int axis = 0; axis < kRank; ++axis) {
+#ifdef OPKIT_CHECKED
+    if (each[axis] < 0 || each[axis] >= dims[axis])
+      internal::StrayIndex(*buffer_, axis, each[axis]);
+#endif
+    offset = offset * dims[axis] + each[axis];
+  }
+  return data_[offset];
+}
+
+template <typename T, int kRank>
+template <typename U>
+auto Tensor<T, kRank>::As() const {
+  using View =
+      Tensor<std::conditional_t<std::is_const_v<T>, const U, U>, kRank>;
+  Require(type() == internal::TypeOf<U>(), buffer_->spec->name, " is of ",
+          type(), ", and not ", internal::TypeOf<U>());
+  return internal::Access::TensorOf<View>(*buffer_);
+}
+
+template <typename T, int kRank>
+Output<T, kRank> DynamicOutput<T, kRank>::Allocate(const Shape& shape) const {
+  internal::Buffer& buffer = call_->buffers[index_];
+  if (buffer.size >= 0)
+    internal::Fail(Code::kInternal, buffer.spec->name, " is allocated twice");
+  internal::SetShape(buffer, shape);
+  internal::Allocate(*call_, index_);
+  return internal::Access::TensorOf<Output<T, kRank>>(buffer);
+}
+
+template <typename Item>
+Item List<Item>::operator[](int index) const {
+  internal::CheckIndex(index, size_, "A List");
+  return internal::Binding<Item>::At(*call_, first_ + index);
+}
+
+template <typename T, int kRank>
+Tensor<T, kRank> Context::Temporary(const Shape& shape) const {
+  static_assert(!std::is_same_v<T, String>, "For strings, use a std::vector.");
+  return internal::Access::TensorOf<Tensor<T, kRank>>(internal::NewTemporary(
+      *call_, shape, kRank, internal::TypeOf<T>(), sizeof(T)));
+}
+
+}  // namespace opkit
+
+#endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_TENSORS_H_

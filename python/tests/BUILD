@@ -1,7 +1,14 @@
 load("@rules_python//python:defs.bzl", "py_binary", "py_library")
 load("//tools:defs.bzl", "tf_py_test")
+load(":slow.bzl", "SLOW_TESTS", "manual_if_slow")
 
 package(default_testonly = True)
+
+test_suite(
+    name = "slow",
+    tags = ["manual"],
+    tests = SLOW_TESTS,
+)
 
 py_library(
     name = "support",
@@ -66,7 +73,7 @@ tf_py_test(
     tags = [
         "block-network",  # It starts a cluster, as points_cluster_test does.
         "noasan",
-    ],
+    ] + manual_if_slow("docs_test"),
     deps = [
         ":support",
         "//python:all_ops",
@@ -85,7 +92,7 @@ tf_py_test(
     size = "large",
     srcs = ["cli_test.py"],
     data = ["//python/tests/testdata"],
-    tags = ["noasan"],
+    tags = ["noasan"] + manual_if_slow("cli_test"),
     deps = [
         ":generated_lib",
         "//python/tf_opkit:cli",

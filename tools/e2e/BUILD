@@ -44,10 +44,6 @@ test_suite(
         ":module_test",
         ":package_test",
         ":rules_test",
-        "//python/tests/check:guided_test",
-        "//python/tests/live:debug_test",
-        "//python/tests/live:reload_xla_test",
-        "//python/tests/portable:tools_test",
     ],
 )
 

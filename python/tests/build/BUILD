@@ -1,4 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_library")
+load("//python/tests:slow.bzl", "manual_if_slow")
 load("//tools:defs.bzl", "tf_py_test")
 
 py_library(
@@ -14,7 +15,7 @@ py_library(
         name = name,
         size = "large",
         srcs = [name + ".py"],
-        tags = ["noasan"],
+        tags = ["noasan"] + manual_if_slow(name),
         deps = [":project"],
     )
     for name in [

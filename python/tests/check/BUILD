@@ -1,3 +1,4 @@
+load("//python/tests:slow.bzl", "manual_if_slow")
 load("//tools:defs.bzl", "cuda_py_test", "tf_custom_op_check_test", "tf_py_test")
 
 [
@@ -6,9 +7,7 @@ load("//tools:defs.bzl", "cuda_py_test", "tf_custom_op_check_test", "tf_py_test"
         size = "large",
         srcs = [name + ".py"],
         data = ["//python/tests/testdata:planted"],
-        # The slowest is left to //tools/e2e.
-        tags = ["noasan"] + (["manual"] if name == "guided_test" else []),
-        visibility = ["//tools/e2e:__pkg__"],
+        tags = ["noasan"] + manual_if_slow(name),
         deps = [
             "//python/tests:support",
             "//python/tf_opkit:cli",
@@ -25,13 +24,13 @@ load("//tools:defs.bzl", "cuda_py_test", "tf_custom_op_check_test", "tf_py_test"
 tf_py_test(
     name = "search_test",
     srcs = ["search_test.py"],
-    tags = ["noasan"],
+    tags = ["noasan"] + manual_if_slow("search_test"),
 )
 
 tf_py_test(
     name = "check_op_test",
     srcs = ["check_op_test.py"],
-    tags = ["noasan"],
+    tags = ["noasan"] + manual_if_slow("check_op_test"),
 )
 
 cuda_py_test(

@@ -1,3 +1,4 @@
+load("//python/tests:slow.bzl", "manual_if_slow")
 load("//tools:defs.bzl", "tf_py_test")
 
 [
@@ -7,7 +8,7 @@ load("//tools:defs.bzl", "tf_py_test")
         srcs = [name + ".py"],
         data = ["//python/tests/testdata"],
         shard_count = 2 if name == "loader_test" else None,
-        tags = ["noasan"],
+        tags = ["noasan"] + manual_if_slow(name),
         deps = ["//python/tests:support"],
     )
     for name in [

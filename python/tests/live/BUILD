@@ -1,3 +1,4 @@
+load("//python/tests:slow.bzl", "manual_if_slow")
 load("//tools:defs.bzl", "tf_py_test")
 
 [
@@ -5,16 +6,15 @@ load("//tools:defs.bzl", "tf_py_test")
         name = name,
         size = "large",
         srcs = [name + ".py"],
-        tags = ["noasan"] + tags,
+        tags = ["noasan"] + manual_if_slow(name),
         deps = [
             "//python/tests:support",
             "//python/tf_opkit:cli",
         ],
     )
-    for name, tags in {
-        # The manual ones compile without the precompiled header. //tools/e2e has them.
-        "debug_test": ["manual"],
-        "reload_test": [],
-        "reload_xla_test": ["manual"],
-    }.items()
+    for name in [
+        "debug_test",
+        "reload_test",
+        "reload_xla_test",
+    ]
 ]

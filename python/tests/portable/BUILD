@@ -1,4 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_library")
+load("//python/tests:slow.bzl", "manual_if_slow")
 load("//tools:defs.bzl", "tf_py_test")
 
 py_library(
@@ -19,20 +20,17 @@ py_library(
 [
     tf_py_test(
         name = name,
+        size = "large" if name == "tools_test" else "medium",
         srcs = [name + ".py"],
         data = ["//:docs"] if name == "jax_test" else [],
-        tags = tags,
-        visibility = ["//tools/e2e:__pkg__"],
+        tags = tags + manual_if_slow(name),
         deps = [":library"],
     )
     for name, tags in {
         "header_test": [],
         "jax_test": ["noasan"],
         "specs_test": ["noasan"],
-        "tools_test": [
-            "manual",  # It is slow, so //tools/e2e runs it.
-            "noasan",
-        ],
+        "tools_test": ["noasan"],
         "xla_test": [],
     }.items()
 ]

@@ -1,10 +1,11 @@
+load("//python/tests:slow.bzl", "manual_if_slow")
 load("//tools:defs.bzl", "tf_py_test")
 
 [
     tf_py_test(
         name = name,
         srcs = [name + ".py"],
-        tags = ["noasan"],
+        tags = ["noasan"] + manual_if_slow(name),
     )
     for name in [
         "choices_test",

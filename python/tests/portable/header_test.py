@@ -41,6 +41,7 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
         [
           contents.Kernel.parse(kernel.SerializeToString())
           for kernel in kernels.get_registered_kernels_for_op(op.name).kernel
+          if kernel.device_type == "CPU"  # Another test may have added XLA's.
         ],
       )
 

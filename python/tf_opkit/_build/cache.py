@@ -247,3 +247,18 @@ class Cache:
         if excess > 0:
           excess -= sizes[folder.name]
           shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def kept(name: str, data: bytes) -> Iterator[pathlib.Path]:
+  """Yields a file of `data` whose path stays the same, so builds of it are cached."""
+
+  def write(folder: pathlib.Path) -> facts.Facts:
+    (folder / name).write_bytes(data)
+    return {}
+
+  store, key = Cache(BUILDS, facts.Observer({})), [name, data.hex()]
+  with store.in_use():
+    with store.explained():
+      entry = store.find(key) or store.entry(key, write)
+    yield entry.folder / name

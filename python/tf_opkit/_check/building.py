@@ -6,7 +6,7 @@ import pathlib
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from tf_opkit._build import builder, orders
+from tf_opkit._build import builder, cache, orders
 from tf_opkit._check import request
 from tf_opkit._library import dynamic_linker, elf
 from tf_opkit._toolchain import compiler, plan, quiet, recipe, sanitizers
@@ -14,10 +14,11 @@ from tf_opkit._toolchain import compiler, plan, quiet, recipe, sanitizers
 _NATIVE = pathlib.Path(__file__).with_name("native")
 
 
-def _compile(folder: str, flags: Sequence[str], *names: str) -> pathlib.Path:
-  output = pathlib.Path(folder, "output.o")
-  compiler.find().compile_c([_NATIVE / name for name in names], output, flags)
-  return output
+def _compiled(flags: Sequence[str], *names: str) -> bytes:
+  with tempfile.TemporaryDirectory() as folder:
+    output = pathlib.Path(folder, "output.o")
+    compiler.find().compile_c([_NATIVE / name for name in names], output, flags)
+    return output.read_bytes()
 
 
 def runtimes_of(library: str) -> list[str]:
@@ -31,10 +32,7 @@ def guard(runtimes: Sequence[str]) -> bytes:
   """Returns the library to preload before `runtimes`, or raises BuildError."""
   flags = ["-shared", "-fexceptions", "-ldl"]
   flags += ["-DOPKIT_ASAN"] * any("asan" in runtime for runtime in runtimes)
-  with tempfile.TemporaryDirectory() as folder:
-    return _compile(
-      folder, flags, "guard.c", "stagger.c", "watch.c"
-    ).read_bytes()
+  return _compiled(flags, "guard.c", "stagger.c", "watch.c")
 
 
 @contextlib.contextmanager
@@ -44,8 +42,7 @@ def instrumented(what: request.Request) -> Iterator[pathlib.Path]:
   quiet.import_tensorflow()
   if what.asan:
     plain = sanitizers.added(plain, compiler.find(), "address")
-  with tempfile.TemporaryDirectory() as folder:
-    trace = _compile(folder, ["-c"], "trace.c")
+  with cache.kept("trace.o", _compiled(["-c"], "trace.c")) as trace:
     traced = dataclasses.replace(
       plain,
       copts=(*plain.copts, *plan.TRACING_FLAGS),

@@ -2,12 +2,11 @@
 
 import dataclasses
 import os
-import pathlib
 import re
 import types
 from typing import Any
 
-from tf_opkit._build import cache, facts
+from tf_opkit._build import cache
 from tf_opkit._live import sources
 from tf_opkit._toolchain import errors, recipe
 
@@ -50,19 +49,14 @@ def load_inline(
     )
   file += ".cc" * (not file.endswith(recipe.COMPILED))
 
-  def write(folder: pathlib.Path) -> facts.Facts:
-    (folder / file).write_text(source, "utf-8", "replace")
-    return {}
-
-  store, key = cache.Cache(cache.BUILDS, facts.Observer({})), [file, source]
-  with store.in_use():
-    with store.explained():
-      folder = (store.find(key) or store.entry(key, write)).folder
+  with cache.kept(file, source.encode(errors="replace")) as path:
     others = [srcs] if isinstance(srcs, str | os.PathLike) else list(srcs)
-    what = recipe.make([folder / file, *others], **options)
+    what = recipe.make([path, *others], **options)
     root = what.folder or os.getcwd()
     what = dataclasses.replace(what, roots=(root,))
     try:
       return sources.load(what, origin=name or what, also_kin=_ANY_STRING)
     except errors.BuildError as error:
-      raise errors.BuildError(str(error).replace(f"{folder}/", "")) from None
+      raise errors.BuildError(
+        str(error).replace(f"{path.parent}/", "")
+      ) from None

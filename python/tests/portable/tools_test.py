@@ -112,11 +112,10 @@ class ToolsTest(parameterized.TestCase):
     self.assertIn("Shift", self.opkit("diff old.so new.so", status=1))
 
   def test_check_passes_a_sound_op_and_places_a_stray_index(self):
+    self.assertRegex(self.opkit("check op.cc --budget=2"), "Shift +passed")
     for is_new in True, False:
-      said = self.opkit("check op.cc")
-      self.assertRegex(said, "Shift +passed")
+      said = self.opkit("check op.cc --budget=2 --json", STRAY, status=1)
       self.assertEqual("compiling" in said, is_new)
-    said = self.opkit("check op.cc --json", STRAY, status=1)
     found = json.JSONDecoder().raw_decode(said[said.index("{") :])[0][
       "findings"
     ]

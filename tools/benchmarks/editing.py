@@ -5,7 +5,7 @@ import functools
 import io
 import os
 import pathlib
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -26,8 +26,10 @@ _NEW_PROCESS = (
 
 
 def _megabytes() -> float:
-  pages = pathlib.Path("/proc/self/statm").read_text("ascii").split()[1]
-  return int(pages) * resource.getpagesize() / 1e6
+  """What builds of the op map. Resident memory drifts by more than that."""
+  maps = pathlib.Path("/proc/self/maps").read_text("utf-8")
+  spans = re.findall(r"(?m)^(\w+)-(\w+) .*small\.so", maps)
+  return sum(int(end, 16) - int(start, 16) for start, end in spans) / 1e6
 
 
 def _load(source: pathlib.Path) -> types.ModuleType:
@@ -83,7 +85,7 @@ def _many_reloads(project: projects.Project, source: pathlib.Path) -> None:
     measure.compare(
       {f"A call, {way}": ours}, "its twin, loaded once", theirs, 21
     )
-  print(f"\nThey take {grown:.0f} MB.")
+  print(f"\nEach keeps {grown / _RELOADS * 1e3:.0f} KB mapped.")
 
 
 def run() -> None:

@@ -63,7 +63,8 @@ struct Message {
     const auto* bytes = reinterpret_cast<unsigned char*>(chars);
     for (size_t i = 0; i < size;) {
       const int first = bytes[i], second = bytes[i + 1];
-      const int length = first < 0x80 ? 1 : __builtin_clz(~first << 24 | 1u);
+      const int length =
+          first < 0x80 ? 1 : __builtin_clz((0xffu - first) << 24 | 1);
       bool valid = first && (first < 0x80 || (first >= 0xc2 && first <= 0xf4));
       for (int k = 1; k < length && valid; ++k) valid = bytes[i + k] >> 6 == 2;
       const int start =

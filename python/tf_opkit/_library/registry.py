@@ -6,6 +6,7 @@ process makes a `Registry`.
 
 import collections
 import ctypes
+import functools
 import os
 
 from tf_opkit._library import contents, dynamic_linker, wire
@@ -28,9 +29,17 @@ def without_xla_registrar(library: bytes) -> bytes:
   )
 
 
+@functools.cache
+def c_api() -> ctypes.CDLL:
+  """Returns the C API of the TensorFlow that this process has loaded."""
+  api = ctypes.CDLL(target.TENSORFLOW_CC, os.RTLD_NOLOAD)
+  api.TF_NewStatus.restype = api.TF_NewKernelBuilder.restype = Pointer
+  return api
+
+
 def make_xla_kernels() -> None:
   """Turns this process's XLA registrations into kernels, as its first op would."""
-  ctypes.CDLL(target.TENSORFLOW_CC, os.RTLD_NOLOAD)[_MAKE_XLA_KERNELS]()
+  c_api()[_MAKE_XLA_KERNELS]()
 
 
 class _Buffer(ctypes.Structure):

@@ -44,7 +44,7 @@ class Slot:
 
   def retire(self, message: str) -> None:
     """Has it fail."""
-    fail = _c_api().TF_OpKernelConstruction_Failure
+    fail = registry.c_api().TF_OpKernelConstruction_Failure
     self._library.opkit_retire(self._address, fail, _status(message))
 
   def was_used(self) -> bool:
@@ -57,15 +57,9 @@ class Slot:
 
 
 @functools.cache
-def _c_api() -> ctypes.CDLL:
-  return ctypes.CDLL(target.TENSORFLOW_CC, os.RTLD_NOLOAD)
-
-
-@functools.cache
 def _status(message: str) -> ctypes.c_void_p:
-  _c_api().TF_NewStatus.restype = ctypes.c_void_p
-  status = ctypes.c_void_p(_c_api().TF_NewStatus())
-  _c_api().TF_SetStatus(status, _NOT_FOUND, message.encode())
+  status: ctypes.c_void_p = registry.c_api().TF_NewStatus()
+  registry.c_api().TF_SetStatus(status, _NOT_FOUND, message.encode())
   return status
 
 

@@ -11,7 +11,6 @@ import os
 from collections.abc import Mapping
 
 from tf_opkit._library import portable, registry
-from tf_opkit._toolchain import target
 
 BRIDGE = "portable/xla"
 
@@ -29,13 +28,6 @@ class _Op:
 
 _ops: dict[str, _Op] = {}  # By TensorFlow's name.
 _kept: list[object] = []  # What native code points to.
-
-
-@functools.cache
-def _c_api() -> ctypes.CDLL:
-  api = ctypes.CDLL(target.TENSORFLOW_CC, os.RTLD_NOLOAD)
-  api.TF_NewStatus.restype = api.TF_NewKernelBuilder.restype = registry.Pointer
-  return api
 
 
 @functools.cache
@@ -65,15 +57,15 @@ def _compile(name: str, _: int, address: int) -> None:
       f"binary for this one, and could not be built: {error or repr(error)}"
     )
   message = f"XLA cannot run {name}, as {cause}".encode(errors="replace")
-  status = _c_api().TF_NewStatus()
-  _c_api().TF_SetStatus(status, _UNIMPLEMENTED, message)
-  _c_api().TF_OpKernelContext_Failure(context, status)
-  _c_api().TF_DeleteStatus(status)
+  status = registry.c_api().TF_NewStatus()
+  registry.c_api().TF_SetStatus(status, _UNIMPLEMENTED, message)
+  registry.c_api().TF_OpKernelContext_Failure(context, status)
+  registry.c_api().TF_DeleteStatus(status)
 
 
 def _register(name: str) -> None:
   _kept.append(callback := _Compile(functools.partial(_compile, name)))
-  api = _c_api()
+  api = registry.c_api()
   kernel = api.TF_NewKernelBuilder(
     name.encode(), b"XLA_CPU_JIT", None, callback, None
   )

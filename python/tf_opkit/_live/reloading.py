@@ -57,7 +57,7 @@ def load(path: str, origin: object, kin: frozenset[str]) -> types.ModuleType:
       with loader.alone():
         module = _replace(library, held, earlier, new)
     else:
-      module = _load_first(library, new)
+      module = _load_first(library, digest, new)
     _tell_of_leftovers({*before, *owners}, digest)
     return module
 
@@ -89,11 +89,9 @@ def _slots(code: build.Build) -> dict[str, list[build.Slot]]:
 
 
 def _load_first(
-  library: elf.Elf, new: "functools.partial[versions.Loaded]"
+  library: elf.Elf, digest: bytes, new: "functools.partial[versions.Loaded]"
 ) -> types.ModuleType:
-  is_new = not any(
-    loaded.digest(library.data) == x.digest for x in loaded.libraries.values()
-  )
+  is_new = not any(digest == x.digest for x in loaded.libraries.values())
   module = loader.load_library(library.path)
   if not (is_new and build.is_reloadable(library)):
     return module

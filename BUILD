@@ -14,6 +14,12 @@ bool_flag(
     build_setting_default = False,
 )
 
+# With that, compile them for the simulated GPU. `--config=simulated_gpu` sets both.
+bool_flag(
+    name = "simulated_gpu",
+    build_setting_default = False,
+)
+
 py_binary(
     name = "demo",
     srcs = ["//python/tf_opkit:_demo.py"],
@@ -34,5 +40,9 @@ own_wheel(
     name = "wheel",
     libraries = "//tf_ops:libraries",
     sources = "@opkit_sources//:sources.tar",
+    target_compatible_with = select({
+        "//third_party/cuda:simulated": ["@platforms//:incompatible"],
+        "//conditions:default": [],
+    }),
     version = "0.1.0",
 )

@@ -17,9 +17,14 @@ py_library(
         "_build/tracer.c",
         "_debug/crash.c",
         "py.typed",
+        ":toolchain_files",
+        "//python/tf_opkit/_simulator:files",
         "//tf_ops/portable:headers",
         "//third_party/tensorflow:override_files",
-    ] + glob(["_check/native/*"]),
+    ] + glob(["_check/native/*"]) + select({
+        "//third_party/cuda:simulated": ["//python/tf_opkit/_simulator:simulator.so"],
+        "//conditions:default": [],
+    }),
     imports = [".."],
     visibility = ["//visibility:public"],
     deps = ["//third_party/tensorflow:tensorflow_py"],
@@ -33,8 +38,20 @@ filegroup(
         "_ship/manylinux.py",
         "_ship/wheel_file.py",
         ":plan_sources",
-    ] + glob(["_library/*.py"]),
+        ":toolchain_files",
+    ] + glob([
+        "_library/*.py",
+        "_ptx/*.py",
+    ]),
     visibility = ["//tools:__subpackages__"],
+)
+
+filegroup(
+    name = "toolchain_files",
+    srcs = glob([
+        "_toolchain/**/*.h",
+        "_toolchain/*.c",
+    ]),
 )
 
 # The part of that which every compile runs.

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.framework import (
   _pywrap_python_op_gen,
   kernels,
@@ -37,6 +39,51 @@ def kernel_defs(op: str) -> list[bytes]:
 def has_run_an_op() -> bool:
   """Whether TensorFlow has turned its XLA registrations into kernels."""
   return any(b"XLA_CPU_JIT" in kernel for kernel in kernel_defs("Abs"))
+
+
+def has_devices() -> bool:
+  """Whether TensorFlow has made its devices, after which none can be added."""
+  return bool(context.context_safe() and context.context()._initialized)
+
+
+def list_devices_again() -> None:
+  """Has Python see a kind of device that has been added."""
+  context.context().reinitialize_physical_devices()
+
+
+def run_xla_on_cpu() -> None:
+  """Places each call of a function with `jit_compile=True` on the CPU."""
+  call = atomic_function.AtomicFunction.call_flat
+
+  @functools.wraps(call)
+  def call_flat(function: Any, *arguments: Any) -> Any:
+    must_compile = function.cached_definition.attr.get("_XlaMustCompile")
+    if not (must_compile and must_compile.b):
+      return call(function, *arguments)
+    with tf.device("CPU:0"):
+      return call(function, *arguments)
+
+  atomic_function.AtomicFunction.call_flat = call_flat
+
+
+def turn_off_grappler() -> None:
+  """Or it would log, for each function, that it finds no real GPU."""
+  tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
+def hide_gpu_from_keras() -> None:
+  """Keeps Keras from choosing XLA, cuDNN or their layouts because there is a GPU."""
+  for module, name, answer in [
+    ("trainers.trainer", "Trainer._resolve_auto_jit_compile", False),
+    ("backend.tensorflow.rnn", "_is_gpu_available", False),
+    ("backend.tensorflow.nn", "_cpu_only", True),
+    ("backend.tensorflow.ops.nn", "_cpu_only", True),
+  ]:
+    *owners, last = name.split(".")
+    with contextlib.suppress(ImportError, AttributeError):  # Another Keras.
+      owner = importlib.import_module(f"keras.src.{module}")
+      owner = functools.reduce(getattr, owners, owner)
+      setattr(owner, last, lambda *_, answer=answer: answer)
 
 
 def module_of(op_list: bytes) -> types.ModuleType:

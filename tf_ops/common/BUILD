@@ -66,4 +66,5 @@ cc_library(
     name = "launch_testing",
     testonly = True,
     hdrs = ["launch_testing.cu.h"],
+    visibility = ["//:__subpackages__"],
 )

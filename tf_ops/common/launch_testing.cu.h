@@ -1,4 +1,4 @@
-// What the launchers' standalone tests share. It needs only nvcc and a GPU.
+// What the standalone tests of CUDA code share. It needs only nvcc and a GPU.
 
 #ifndef TF_OPS_COMMON_LAUNCH_TESTING_CU_H_
 #define TF_OPS_COMMON_LAUNCH_TESTING_CU_H_
@@ -27,6 +27,20 @@ inline void Require(bool condition, const char* what) {
 
 inline void RequireOk(cudaError_t error) {
   Require(error == cudaSuccess, cudaGetErrorString(error));
+}
+
+// Whether there is a GPU. One that is there but cannot be used is a failure.
+inline bool HasGpu() {
+  int gpus = 0, driver = 0;
+  const cudaError_t error = cudaGetDeviceCount(&gpus);
+  cudaDriverGetVersion(&driver);
+  if (driver && error != cudaErrorNoDevice) RequireOk(error);
+  return error == cudaSuccess && gpus > 0;
+}
+
+[[noreturn]] inline void Skip() {
+  std::puts("SKIPPED: there is no GPU.");
+  std::exit(kSkipped);
 }
 
 template <typename T>
@@ -119,13 +133,11 @@ void Benchmark(Launch launch, int inputs) {
 // failure, and exits with kSkipped.
 template <typename T, typename Launch, typename Reference>
 void TestLauncher(int inputs, Launch launch, Reference reference) {
-  int gpus = 0;
-  if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) {
+  if (!HasGpu()) {
     T x{};
     Require(launch(&x, &x, 1, &x, nullptr) != cudaSuccess,
             "a launch without a GPU reported success");
-    std::puts("SKIPPED: there is no GPU. The failed launch was reported.");
-    std::exit(kSkipped);
+    Skip();
   }
   for (int64_t n : {0, 1, 3, 4, 5, 255, 1023, 1024, 1025, 3000001}) {
     for (int offset : {0, 1, 4}) {

@@ -75,6 +75,8 @@ def tf_custom_op_check_test(
         main = _MAIN,
         args = args + ["--import=" + x for x in imports] + ["--ignore=" + x for x in ignore],
         data = data + depset([checked, library]).to_list() + ([samples] if samples else []),
+        # The checker starts a simulated GPU of its own.
+        env = {"OPKIT_SIMULATE_GPU": ""} | kwargs.pop("env", {}),
         tags = tags + ["noasan"],
         **kwargs
     )

@@ -26,6 +26,7 @@ def _compile_wrapper_impl(ctx):
 
     # These rule out the precompiled header.
     tracing = facts(ctx)["plan"]["tracing_flags"] if ctx.attr.traced else []
+    tracing = tracing or (facts(ctx)["plan"]["line_numbers"] if ctx.attr.line_numbers else [])
     request = {
         "copts": ctx.attr.copts + tracing,
         "own": precompiled.include_dirs,
@@ -53,6 +54,7 @@ compile_wrapper = rule(
     doc = "The plan's flags, as Make variables, and the inputs that they name.",
     attrs = TOOLCHAIN_ATTRS | {
         "copts": attr.string_list(),
+        "line_numbers": attr.bool(),
         "portable": attr.bool(),
         "srcs": attr.label_list(allow_files = True),
         "traced": attr.bool(doc = "Whether to instrument it for the checker."),

@@ -16,6 +16,13 @@ def if_cuda(if_true, if_false = []):
         "//conditions:default": if_false,
     })
 
+def if_simulated(if_true, if_false = []):
+    """Selects `if_true` under `--config=simulated_gpu`, else `if_false`."""
+    return select({
+        Label("//third_party/cuda:simulated"): if_true,
+        "//conditions:default": if_false,
+    })
+
 def _words(ctx, flags):
     return [word for flag in flags for word in ctx.tokenize(ctx.expand_make_variables("copts", flag, {}))]
 
@@ -57,7 +64,7 @@ def _cuda_objects_impl(ctx):
                 "output": output.path,
                 "source": source.path,
                 "target": facts(ctx)["target"],
-                "toolkit": ctx.attr._toolkit[CudaToolkitInfo].toolkit,
+                "toolkit": ctx.attr._toolkit[CudaToolkitInfo].toolkit | {"is_simulated": ctx.attr.simulated},
             },
             inputs = [depset([source] + headers), context.headers],
             outputs = [output],
@@ -67,18 +74,22 @@ def _cuda_objects_impl(ctx):
         objects.append(output)
     return [DefaultInfo(files = depset(objects + [h for h in headers if h.extension == "h"]))]
 
-cuda_objects = rule(
+_cuda_objects = rule(
     _cuda_objects_impl,
-    doc = "Object files and headers, for the `srcs` of a C++ rule.",
     attrs = TOOLCHAIN_ATTRS | {
         "copts": attr.string_list(doc = "Only -D, -U and -I reach nvcc."),
         "defines": attr.string_list(),
         "deps": attr.label_list(providers = [CcInfo]),
         "includes": attr.string_list(),
         "nvcc_opts": attr.string_list(),
+        "simulated": attr.bool(),
         "srcs": attr.label_list(allow_files = True),
         "_toolkit": attr.label(default = "@opkit_cuda//:toolkit"),
     },
     fragments = ["cpp"],
     toolchains = TOOLCHAINS,
 )
+
+def cuda_objects(name, **kwargs):
+    """Object files and headers, for the `srcs` of a C++ rule."""
+    _cuda_objects(name = name, simulated = if_simulated(True, False), **kwargs)

@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load(":compile_wrapper.bzl", "compile_wrapper")
-load(":cuda.bzl", "cuda_objects", "if_cuda")
+load(":cuda.bzl", "cuda_objects", "if_cuda", "if_simulated")
 load(":link.bzl", "checked_op_library", "with_empty_tensorflow")
 load(":toolchain.bzl", "LOCAL")
 
@@ -95,7 +95,16 @@ def tf_custom_op_library(
             **private
         )
     wrapper = stem + "_opkit_wrapper"
-    compile_wrapper(name = wrapper, srcs = srcs, copts = copts + cxxopts, portable = portable, traced = _if_traced(True, False), **private)
+    compile_wrapper(
+        name = wrapper,
+        srcs = srcs,
+        copts = copts + cxxopts,
+        # Only host code that launches kernels needs them, and they cost time.
+        line_numbers = if_simulated(bool(gpu_srcs), False),
+        portable = portable,
+        traced = _if_traced(True, False),
+        **private
+    )
     kwargs["toolchains"] = kwargs.get("toolchains", []) + [wrapper]
 
     # As an input, and not through `deps`, or a change would leave stale objects.

@@ -25,6 +25,7 @@ from tf_opkit._toolchain import (
   messages,
   plan,
   recipe,
+  simulated,
   target,
 )
 
@@ -51,11 +52,12 @@ def _describe_tensorflow(request: dict[str, Any]) -> None:
 
 
 def _describe_cuda(request: dict[str, Any]) -> None:
+  toolkit = cuda.find(tensorflow := target.Target(**request["target"]))
   facts = {
-    "toolkit": dataclasses.asdict(
-      cuda.find(target.Target(**request["target"]))
-    ),
+    "toolkit": dataclasses.asdict(toolkit),
+    "include_dirs": toolkit.include_dirs(tensorflow),
     "link_flags": cuda.RUNTIME_LINK_FLAGS,
+    "stubs": simulated.stubs_source(toolkit.runtime),
   }
   _write(request["reply"], json.dumps(facts, ensure_ascii=False))
 

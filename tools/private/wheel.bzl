@@ -1,5 +1,6 @@
 """tf_custom_op_wheel."""
 
+load(":cuda.bzl", "if_simulated")
 load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step")
 
 visibility("//tools/...")
@@ -82,9 +83,8 @@ def _wheel_impl(ctx):
     )
     return [DefaultInfo(files = depset([output]))]
 
-tf_custom_op_wheel = rule(
+_wheel = rule(
     _wheel_impl,
-    doc = "A wheel of this workspace's files in `deps`, op libraries included.",
     attrs = TOOLCHAIN_ATTRS | {
         "author": attr.string(),
         "author_email": attr.string(),
@@ -104,3 +104,16 @@ tf_custom_op_wheel = rule(
     },
     toolchains = TOOLCHAINS,
 )
+
+def tf_custom_op_wheel(name, target_compatible_with = [], **kwargs):
+    """A wheel of this workspace's files in `deps`, op libraries included.
+
+    Under `--config=simulated_gpu` it is skipped, as those would run on no real GPU.
+
+    Args:
+      name: The target's name.
+      target_compatible_with: As for any rule.
+      **kwargs: The attributes of the rule above.
+    """
+    never = if_simulated([Label("@platforms//:incompatible")])
+    _wheel(name = name, target_compatible_with = target_compatible_with + never, **kwargs)

@@ -14,7 +14,7 @@ from tf_opkit._toolchain import cuda, target
 class CudaTest(project.TestCase):
   def setUp(self):
     super().setUp()
-    if not cuda.nvcc():
+    if not cuda.candidates():
       self.skipTest("there is no nvcc")
     os.environ["TF_CUDA_COMPUTE_CAPABILITIES"] = "sm_80"
 
@@ -98,7 +98,8 @@ class CudaTest(project.TestCase):
   def test_an_unsuitable_nvcc_gives_cpu_kernels_and_one_line(self, case, cause):
     host, device = self.optional_cuda()
     self.script(
-      "bin/nvcc", f'case "$*" in {case};; esac\nexec {cuda.nvcc()} "$@"'
+      "bin/nvcc",
+      f'case "$*" in {case};; esac\nexec {cuda.find(target.installed()).nvcc} "$@"',
     )
     os.environ["CUDA_HOME"] = str(self.folder)
     self.printed(host, gpu_srcs=device)

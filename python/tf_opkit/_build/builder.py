@@ -33,6 +33,10 @@ def built(what: recipe.Recipe, order: orders.Order) -> Iterator[Built]:
   what = what.with_helpers()
   if what.cuda is None and not what.gpu_srcs:
     what = dataclasses.replace(what, cuda=False)
+  if what.cuda is False:
+    order = dataclasses.replace(order, simulated=False)
+  elif order.simulated:  # Or a test of the GPU kernel might pass without one.
+    what = dataclasses.replace(what, cuda=True)
   key = [order, what, environment.of_processor(what)]
   key += [what.folder or os.getcwd()] if what.linkopts else []  # For the rpath.
   file = re.sub(r"\W(?!so$)", "_", what.file)

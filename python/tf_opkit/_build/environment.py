@@ -52,7 +52,10 @@ def of_compiler() -> list[object]:
 
 def of_cuda() -> list[object]:
   """Returns what decides whether, and by which nvcc, CUDA is compiled."""
-  return [_of_tool([cuda.nvcc() or ""]), cuda.driver_release()]
+  return [
+    *(_of_tool([nvcc]) for nvcc in cuda.candidates()),
+    cuda.driver_release(),
+  ]
 
 
 def of_processor(what: recipe.Recipe) -> list[str]:

@@ -43,7 +43,7 @@ def library(
     doing = steps.Steps(store, how, order.may_precompile)
     each = functools.partial(_each, doing, order.threads)
     try:
-      how, objects = _compile_cuda(doing, how, each)
+      how, objects = _compile_cuda(doing, how, each, order.simulated)
     except cuda.UnsuitableError as error:
       if what.cuda:
         raise
@@ -56,6 +56,8 @@ def library(
       raise errors.BuildError(
         "Without CUDA there is nothing to compile. List a .cc file."
       )
+    if order.simulated:
+      objects.append(doing.cuda_stubs(how))
     if order.reloadable and not what.portable:
       objects += doing.reloadable(how)
     doing.link(how, objects, linked := output.with_suffix(".linked"))
@@ -70,7 +72,7 @@ def library(
     linked.unlink()
   own_code = [
     f"{facts.READ}{file}"
-    for part in ("_build", "_library", "_toolchain")
+    for part in ("_build", "_library", "_ptx", "_toolchain")
     for file in (_layout.PACKAGE / part).glob("*.*")
   ]
   observed = {name: store.observer.observe(name) for name in own_code}
@@ -78,11 +80,14 @@ def library(
 
 
 def _compile_cuda(
-  doing: steps.Steps, how: plan.Plan, each: Callable[..., list[str]]
+  doing: steps.Steps,
+  how: plan.Plan,
+  each: Callable[..., list[str]],
+  simulated: bool,
 ) -> tuple[plan.Plan, list[str]]:
   """Returns the plan, with CUDA if that is on, and the objects of `gpu_srcs`."""
   with doing.traced() as run:
-    toolkit = cuda.choose(how.what.cuda, how.tensorflow, run)
+    toolkit = cuda.choose(how.what.cuda, how.tensorflow, run, simulated)
   how = dataclasses.replace(how, toolkit=toolkit)
   sources = how.what.gpu_srcs if toolkit else ()
   return how, each(functools.partial(doing.compile_cuda, how), sources)

@@ -4,7 +4,7 @@ import dataclasses
 import os
 
 from tf_opkit import _forks
-from tf_opkit._toolchain import target
+from tf_opkit._toolchain import simulated, target
 
 
 def cores() -> int:
@@ -22,6 +22,7 @@ class Order:
     may_precompile: Whether a precompiled header would be used enough to pay.
     threads: How many sources to compile at once.
     reloadable: Whether a later build may replace it, as none that ships can.
+    simulated: Whether its CUDA sources are for the simulated GPU.
   """
 
   tensorflow: target.Target
@@ -29,9 +30,11 @@ class Order:
   may_precompile: bool = True
   threads: int = dataclasses.field(default_factory=cores, repr=False)
   reloadable: bool = False
+  simulated: bool = False
 
 
 def for_this_process(rebuild: str, portable: bool = False) -> Order:
   """Returns the order for a library that this process will load."""
   with _forks.held_off:
-    return Order(target.PORTABLE if portable else target.installed(), rebuild)
+    tensorflow = target.PORTABLE if portable else target.installed()
+  return Order(tensorflow, rebuild, simulated=simulated.is_on())

@@ -9,7 +9,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from tf_opkit._build import cache, environment, facts, tracing
-from tf_opkit._toolchain import compiler, errors, messages, plan, precompile
+from tf_opkit._toolchain import (
+  compiler,
+  errors,
+  messages,
+  plan,
+  precompile,
+  simulated,
+)
 
 _PRECOMPILED_MEGABYTES = 1000  # In a smaller cache it would crowd out all else.
 _OBJECT = "object.o"
@@ -151,7 +158,24 @@ class Steps:
 
     key = [job, how.what.folder, environment.of_cuda()]
     key += environment.of_processor(how.what)
+    if job.toolkit.is_simulated:  # The tracer does not see what Python reads.
+      key += [file.read_bytes() for file in simulated.code()]
     return str(self._cached(key, work, source).folder / _OBJECT)
+
+  def cuda_stubs(self, how: plan.Plan) -> str:
+    """Returns the object file that stands in for CUDA's runtime."""
+    assert how.toolkit
+    text = simulated.stubs_source(how.toolkit.runtime)
+
+    def work(folder: pathlib.Path, run: compiler.Run) -> None:
+      (source := folder / "stubs.c").write_text(text, "ascii")
+      self._run(
+        run, [*how.compile_stubs(str(source)), "-o", str(folder / _OBJECT)]
+      )
+
+    return str(
+      self._cached([how.compile_stubs(""), text], work).folder / _OBJECT
+    )
 
   def reloadable(self, how: plan.Plan) -> list[str]:
     """Returns what to link, so that a later build can replace the library."""

@@ -111,6 +111,16 @@ class Elf:
     return b"\0opkit_describe_1\0" in self.section(".dynstr")
 
   @property
+  def is_simulated(self) -> bool:
+    """Whether it was built for the simulated GPU."""
+    return b"\0opkit_refuse\0" in self.section(".dynstr")
+
+  @property
+  def needs_a_real_gpu(self) -> bool:
+    """Whether it holds CUDA kernels that the simulated GPU cannot run."""
+    return ".nv_fatbin" in self.sections and not self.is_simulated
+
+  @property
   def is_portable(self) -> bool:
     """Whether it has portable ops, and nothing that ties it to a TensorFlow."""
     return self.has_portable_ops and not (

@@ -12,7 +12,14 @@ from tf_opkit import _layout
 from tf_opkit._build import builder, orders
 from tf_opkit._library import elf, picker, record, stubs
 from tf_opkit._runtime import loader
-from tf_opkit._toolchain import cuda, errors, includes, recipe, target
+from tf_opkit._toolchain import (
+  cuda,
+  errors,
+  includes,
+  recipe,
+  simulated,
+  target,
+)
 
 
 def recipe_of(folder: str) -> recipe.Recipe:
@@ -23,7 +30,7 @@ def recipe_of(folder: str) -> recipe.Recipe:
     srcs=tuple(file for file in files if not file.endswith(recipe.CUDA)),
     gpu_srcs=tuple(file for file in files if file.endswith(recipe.CUDA)),
     tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
-    cuda=None if cuda.has_gpu() else False,
+    cuda=None if cuda.has_gpu() or simulated.is_on() else False,
     portable=includes.are_portable(files, []),
   )
 
@@ -46,7 +53,7 @@ def library(folder: str) -> Iterator[pathlib.Path]:
   what = recipe_of(folder)
   binaries = [file]
   # Those of our wheel have no GPU kernels.
-  if not (what.gpu_srcs and cuda.has_gpu() and cuda.nvcc()):
+  if not (what.gpu_srcs and what.cuda is None and cuda.candidates()):
     name = picker.binary_name(tensorflow.version, tensorflow.root)
     binaries += [file.with_name(name), file.with_name(picker.PORTABLE)]
   for binary in filter(pathlib.Path.exists, binaries):

@@ -15,7 +15,7 @@ from tf_opkit._library import (
   record,
 )
 from tf_opkit._runtime import clashes, loaded
-from tf_opkit._toolchain import errors, target
+from tf_opkit._toolchain import errors, simulated, target
 
 _checking = threading.Lock()
 
@@ -62,6 +62,11 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
   facts = record.read(library)
   if facts:
     facts.require(tensorflow, library.path)
+  if library.needs_a_real_gpu and simulated.is_on():
+    raise errors.OpLibraryError(
+      f"{library.path} was built for a real GPU, and this process has the simulated "
+      "one. Load its sources, or build it with --config=simulated_gpu."
+    )
   needed = dynamic_linker.dependencies(library)
   with _checking:
     loaded.check_dependencies(needed)

@@ -31,12 +31,12 @@ class Binary(NamedTuple):
 def _has_cuda(library: settings.Library) -> bool:
   if isinstance(library, settings.Command) or library.cuda is not None:
     return bool(library.cuda)
-  if library.gpu_srcs and not cuda.nvcc():
+  if library.gpu_srcs and not cuda.candidates():
     print(
       f"tf_opkit: {library.name} gets no GPU kernels, as there is no nvcc.",
       file=sys.stderr,
     )
-  return bool(library.gpu_srcs and cuda.nvcc())
+  return bool(library.gpu_srcs and cuda.candidates())
 
 
 def build(

@@ -3,12 +3,15 @@
 import contextlib
 import ctypes
 import dataclasses
+import glob
 import os
+import pathlib
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 
-from tf_opkit._toolchain import compiler, errors, target
+from tf_opkit._toolchain import compiler, errors, folders, target
 
 # The wheel exports a CUDA runtime of its own, often of another release. Ours is
 # linked statically and hidden, so that neither binds to the other.
@@ -19,8 +22,11 @@ RUNTIME_LINK_FLAGS = (
   "-lrt",
 )
 
-# For tensorflow-cpu, which names none: those of the `tensorflow` wheel.
+# For tensorflow-cpu, which names neither: those of the `tensorflow` wheel.
 _USUAL_ARCHITECTURES = ("60", "70", "80", "89", "90")
+_USUAL_RELEASE = 12
+
+_OTHER_CUDA = pathlib.Path(__file__).with_name("other_cuda")
 
 
 class UnsuitableError(errors.BuildError):
@@ -37,6 +43,7 @@ class Toolkit:
     include: The folder of `cuda_runtime.h`.
     runtime: The path of `libcudart_static.a`.
     architectures: nvcc's flags for the GPUs to build for.
+    is_simulated: Whether to build for the simulated GPU instead.
   """
 
   nvcc: str
@@ -44,20 +51,37 @@ class Toolkit:
   include: str
   runtime: str
   architectures: Sequence[str]
+  is_simulated: bool = False
 
   @property
   def release(self) -> int:
     """Its major release."""
     return int(self.version.partition(".")[0])
 
+  def include_dirs(self, tensorflow: target.Target) -> list[str]:
+    """The folders to add for its headers. The compiler has /usr/include."""
+    guard = [] if self.release == release_of(tensorflow) else [str(_OTHER_CUDA)]
+    return [*guard, *{self.include} - {"/usr/include"}]
 
-def nvcc() -> str | None:
-  """Finds nvcc in CUDA_HOME, else on PATH, else in /usr/local/cuda."""
-  home = os.environ.get("CUDA_HOME")
-  candidates = (
-    [f"{home}/bin/nvcc"] if home else ["nvcc", "/usr/local/cuda/bin/nvcc"]
-  )
-  return next(filter(None, map(shutil.which, candidates)), None)
+
+def release_of(tensorflow: target.Target) -> int:
+  """Returns the major release of CUDA that goes with a TensorFlow."""
+  return int(tensorflow.cuda_version.partition(".")[0] or _USUAL_RELEASE)
+
+
+def candidates() -> list[str]:
+  """Returns the nvcc in CUDA_HOME if that is set, and else each that is installed."""
+  if home := os.environ.get("CUDA_HOME"):
+    return list(filter(None, [shutil.which(f"{home}/bin/nvcc")]))
+  homes = list(filter(None, [sys.prefix, os.environ.get("CONDA_PREFIX")]))
+  for folder in filter(None, sys.path):  # pip's.
+    homes += sorted(glob.glob(f"{glob.escape(folder)}/nvidia/cu*"))
+  # tools/bazel puts one there.
+  if (installed := folders.cache() / "cuda-12/complete").exists():
+    homes.append(str(installed.parent))
+  homes += ["/usr/local/cuda", *sorted(glob.glob("/usr/local/cuda-*"))[::-1]]
+  found = map(shutil.which, ["nvcc", *(f"{home}/bin/nvcc" for home in homes)])
+  return list(dict.fromkeys(map(os.path.abspath, filter(None, found))))
 
 
 def has_gpu() -> bool:
@@ -75,7 +99,10 @@ def driver_release() -> int:
 
 
 def choose(
-  wanted: bool | None, tensorflow: target.Target, run: compiler.Run
+  wanted: bool | None,
+  tensorflow: target.Target,
+  run: compiler.Run,
+  simulated: bool = False,
 ) -> Toolkit | None:
   """Returns the toolkit to build with, or None for a build without CUDA.
 
@@ -83,10 +110,13 @@ def choose(
     wanted: True or False decides. None asks for CUDA if this machine has nvcc.
     tensorflow: What the library is built for.
     run: Runs a tool.
+    simulated: Whether the GPU is the simulated one.
   """
-  if not (wanted or (wanted is None and nvcc())):
+  if not (wanted or (wanted is None and candidates())):
     return None
   toolkit = find(tensorflow, run)
+  if simulated:
+    return dataclasses.replace(toolkit, is_simulated=True)
   if wanted is None and 0 < (driver := driver_release()) < toolkit.release:
     raise UnsuitableError(
       f"{toolkit.nvcc} is CUDA {toolkit.version}, but the GPU's driver runs at "
@@ -98,17 +128,24 @@ def choose(
 def find(
   tensorflow: target.Target, run: compiler.Run = compiler.run
 ) -> Toolkit:
-  """Describes the toolkit of `nvcc()`."""
-  program = nvcc()
-  if not program:
+  """Describes the first candidate of TensorFlow's release, or else the first."""
+  if not (programs := candidates()):
     home = os.environ.get("CUDA_HOME")
-    where = (
-      f"in CUDA_HOME ({home})" if home else "on PATH or in /usr/local/cuda"
-    )
     raise errors.BuildError(
-      f"A CUDA build needs nvcc, and there is none {where}. Install the CUDA "
-      "toolkit and set CUDA_HOME to its folder, or build without CUDA."
+      f"A CUDA build needs nvcc, and there is none in CUDA_HOME ({home}). Set that "
+      "to a CUDA toolkit's folder, or unset it."
+      if home
+      else "A CUDA build needs nvcc, and none is installed. Get it with: "
+      "opkit install-nvcc"
     )
+  wanted = f", V{release_of(tensorflow)}."
+  fitting = (x for x in programs if wanted in run([x, "--version"]).stdout)
+  return _describe(next(fitting, programs[0]), tensorflow, run)
+
+
+def _describe(
+  program: str, tensorflow: target.Target, run: compiler.Run
+) -> Toolkit:
   # nvcc may be a wrapper script, so it has to tell where its toolkit is.
   steps = run([program, "--dryrun", "-c", "-x", "cu", os.devnull]).stdout
   version = re.search(r", V(\d[\d.]*)", run([program, "--version"]).stdout)
@@ -120,16 +157,17 @@ def find(
       f"{program} does not work, or is older than CUDA 11.2. Reinstall it, or "
       "set CUDA_HOME to another toolkit."
     )
-  folders = [
+  searched = [
     *re.findall(r'"-[IL]([^"]+)"', steps),
+    os.path.join(os.path.dirname(program), "../lib"),  # pip's.
     "/usr/include",
     f"/usr/lib/{tensorflow.machine}-linux-gnu",
   ]
   return Toolkit(
     nvcc=os.path.abspath(program),
     version=version[1],
-    include=os.path.dirname(_toolkit_file(program, folders, "cuda_runtime.h")),
-    runtime=_toolkit_file(program, folders, "libcudart_static.a"),
+    include=os.path.dirname(_toolkit_file(program, searched, "cuda_runtime.h")),
+    runtime=_toolkit_file(program, searched, "libcudart_static.a"),
     architectures=architecture_flags(
       os.environ.get("TF_CUDA_COMPUTE_CAPABILITIES", "").strip()
       or default_capabilities(tensorflow.gpu_architectures, supported),
@@ -138,8 +176,8 @@ def find(
   )
 
 
-def _toolkit_file(nvcc: str, folders: Sequence[str], name: str) -> str:
-  for folder in folders:
+def _toolkit_file(nvcc: str, searched: Sequence[str], name: str) -> str:
+  for folder in searched:
     if os.path.exists(path := os.path.join(os.path.realpath(folder), name)):
       return path
   raise UnsuitableError(

@@ -3,13 +3,16 @@
 import dataclasses
 import itertools
 import os
+import pathlib
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 
-from tf_opkit._toolchain import compiler, cuda, errors, messages
+from tf_opkit._toolchain import compiler, cuda, errors, messages, simulated
 
 _CHOOSES_ARCHITECTURE = re.compile("-arch|-gencode|--gpu-arch|--generate-code")
 _RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
+_GUARD = pathlib.Path(__file__).with_name("cuda_guard.h")
 
 
 def preprocessor_flags(copts: Sequence[str]) -> list[str]:
@@ -66,18 +69,21 @@ class Job:
     command = [
       *start,
       *_unsplit(self.flags),
-      *self.nvcc_opts,
+      *self._options(),
       *self.final_flags,
     ]
     self._check_release(command, run)
-    if not any(map(_CHOOSES_ARCHITECTURE.match, self.nvcc_opts)):
-      command += self.toolkit.architectures
-    if not any(re.match(r"-O|--optimize", flag) for flag in self.nvcc_opts):
-      command.append("-O2")
+    command += ["-Xcompiler=-fPIC", "-c", self.source, "-o", output]
+    command += self._guard(command, run)
     command += ["-MD", "-MF", depfile] if depfile else []
-    result = run(
-      [*command, "-Xcompiler=-fPIC", "-c", self.source, "-o", output]
-    )
+    if not self.toolkit.is_simulated:
+      result = run(command)
+    else:
+      with tempfile.TemporaryDirectory(dir=os.path.dirname(output)) as kept:
+        if not (
+          result := run([*command, "--keep", "--keep-dir", kept])
+        ).returncode:
+          simulated.embed(next(pathlib.Path(kept).glob("*.ptx")), output, run)
     if not result.returncode:
       return result.stdout
     trial = run([*start, "-include=functional", "-c", os.devnull, "-o", output])
@@ -90,6 +96,33 @@ class Job:
         "CUDA_HOME to a newer toolkit, or CC to a compiler that this one supports."
       )
     raise errors.BuildError(messages.of_failure(result.stdout, command, []))
+
+  def _options(self) -> list[str]:
+    options = ["-Wno-deprecated-gpu-targets", *self.nvcc_opts]
+    if self.toolkit.is_simulated:
+      options = simulated.nvcc_flags(options)
+      options += ["-lineinfo", "-Xcompiler=-gdwarf-4,-g1"]
+    elif not any(map(_CHOOSES_ARCHITECTURE.match, options)):
+      options += self.toolkit.architectures
+    if not any(re.match(r"-O|--optimize", flag) for flag in options):
+      options.append("-O2")
+    return options
+
+  def _guard(self, command: Sequence[str], run: compiler.Run) -> list[str]:
+    """Returns the flags that add cuda_guard.h, and tell it what the object holds."""
+    major, minor = map(int, self.toolkit.version.split(".")[:2])
+    flags = ["-include", f'"{_GUARD}"']
+    flags.append(f"-DOPKIT_CUDA_VERSION={1000 * major + 10 * minor}")
+    if self.toolkit.is_simulated:
+      return [*flags, "-DOPKIT_SIMULATED"]
+    steps = run([*command, "--dryrun"]).stdout
+    for name, image in [
+      ("MACHINE_CODE", "kind=elf,sm=|profile=sm_"),
+      ("PTX", "kind=ptx,sm=|profile=compute_"),
+    ]:
+      numbers = " ".join(re.findall(rf"(?:{image})(\d+)", steps))
+      flags.append(f'-DOPKIT_{name}="{numbers}"')
+    return flags
 
   def _check_words(self, output: str) -> None:
     for word in [*self.flags, *self.nvcc_opts, self.source, output]:
@@ -118,7 +151,7 @@ class Job:
         raise cuda.UnsuitableError(
           f"{self.source} includes TensorFlow's headers, so it needs the CUDA "
           f"release of the wheel, {self.wheel_cuda_version}, but "
-          f"{self.toolkit.nvcc} is CUDA {self.toolkit.version}. Set CUDA_HOME to "
+          f"{self.toolkit.nvcc} is CUDA {self.toolkit.version}. Run `opkit install-nvcc`, set CUDA_HOME to "
           f"a CUDA {wanted} toolkit, or keep TensorFlow's and Eigen's headers out "
           "of CUDA sources."
         )

@@ -94,6 +94,7 @@ def for_rules(tensorflow: target.Target) -> dict[str, Any]:
     "defines": tensorflow.defines,
     "final_flags": [*_abi_flags(tensorflow), *_BESIDE_SANITIZERS],
     "include_dirs": target.INCLUDE_DIRS,
+    "line_numbers": _LINE_NUMBERS,
     "link_flags": _LINK_FLAGS,
     "optimize": _OPTIMIZE,
     "portable_flags": _PORTABLE_FLAGS,
@@ -146,7 +147,7 @@ class Plan:
     defines, folders = self.tensorflow.defines, self.tensorflow.include_dirs
     if self.toolkit:
       defines += _CUDA_DEFINES
-      folders += {self.toolkit.include} - {"/usr/include"}
+      folders += self.toolkit.include_dirs(self.tensorflow)
     return [*(f"-D{define}" for define in defines), *_each("-isystem", folders)]
 
   def _user_flags(self) -> list[str]:
@@ -161,6 +162,7 @@ class Plan:
       return ["-fPIC", *_OPTIMIZE, *_PORTABLE_FLAGS, *standard, *users]
     return [
       *("-fPIC", *_OPTIMIZE, *self._tensorflow_flags()),
+      *(_LINE_NUMBERS if self.toolkit and self.toolkit.is_simulated else ()),
       *users,
       *_abi_flags(self.tensorflow),
       *_BESIDE_SANITIZERS,
@@ -214,6 +216,10 @@ class Plan:
     abi = _abi_flags(self.tensorflow)
     return [*self._host_command("c++"), *flags, *abi, "-c", source]
 
+  def compile_stubs(self, source: str) -> list[str]:
+    """The same for `simulated.stubs_source`."""
+    return [*self._host_command("c"), "-fPIC", "-w", "-c", source]
+
   def compile_cuda(self, source: str) -> nvcc.Job:
     """The work of compiling a CUDA source."""
     assert self.toolkit
@@ -252,9 +258,9 @@ class Plan:
     """The flags that follow the user's, given the words that link `sonames`."""
     if self.tensorflow.is_portable:
       return [*_PORTABLE_LINK_FLAGS, *_LINK_FLAGS]
-    runtime = (
-      [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS] if self.toolkit else []
-    )
+    runtime = []
+    if self.toolkit and not self.toolkit.is_simulated:
+      runtime = [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
     return [*runtime, "-Wl,--no-as-needed", *tensorflows, *_LINK_FLAGS]
 
   def link(self, objects: Sequence[str], stand_ins: Sequence[str]) -> list[str]:

@@ -38,12 +38,14 @@ class Recipe:
   tensorflow_cc: bool = False
   folder: str = ""  # Where the tools run, if not in the current one.
   portable: bool = False  # Whether it is built for no TensorFlow in particular.
+  title: str = ""  # What to call it, if not by its sources.
 
   @property
   def name(self) -> str:
     """What messages call the library."""
     names = [os.path.basename(source) for source in self.srcs + self.gpu_srcs]
-    return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
+    more = f" and {len(names) - 1} more" if names[1:] else ""
+    return self.title or names[0] + more
 
   @property
   def file(self) -> str:

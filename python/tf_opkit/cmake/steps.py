@@ -97,7 +97,7 @@ def _describe(
       and not target.given()
       and (chosen := tensorflows.chosen(_items(versions)))
     ):
-      with_cuda = what.cuda or (what.cuda is None and bool(cuda.nvcc()))
+      with_cuda = what.cuda or (what.cuda is None and bool(cuda.candidates()))
       targets = stack.enter_context(tensorflows.obtained(chosen, with_cuda))
     else:
       quiet.import_tensorflow()

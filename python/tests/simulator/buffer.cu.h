@@ -1,0 +1,36 @@
+// A vector on the GPU, for these tests.
+
+#pragma once
+
+#include <vector>
+
+#include "tf_ops/common/launch_testing.cu.h"
+
+template <typename T>
+class Buffer {
+ public:
+  // Its elements are not set.
+  explicit Buffer(size_t size) : size_(size), array_(size) {}
+
+  Buffer(const std::vector<T>& values) : Buffer(values.size()) {
+    Copy(array_.data, values.data());
+  }
+
+  operator T*() const { return array_.data; }
+  T* data() const { return array_.data; }
+
+  std::vector<T> Fetch() const {
+    std::vector<T> values(size_);
+    Copy(values.data(), array_.data);
+    return values;
+  }
+
+ private:
+  void Copy(T* to, const T* from) const {
+    tf_opkit::testing::RequireOk(
+        cudaMemcpy(to, from, size_ * sizeof(T), cudaMemcpyDefault));
+  }
+
+  const size_t size_;
+  const tf_opkit::testing::DeviceArray<T> array_;
+};

@@ -1,0 +1,6 @@
+"""Turns the PTX that nvcc makes into programs for the simulated GPU.
+
+`parser` reads the text into the types of `syntax`. `translator` numbers every name,
+orders the blocks by `flow`, and writes what _simulator/runtime/program.cc reads.
+Bazel's actions run this, so it imports only the standard library.
+"""

@@ -1,0 +1,38 @@
+// What the files that stand in for CUDA's runtime share. A library that is
+// built for the simulator reaches `opkit_cudaX` through
+// _toolchain/cuda_stubs.c.
+
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "findings.h"
+#include "memory.h"
+#include "op_scope.h"
+#include "program.h"
+
+// Starts the definition of a function, and holds it to CUDA's declaration. The
+// name may be a macro, for a version of the function.
+#define CUDA_API(name) CUDA_API_RETURNING(cudaError_t, name)
+#define CUDA_API_RETURNING(Result, name)       \
+  OPKIT_EXPORT decltype(name) CUDA_NAME(name); \
+  Result CUDA_NAME(name)
+#define CUDA_NAME(name) CUDA_NAME_EXPANDED(name)
+#define CUDA_NAME_EXPANDED(name) opkit_##name
+
+namespace tf_opkit::simulator {
+
+// Keeps an error for cudaGetLastError, and returns it. A defect is never
+// returned, as TF_CHECK_OK around the call would end the process.
+cudaError_t Fail(cudaError_t error);
+
+// The compute capability that the GPU claims, such as 80.
+int Capability();
+
+// Returns the memory of a __device__ or __constant__ variable, or null.
+Allocation* MemoryOfSymbol(const void* symbol);
+
+// Copies bytes for TensorFlow, set or not. Either side may be on the host.
+void CopyAndWait(void* to, const void* from, size_t size, Stream& stream);
+
+}  // namespace tf_opkit::simulator

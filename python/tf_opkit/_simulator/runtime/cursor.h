@@ -1,0 +1,46 @@
+// Finds the bytes behind a kernel's addresses, and stops it at a stray one.
+
+#pragma once
+
+#include <algorithm>
+
+#include "machine.h"
+
+namespace tf_opkit::simulator {
+
+// For the accesses of one step, which mostly go to one region.
+class Cursor {
+ public:
+  Cursor(const Step& step, Use::Kind kind) : step_(step), kind_(kind) {}
+  Cursor(const Cursor&) = delete;
+  ~Cursor() { Leave(); }
+
+  // Returns the offset of `size` bytes, a power of two, in `region()`.
+  size_t Find(Address address, size_t size, int lane) {
+    size_t offset = address - base_;
+    if (offset >= size_ || offset + size > size_ || address & (size - 1)) {
+      offset = Search(address, size, lane);
+    }
+    span_ = {std::min(span_.begin, offset), std::max(span_.end, offset + size)};
+    return offset;
+  }
+
+  Region& region() const { return *region_; }
+
+  // Returns the state for a value read from bytes of which none is set.
+  uint8_t Unset(uint8_t state, Address address, int lane) const;
+
+ private:
+  size_t Search(Address address, size_t size, int lane);
+  Region* RegionAt(Address address, int lane) const;
+  void Leave();
+
+  const Step& step_;
+  const Use::Kind kind_;
+  Region* region_ = nullptr;
+  Address base_ = 0;
+  size_t size_ = 0;
+  Region::Span span_;
+};
+
+}  // namespace tf_opkit::simulator

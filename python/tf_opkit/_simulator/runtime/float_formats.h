@@ -1,0 +1,46 @@
+// The floating-point formats, and conversions between each and double.
+
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "decoder.h"
+
+namespace tf_opkit::simulator {
+
+class FloatFormat {
+ public:
+  // For a pair, that of one element.
+  explicit FloatFormat(Type type);
+
+  // These take and give bits. They overlook any above the format's.
+  double Read(uint64_t bits) const {
+    return mantissa_ == 23   ? FromBits<float>(bits)
+           : mantissa_ == 52 ? FromBits<double>(bits)
+                             : ReadNarrow(bits);
+  }
+  uint64_t Write(double value, Rounding rounding = kNearest) const;
+
+  // Turns a subnormal number into a zero of its sign.
+  uint64_t Flush(uint64_t bits) const {
+    return bits & infinity_ ? bits : bits & sign_;
+  }
+
+  uint64_t sign() const { return sign_; }
+
+ private:
+  double ReadNarrow(uint64_t bits) const;
+
+  int mantissa_, bias_;
+  int unused_;  // The low bits that tf32 leaves at zero.
+  uint64_t sign_, infinity_;
+};
+
+// What `.sat` does. NaN and -0 become 0.
+template <typename T>
+T ToUnitRange(T x) {
+  return x > 1 ? 1 : x > 0 ? x : 0;
+}
+
+}  // namespace tf_opkit::simulator

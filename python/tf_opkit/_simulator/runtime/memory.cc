@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "memory.h"
+#include "op_scope.h"
+
+namespace tf_opkit::simulator {
+namespace {
+
+// An allocation has whole slots, and starts in the middle of the first.
+constexpr size_t kSlotBytes = size_t{1} << 26;
+constexpr size_t kWindowBytes = size_t{1} << 32;
+constexpr size_t kWindows = static_cast<size_t>(Window::kForbidden) + 1;
+constexpr size_t kHugePage = size_t{1} << 21;
+
+struct AddressSpace {
+  AddressSpace() {
+    // Some processors have fewer addresses.
+    for (size_t size = size_t{1} << 44; size > 8 * kWindowBytes; size /= 2) {
+      void* found = mmap(nullptr, size, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      if (found == MAP_FAILED) continue;
+      const Address first = reinterpret_cast<Address>(found);
+      start = (first + kWindowBytes - 1) & -kWindowBytes;
+      slots_start = start + kWindows * kWindowBytes;
+      slots.resize((first + size - slots_start) / kSlotBytes);
+      end = slots_start + slots.size() * kSlotBytes;
+      return;
+    }
+    fputs("The simulated GPU needs 64 GB of addresses. Raise `ulimit -v`.\n",
+          stderr);
+    _exit(EXIT_FAILURE);
+  }
+
+  // Returns the first of `count` free slots, or -1. It goes round, so that what
+  // was freed stays known for as long as can be.
+  ptrdiff_t FindSlots(size_t count) {
+    for (size_t tried = 0, run = 0; tried < slots.size() + count; ++tried) {
+      if (next == slots.size()) next = run = 0;
+      const auto& slot = slots[next++];
+      run = slot && !slot->is_freed ? 0 : run + 1;
+      if (run == count) return next - count;
+    }
+    return -1;
+  }
+
+  Address start, slots_start, end;
+  std::vector<std::shared_ptr<Allocation>> slots;
+  size_t next = 0, used = 0;
+};
+
+AddressSpace& Space() {
+  static AddressSpace& space = *new AddressSpace;
+  return space;
+}
+
+bool IsOnHost(Allocation::Kind kind) { return kind >= Allocation::kPinned; }
+
+std::vector<Finding>& origins = *new std::vector<Finding>(256);
+
+}  // namespace
+
+void* AllocateZeros(size_t bytes) {
+  void* zeros = calloc(bytes, 1);
+  if (!zeros) throw std::bad_alloc();
+  if (bytes >= 2 * kHugePage) {
+    const Address start = reinterpret_cast<Address>(zeros);
+    const Address first = (start + kHugePage - 1) & -kHugePage;
+    madvise(reinterpret_cast<void*>(first),
+            (start + bytes - first) & -kHugePage, MADV_HUGEPAGE);
+  }
+  return zeros;
+}
+
+uint8_t NewOrigin(Finding finding) {
+  static size_t count = 0;
+  auto found = std::find_if(origins.begin(), origins.end(), [&](auto& other) {
+    return other.place == finding.place && other.kind == finding.kind;
+  });
+  if (found == origins.end()) found = origins.begin() + 2 + count++ % 254;
+  *found = std::move(finding);
+  return found - origins.begin();
+}
+
+const Finding& OriginOf(uint8_t state) { return origins[state]; }
+
+Region::Region(Space space, std::string name, Address base, size_t size,
+               size_t copies)
+    : space(space), name(std::move(name)), base(base), size(size) {
+  // To whole words, which is what the smallest atomics work on.
+  const size_t padded = (size + 3) & -4;
+  lane_stride = copies > 1 ? padded : 0;
+  storage = Zeros<char>(padded * copies);
+  states = Zeros<uint8_t>(padded * copies);
+  data = storage.get();
+}
+
+Address StartOf(Window window) {
+  return Space().start + static_cast<size_t>(window) * kWindowBytes;
+}
+
+bool IsGpuAddress(Address address) {
+  return Space().start <= address && address < Space().end;
+}
+
+bool IsMappedOnHost(Address address) {
+  unsigned char is_resident;
+  void* page = reinterpret_cast<void*>(address & -Address(getpagesize()));
+  return !IsGpuAddress(address) && !mincore(page, 1, &is_resident);
+}
+
+size_t TotalBytes() { return Setting("OPKIT_GPU_MEMORY_MB", 4096) * (1 << 20); }
+size_t FreeBytes() {
+  return TotalBytes() - std::min(Space().used, TotalBytes());
+}
+
+Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name) {
+  AddressSpace& space = Space();
+  if (size > FreeBytes()) return nullptr;
+  const size_t count = (size + kSlotBytes * 3 / 4) / kSlotBytes + 1;
+  const ptrdiff_t first = space.FindSlots(count);
+  if (first < 0) return nullptr;
+  const Address base = space.slots_start + first * kSlotBytes + kSlotBytes / 2;
+  std::shared_ptr<Allocation> made;
+  try {
+    made = std::make_shared<Allocation>(Region::kGlobal, std::move(name), base,
+                                        size);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+  if (IsOnHost(made->kind = kind) && size) {
+    made->storage.reset();
+    made->data = reinterpret_cast<char*>(base);
+    if (mprotect(made->data, size, PROT_READ | PROT_WRITE)) return nullptr;
+    memset(made->states.get(), kSet, size);  // The host's writes are not seen.
+  }
+  std::fill_n(space.slots.begin() + first, count, made);
+  space.used += size;
+  return made.get();
+}
+
+void Free(Allocation& allocation) {
+  if (IsOnHost(allocation.kind) && allocation.size) {
+    mmap(allocation.data, allocation.size, PROT_NONE,
+         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  }
+  allocation.is_freed = true;
+  allocation.data = nullptr;
+  allocation.storage.reset();
+  allocation.states.reset();
+  allocation.uses = {};
+  allocation.last_writer = nullptr;
+  Space().used -= allocation.size;
+}
+
+Allocation* Nearest(Address address) {
+  const AddressSpace& space = Space();
+  const size_t slot = (address - space.slots_start) / kSlotBytes;
+  return slot < space.slots.size() ? space.slots[slot].get() : nullptr;
+}
+
+std::string Where(const Region& region, Address address) {
+  const OpScope* op = OpScope::Current();
+  const std::string own = op ? op->name_of(region.base) : "";
+  return Format("byte %ld of %s, which has %zu bytes",
+                static_cast<long>(address - region.base),
+                (own.empty() ? region.name : own).c_str(), region.size);
+}
+
+}  // namespace tf_opkit::simulator

@@ -1,0 +1,113 @@
+// The GPU's memory. Its addresses lie in a range that the host cannot touch,
+// far apart, and the bytes are kept elsewhere.
+
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "findings.h"
+
+namespace tf_opkit::simulator {
+
+using Address = uint64_t;
+struct Work;
+
+template <typename T>
+using ZeroedArray = std::unique_ptr<T[], void (*)(void*)>;
+
+// Returns zeros, whose pages are made only when they are used.
+void* AllocateZeros(size_t bytes);
+
+template <typename T>
+ZeroedArray<T> Zeros(size_t n) {
+  return {n ? static_cast<T*>(AllocateZeros(n * sizeof(T))) : nullptr, free};
+}
+
+// The state of a byte, or of a register: one of these, or else the number of
+// the read of unset memory that its value comes from.
+enum : uint8_t { kNeverSet, kSet };
+
+// Returns the state for values that come from a read, which `finding` tells of.
+uint8_t NewOrigin(Finding finding);
+const Finding& OriginOf(uint8_t state);
+
+// The last access to four bytes. races.h explains it.
+struct Access {
+  uint32_t tick;  // 0 if there was none.
+  uint32_t thread : 10, site : 16, bytes : 4, is_strong : 1, flag : 1;
+};
+
+// Bytes that a kernel can reach by one range of addresses.
+struct Region {
+  enum Space { kGlobal, kShared, kPrivate, kReadOnly };
+
+  Region() = default;
+  // With `copies` of 32, each lane of a warp has its own.
+  Region(Space space, std::string name, Address base, size_t size,
+         size_t copies = 1);
+
+  Space space = kGlobal;
+  std::string name;  // For messages.
+  Address base = 0;
+  size_t size = 0;
+  size_t lane_stride = 0;
+  char* data = nullptr;
+  ZeroedArray<char> storage{nullptr, free};
+  ZeroedArray<uint8_t> states{nullptr, free};
+
+  // What the running kernel has done to it. Each is made on first use.
+  ZeroedArray<Access> reads{nullptr, free}, writes{nullptr, free},
+      atomics{nullptr, free};
+  struct Span {
+    size_t begin = SIZE_MAX, end = 0;
+  } touched[3];  // By `Use::Kind`.
+};
+
+// What some work on a stream did to part of an allocation.
+struct Use {
+  enum Kind { kRead, kWrite, kAtomic } kind;
+  Region::Span span;
+  std::shared_ptr<const Work> work;
+};
+
+struct Allocation : Region {
+  // The host can reach the last two.
+  enum Kind { kDevice, kTensor, kVariable, kPinned, kManaged };
+
+  using Region::Region;
+
+  Kind kind = kDevice;
+  bool is_freed = false;
+  bool is_in_launch = false;
+  std::vector<Use> uses;  // Those that the host has not waited for.
+  std::shared_ptr<const Work> last_writer;
+};
+
+// Ranges of 4 GiB, for what is not an allocation.
+enum class Window { kShared, kLocal, kParam, kArgument, kFunction, kForbidden };
+Address StartOf(Window window);
+
+// Whether an address is in a window, or in or near any allocation there can be.
+bool IsGpuAddress(Address address);
+
+bool IsMappedOnHost(Address address);
+
+// Returns null if there is no room.
+Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name);
+void Free(Allocation& allocation);
+
+// Returns the allocation that is, or was, at or near an address, or null.
+Allocation* Nearest(Address address);
+
+size_t TotalBytes();
+size_t FreeBytes();
+
+// Returns such words as "byte -4 of input 0, which has 12 bytes".
+std::string Where(const Region& region, Address address);
+
+}  // namespace tf_opkit::simulator

@@ -1,0 +1,145 @@
+// The kernels of one CUDA source, as _ptx/translator.py writes them.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "memory.h"
+
+namespace tf_opkit::simulator {
+
+struct Exchange;
+struct Step;
+
+// Does an instruction's work for the active lanes of a warp.
+using Operation = std::function<void(const Step&)>;
+
+struct Instruction {
+  enum Flow : uint8_t {
+    kNext,
+    kBranch,
+    kCall,
+    kReturn,
+    kExit,
+    kBarrier,     // It waits for the block.
+    kCollective,  // It waits for lanes of the warp.
+  };
+  // Which lanes of its outputs are unset, given those of its inputs.
+  enum Spread : uint8_t { kIfAny, kIfAll, kAsAnd, kAsOr, kAsSelect, kByItself };
+
+  std::string opcode;
+  int line;
+  int guard;  // The row of its predicate, or -1.
+  bool is_negated;
+  std::vector<int> outputs, inputs;  // Rows.
+  std::vector<int64_t> numbers;
+
+  Flow flow = kNext;
+  Spread spread = kIfAny;
+  Operation operation;
+  std::function<void(Exchange&)> exchange;  // That of a collective.
+  int members = -1;  // For a collective, the row of its mask, if it has one.
+  enum Reduction : uint8_t { kNone, kCount, kAll, kAny } reduction = kNone;
+  bool is_aligned = false;  // For a barrier: whether all must use this one.
+  bool only_arrives = false;
+};
+
+// A value that is known once the program is in memory.
+struct Constant {
+  std::string kind;
+  size_t index;
+  uint64_t addend;
+};
+
+struct Function {
+  struct Parameter {
+    size_t offset, size;
+  };
+
+  std::string name;
+  bool is_kernel;
+  size_t most_threads, shared_bytes, local_bytes, param_bytes, rows;
+  std::vector<Parameter> parameters, results;
+  std::string_view text;  // Empty if it is only declared.
+
+  // These are filled in by `Program::Decode`.
+  std::vector<std::pair<int, Constant>> constants;
+  std::vector<Instruction> code;
+
+  size_t most_dynamic_bytes = 0;  // As cudaFuncSetAttribute allows.
+};
+
+// Thrown for what the simulator does not have.
+struct Unsupported {
+  std::string what;
+};
+
+class Program {
+ public:
+  struct Variable {
+    std::string name;
+    size_t size;
+    std::string_view hex;
+    std::vector<std::pair<size_t, Constant>> addresses;
+    Allocation* memory = nullptr;
+  };
+  struct SharedVariable {
+    std::string name;
+    size_t size;
+  };
+
+  static bool IsProgram(const char* text);
+
+  // `text` must last.
+  explicit Program(const char* text);
+
+  // Both return null if there is none.
+  Function* FindFunction(std::string_view name);
+  Variable* FindVariable(std::string_view name);
+
+  // Makes a function ready to run, once.
+  void Decode(Function& function);
+
+  // Returns a variable's memory, which gets its first value now if need be.
+  Allocation& MemoryOf(Variable& variable,
+                       Allocation::Kind kind = Allocation::kVariable);
+
+  // `depth` is that of the frame which uses it.
+  uint64_t ValueOf(const Constant& constant, int depth);
+
+  // Returns the file and number of a line or, if that is a library's, of the
+  // call by which it was inlined. With `only_own`, it is never a library's.
+  std::string Place(int line, bool only_own = false) const;
+
+  // Gives a line that has an access a number of 16 bits. 0 is any other.
+  uint32_t NewSite(int line);
+  int LineOfSite(uint32_t site) const { return sites_[site]; }
+
+  int target;  // Such as 80.
+  std::vector<Function> functions;
+  std::vector<SharedVariable> shared;
+
+ private:
+  struct Line {
+    int file, number, caller;
+  };
+
+  std::vector<std::string> files_;
+  std::vector<Line> lines_ = {{}};
+  std::vector<int> sites_ = {0};
+  std::vector<Variable> variables_;
+};
+
+// Within its window, each shared variable, and the local or param memory of
+// each depth of calls, has this many addresses. It starts some way into them.
+inline constexpr int kShareBits = 19, kFrameBits = 22;
+inline constexpr Address kShareMargin = 1 << 17, kFrameMargin = 1 << 20;
+
+// Returns a C++ name less its parameters and template arguments.
+std::string ShortName(const std::string& mangled);
+
+}  // namespace tf_opkit::simulator

@@ -1,0 +1,94 @@
+"""How a build for the simulated GPU differs from one for a real GPU.
+
+nvcc makes only PTX, whose translation takes the place of the object's machine code.
+cuda_stubs.c takes the place of CUDA's runtime.
+"""
+
+import ctypes
+import dataclasses
+import os
+import pathlib
+import re
+from collections.abc import Sequence
+
+from tf_opkit._toolchain import compiler, errors
+
+STUBS = pathlib.Path(__file__).with_name("cuda_stubs.c")
+
+_ARCHITECTURE = 80  # Later ones have CUB use what the simulator lacks.
+_TAKES_ARCHITECTURE = re.compile(
+  "(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)(=|$)"
+)
+
+# The ways into NVIDIA's other libraries, so that each is refused by its name.
+_OTHER_FUNCTIONS = (
+  *("cuInit", "cuCtxGetCurrent", "cuLaunchKernel", "cuModuleLoadData"),
+  *("cublasCreate_v2", "cublasLtCreate", "cudnnCreate", "cusparseCreate"),
+  *(
+    "cufftCreate",
+    "cufftPlan1d",
+    "cufftPlan2d",
+    "cufftPlan3d",
+    "cufftPlanMany",
+  ),
+  *("curandCreateGenerator", "cusolverDnCreate", "ncclCommInitRank"),
+  "_ZNK15stream_executor6Stream24platform_specific_handleEv",
+)
+
+
+def is_on() -> bool:
+  """Whether this process has the simulated GPU."""
+  return hasattr(ctypes.CDLL(None), "opkit_install_device")
+
+
+def code() -> list[pathlib.Path]:
+  """Returns our files that decide what `embed` writes."""
+  folder = pathlib.Path(__file__).parents[1] / "_ptx"
+  return [pathlib.Path(__file__), *sorted(folder.glob("*.py"))]
+
+
+def stubs_source(runtime: str) -> str:
+  """Returns C that defines each function of a `libcudart_static.a`, and others."""
+  with open(runtime, "rb") as archive:
+    index = archive.read(int(archive.read(68)[56:66]))  # Its first member.
+  found = re.findall(r"\0((?:__)?cuda[A-Z]\w+)(?=\0)", index.decode("latin-1"))
+  names = " ".join(f"F({x})" for x in sorted({*found, *_OTHER_FUNCTIONS}))
+  return f"#define OPKIT_FUNCTIONS {names}\n{STUBS.read_text('ascii')}"
+
+
+def nvcc_flags(nvcc_opts: Sequence[str]) -> list[str]:
+  """Returns the user's flags, with one architecture's PTX in place of their GPUs."""
+  kept, named, words = [], set[int](), iter(nvcc_opts)
+  for word in words:
+    if found := _TAKES_ARCHITECTURE.match(word):
+      value = word if found[2] else next(words, "")
+      named.update(map(int, re.findall(r"(?:sm|compute)_(\d+)", value)))
+    else:
+      kept.append(word)
+  older = [number for number in named if number <= _ARCHITECTURE]
+  number = max(older) if older else min(named, default=_ARCHITECTURE)
+  return [*kept, f"-gencode=arch=compute_{number},code=compute_{number}"]
+
+
+def embed(ptx: pathlib.Path, output: str, run: compiler.Run) -> None:
+  """Puts the translation of an object file's PTX in place of its GPU code."""
+  from tf_opkit._ptx import parser, translator  # Other compiles do without.
+
+  try:
+    module = parser.parse(os.fsdecode(ptx.read_bytes()))
+  except parser.PtxError as error:
+    raise errors.BuildError(
+      f"The simulated GPU cannot read the PTX of {ptx.stem}. {error}"
+    ) from None
+  # Bazel's sandbox has another path each time.
+  files = {
+    number: re.sub(".*/execroot/[^/]+/", "", os.path.normpath(path))
+    for number, path in module.files.items()
+  }
+  program = ptx.with_name("program")
+  program.write_bytes(
+    translator.translate(dataclasses.replace(module, files=files))
+  )
+  result = run(["objcopy", f"--update-section=.nv_fatbin={program}", output])
+  if result.returncode:
+    raise errors.BuildError(f"Cannot write {output}: {result.stdout}")

@@ -111,6 +111,31 @@ def run_independently(op: tf.Operation) -> None:
     manager.run_independently(op)
 
 
+def requested_device() -> str:
+  """Returns what the `tf.device` blocks around the caller ask for, or ""."""
+  if tf.executing_eagerly():
+    return str(context.context().device_name)
+  graph = tf.compat.v1.get_default_graph()
+  return str(tf.no_op().device) if graph._device_function_stack else ""
+
+
+def in_this_graph(tensor: tf.Tensor) -> tf.Tensor:
+  """Returns what stands for a tensor in the function that is being traced."""
+  graph = tf.compat.v1.get_default_graph()
+  return graph.capture(tensor) if graph.building_function else tensor
+
+
+def placed_with(tensor: tf.Tensor) -> AbstractContextManager[None]:
+  """Has the ops that a graph gains inside the context run where a tensor is."""
+  graph = tf.compat.v1.get_default_graph()
+  scope: AbstractContextManager[None] = (
+    graph.colocate_with(in_this_graph(tensor).op)
+    if tf.is_symbolic_tensor(tensor)
+    else graph.device(tensor.device)
+  )
+  return scope
+
+
 def tracing_for_xla() -> bool:
   """Whether XLA will compile the ops that are made now."""
   return not tf.executing_eagerly() and bool(

@@ -1,4 +1,4 @@
-"""A pytest plugin. It imports TensorFlow only for its fixture or its option."""
+"""A pytest plugin. It imports TensorFlow only for its fixture or its options."""
 
 import contextlib
 import importlib
@@ -9,12 +9,29 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-  """Adds our option."""
+  """Adds our options."""
   parser.addoption(
     "--opkit-record-samples",
     metavar="FILE",
     help="Record the calls of custom ops, for `opkit check --samples FILE`.",
   )
+  parser.addoption(
+    "--opkit-simulate-gpu",
+    action="store_true",
+    help="Give the tests a simulated GPU, which runs and checks custom GPU kernels.",
+  )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+  """Starts the simulated GPU before a conftest.py can load an op, if asked to."""
+  if early_config.known_args_namespace.opkit_simulate_gpu:
+    from tf_opkit._simulator import starting
+    from tf_opkit._toolchain import errors
+
+    try:
+      starting.simulate_gpu()
+    except (errors.OpLibraryError, RuntimeError) as error:
+      raise pytest.UsageError(str(error)) from None
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -4,7 +4,10 @@ load("//tools:defs.bzl", "tf_custom_op_library")
 py_binary(
     name = "benchmarks",
     srcs = glob(["*.py"]),
-    data = [":peers.so"],
+    data = [
+        "simulated_ops.cu.cc",
+        ":peers.so",
+    ],
     main = "main.py",
     deps = ["//python:all_ops"],
 )

@@ -13,6 +13,6 @@ def run() -> None:
     script = os.path.join(
       os.environ["BUILD_WORKSPACE_DIRECTORY"], "tools/cuda_tests.py"
     )
-    subprocess.run([sys.executable, script], check=True)
+    subprocess.run([sys.executable, script, "launch"], check=True)
   else:
     print("SKIPPED: this needs nvcc and a GPU.")

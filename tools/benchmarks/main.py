@@ -15,6 +15,7 @@ _SUITES = [
   "kernels",
   "portable",
   "cuda",
+  "simulated_gpu",
   "loader",
   "fault_points",
   "checker",

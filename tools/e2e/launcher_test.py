@@ -32,6 +32,12 @@ bazel.write_text({fake_bazel("installed", PINNED)!r})
 bazel.chmod(0o755)
 """
 
+FAKE_CUDA_INSTALL = f"""#!{sys.executable}
+import pathlib, sys
+assert "cuda-nvcc-impl=12.9" in sys.argv
+pathlib.Path(sys.argv[sys.argv.index("--prefix") + 1]).mkdir()
+"""
+
 FAKE_RATTLER = {
   "py_rattler-0.30.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: py-rattler\nVersion: 0.30.0\n",
   "py_rattler-0.30.0.dist-info/RECORD": "",
@@ -59,9 +65,9 @@ class LauncherTest(absltest.TestCase):
     (self.home / name).write_text(script)
     (self.home / name).chmod(0o755)
 
-  def launch(self, root=ROOT, **env):
+  def launch(self, root=ROOT, arguments=("build", "a b"), **env):
     result = subprocess.run(
-      [sys.executable, root / "tools/bazel", "build", "a b"],
+      [sys.executable, root / "tools/bazel", *arguments],
       env={"PATH": self.home, "HOME": self.home, **env},
       capture_output=True,
       text=True,
@@ -97,6 +103,25 @@ class LauncherTest(absltest.TestCase):
         os.environ, env, clear=True, HOME=str(self.home)
       ):
         self.assertTrue((folders.cache() / f"bazel-{PINNED}").is_dir(), env)
+
+  def test_gets_nvcc_only_for_cuda_and_if_none_fits(self):
+    self.put("bazel", fake_bazel('"$CUDA_HOME"', PINNED))
+    self.put("nvcc", "#!/bin/sh\necho 'release 13.0, V13.0.88'\n")
+    self.put("micromamba", FAKE_CUDA_INSTALL)
+    homes = [
+      self.home / ".cache/tf-opkit/cuda-12",
+      pathlib.Path("/usr/local/cuda"),
+    ]
+    self.assertEqual(
+      self.launch(arguments=["run", "--", "--config=gpu"])[0], "|"
+    )
+    for config in (["--config=simulated_gpu"], ["--config", "cuda"]):
+      home = self.launch(arguments=["test", *config]).partition("|")[0]
+      self.assertIn(pathlib.Path(home), homes)
+    self.assertEqual(self.launch(arguments=["--install-nvcc"]), f"{home}\n")
+    self.assertStartsWith(
+      self.launch(arguments=["--config=gpu"], CUDA_HOME="/a"), "/a|"
+    )
 
   def test_recovers_from_a_failed_install(self):
     self.put("micromamba", FAKE_MICROMAMBA + "sys.exit(1)")

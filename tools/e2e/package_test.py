@@ -118,6 +118,11 @@ class PackageTest(absltest.TestCase):
       self.assertIn(
         "SoftClip on GPU", nested.run([self.opkit, "inspect", library], project)
       )
+      self.assertIn(
+        "3 tests pass", bazel("test", "--config=simulated_gpu", "//...")
+      )
+      refusal = bazel("build", "--config=simulated_gpu", "//:wheel", fails=True)
+      self.assertIn("incompatible", refusal)
     else:
       print("SKIPPED the CUDA build, as there is no nvcc.")
 

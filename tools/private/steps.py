@@ -139,6 +139,9 @@ def _package_wheel(request_file: str) -> None:
   request = json.loads(pathlib.Path(request_file).read_bytes())
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
   binaries = [x for x in files.values() if ".so" in x.suffixes]
+  for binary in binaries:
+    if binary.read_bytes().startswith(b"\x7fELF"):
+      manylinux.refuse_simulated(elf.Elf(str(binary)))
   if request["manylinux"]:
     manylinux.verify([elf.Elf(str(x)) for x in binaries], request["manylinux"])
   # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.

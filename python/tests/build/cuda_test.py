@@ -1,14 +1,43 @@
 """load_sources with CUDA sources. It needs nvcc, but no GPU."""
 
+import dataclasses
+import json
 import os
+import subprocess
 import unittest.mock
 
 import tensorflow as tf
 from absl.testing import parameterized
 
 import tf_opkit
+from tests import support
 from tests.build import project
 from tf_opkit._toolchain import cuda, target
+
+BOTH_KERNELS = """
+#include "tensorflow/core/framework/op_kernel.h"
+struct Seven : tensorflow::OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(tensorflow::OpKernelContext* c) override { c->set_output(0, tensorflow::Tensor(7)); }
+};
+REGISTER_OP("Both").Output("y: int32");
+REGISTER_OP("GpuOnly").Output("y: int32");
+REGISTER_KERNEL_BUILDER(Name("Both").Device("CPU"), Seven);
+REGISTER_KERNEL_BUILDER(Name("Both").Device("GPU"), Seven);
+REGISTER_KERNEL_BUILDER(Name("GpuOnly").Device("GPU"), Seven);
+"""
+
+MOCK_DRIVER = """
+#include <stdlib.h>
+int cuDriverGetVersion(int* version) { *version = atoi(getenv("DRIVER")); return 0; }
+int nvmlInit_v2() { return 0; }
+int nvmlDeviceGetCount_v2(unsigned* count) { *count = 1; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** gpu) { return 0; }
+int nvmlDeviceGetCudaComputeCapability(void* gpu, int* major, int* minor) {
+  *major = atoi(getenv("GPU")) / 10, *minor = atoi(getenv("GPU")) % 10;
+  return 0;
+}
+"""
 
 
 class CudaTest(project.TestCase):
@@ -52,24 +81,79 @@ class CudaTest(project.TestCase):
     source = self.write("a.cu", "")
     self.refused("backslashes", source, defines={"END": r'"\n"'})
 
-  def test_tensorflows_gpu_helpers_need_the_wheels_cuda(self):
-    wanted = target.installed().cuda_version
-    if (
-      wanted.partition(".")[0]
-      == cuda.find(target.installed()).version.partition(".")[0]
-    ):
-      self.skipTest("this nvcc fits the wheel")
+  def test_only_the_wheels_cuda_may_read_its_properties(self):
+    other = dataclasses.replace(target.installed(), cuda_version="10.1")
+    os.environ[target.VARIABLE] = json.dumps(dataclasses.asdict(other))
     self.folder = self.folder.with_name("plain")
-    source = self.write(
-      "a.cu.cc",
-      '#define EIGEN_USE_GPU\n#include "tensorflow/core/util/gpu_kernel_helper.h"\n',
-    )
-    self.refused(
-      f"{wanted}.*{cuda.find(target.installed()).version}"
-      if wanted
-      else "tensorflow-cpu lacks",
-      source,
-    )
+    start = '#define EIGEN_USE_GPU\n#include "unsupported/Eigen/CXX11/Tensor"\n'
+
+    def build(name, call):
+      source = self.write(
+        name, f"{start}auto F(Eigen::GpuDevice& d) {{ return d.{call}(); }}"
+      )
+      tf_opkit.build_library(source, self.folder / "a.so", cuda=True)
+
+    build("a.cc", "stream")
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "properties need TensorFlow's"
+    ):
+      build("a.cc", "getNumGpuMultiProcessors")
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "release of the wheel, 10.1"
+    ):
+      build("a.cu", "stream")
+
+  def test_kernels_that_cannot_launch_leave_the_cpus_in_place(self):
+    self.folder = self.folder.with_name("guarded")
+    sources = [
+      self.write("a.cc", BOTH_KERNELS),
+      self.write("a.cu", "__global__ void K() {}"),
+    ]
+    os.environ["TF_CUDA_COMPUTE_CAPABILITIES"] = "sm_80,compute_89"
+    os.environ["OPKIT_CACHE_MB"] = "500"  # Too small for a precompiled header.
+    library = tf_opkit.build_library(sources, self.folder / "a.so")
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+      link = ["-shared", f"-Wl,-soname,{name}", "-o", self.folder / name]
+      subprocess.run(
+        ["gcc", self.write("driver.c", MOCK_DRIVER), *link], check=True
+      )
+    major = cuda.find(target.installed()).release
+    for driver, gpu, cause in [
+      (99000, 86, ""),
+      (99000, 120, ""),
+      (1000 * major, 80, ""),
+      (99000, 75, "no code for compute capability 7.5"),
+      (1000 * major - 1000, 80, f"the driver runs at most CUDA {major - 1}"),
+    ]:
+      output = support.in_new_process(
+        """
+        import ctypes, os, tf_opkit
+        os.dup2(1, 2)
+        tf.config.list_logical_devices()  # Before it could find the mock.
+        os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+        for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+          ctypes.CDLL(f"{folder}/{name}")
+        ops = tf_opkit.load_library(library)
+        print("ran", ops.both().numpy())
+        try:
+          ops.gpu_only()
+        except tf.errors.OpError as error:
+          print(repr(error.message))
+        """,
+        env={
+          "DRIVER": str(driver),
+          "GPU": str(gpu),
+          "CUDA_VISIBLE_DEVICES": "-1",
+        },
+        folder=self.folder,
+        library=library,
+      )
+      self.assertIn("ran 7", output)
+      self.assertEqual(
+        output.count("will not use its GPU kernels"), bool(cause)
+      )
+      device = f"a GPU, but .*{cause}" if cause else "GPU"
+      self.assertRegex(output, f"device=.{{1,2}}{device}")
 
   def test_flags_reach_nvcc(self):
     self.folder = self.folder.with_name("flags")
@@ -110,6 +194,24 @@ class CudaTest(project.TestCase):
     self.refused(cause, host, gpu_srcs=device, cuda=True)
     del os.environ["CUDA_HOME"]
     self.refused("CUDA is on", host, gpu_srcs=device)
+
+  def test_takes_the_nvcc_that_fits_wherever_it_is(self):
+    fitting = cuda.find(target.installed())
+    wanted = dataclasses.replace(
+      target.installed(), cuda_version=fitting.version
+    )
+    os.environ.pop("CUDA_HOME", None)
+    self.folder = self.folder.with_name("toolkits")
+    self.script("bin/nvcc", "echo 'release 10.1, V10.1.243'")
+    os.environ["PATH"] = f"{self.folder}/bin:{os.environ['PATH']}"
+    self.enter_context(
+      unittest.mock.patch("sys.path", [str(self.folder / "site")])
+    )
+    os.environ["CONDA_PREFIX"] = str(self.folder / "conda")
+    for home in ("site/nvidia/cu12", "conda"):
+      nvcc = self.script(f"{home}/bin/nvcc", f'exec {fitting.nvcc} "$@"')
+      self.assertIn(nvcc, cuda.candidates())
+      self.assertEqual(cuda.find(wanted).version, fitting.version)
 
   def test_a_driver_that_is_too_old_gives_cpu_kernels(self):
     host, device = self.optional_cuda()

@@ -1,11 +1,13 @@
 """What a wheel holds. tools/e2e/ship_test.py builds and installs real ones."""
 
 import json
+import os
 import pathlib
 import random
 import re
 import shutil
 import subprocess
+import unittest.mock
 
 import tensorflow as tf
 from absl.testing import parameterized
@@ -15,7 +17,7 @@ import tf_opkit
 from tests import support
 from tf_opkit._library import elf, picker, record
 from tf_opkit._ship import manylinux, packing, wheel_file
-from tf_opkit._toolchain import recipe, target
+from tf_opkit._toolchain import recipe, simulated, target
 
 WHOLE = "python/tests/testdata/whole.so"
 
@@ -133,6 +135,49 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       manylinux.verify([whole], floor - 1)
     with self.assertRaisesRegex(tf_opkit.BuildError, "links to .*whole.so"):
       manylinux.verify([dependent], 99)
+
+  def compiled(self, name, text, *flags):
+    (source := self.folder / "a.c").write_text(text)
+    command = [
+      "gcc",
+      "-shared",
+      "-fPIC",
+      source,
+      "-o",
+      self.folder / name,
+      *flags,
+    ]
+    subprocess.run(command, check=True)
+    return elf.Elf(str(self.folder / name))
+
+  def test_never_takes_the_drivers_library(self):
+    driver = self.compiled(
+      "libcuda.so.1", "int cuInit;", "-Wl,-soname,libcuda.so.1"
+    )
+    ours = self.compiled(
+      "a.so", "extern int cuInit; int* p = &cuInit;", driver.path
+    )
+    self.assertIn("libcuda.so.1", ours.needed)
+    self.assertEmpty(manylinux.foreign(ours))
+
+  def test_never_takes_a_library_for_the_simulated_gpu(self):
+    stubs = ["-DOPKIT_FUNCTIONS=F(cudaMalloc)", simulated.STUBS]
+    with self.assertRaisesRegex(tf_opkit.BuildError, "cannot be shipped"):
+      manylinux.refuse_simulated(self.compiled("a.so", "", *stubs))
+
+  def test_leaves_out_gpu_kernels_only_if_told_to(self):
+    self.enter_context(
+      unittest.mock.patch.dict(os.environ, CUDA_HOME="/absent")
+    )
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "install-nvcc.*OPKIT_CUDA=0"
+    ):
+      packing.wants_cuda(None)
+    self.assertFalse(packing.wants_cuda(False))
+    os.environ["OPKIT_CUDA"] = "0"
+    self.assertEqual(
+      [packing.wants_cuda(x) for x in (None, True)], [False, True]
+    )
 
   def test_versions_are_those_that_pip_takes(self):
     rng = random.Random(0)

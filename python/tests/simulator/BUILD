@@ -1,7 +1,19 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools:defs.bzl", "tf_cuda_tests_tags", "tf_custom_op_library", "tf_py_test")
 load("//tools:internal.bzl", "cuda_test")
 
 package(default_testonly = True)
+
+_ONLY_SIMULATED = select({
+    "//third_party/cuda:simulated": [],
+    "//conditions:default": ["@platforms//:incompatible"],
+})
+
+_ONLY_CUDA = select({
+    "//third_party/cuda:enabled": [],
+    "//conditions:default": ["@platforms//:incompatible"],
+})
 
 cc_library(
     name = "buffer",
@@ -26,3 +38,74 @@ cc_library(
         "programs_test",
     ]
 ]
+
+tf_custom_op_library(
+    name = "planted_ops.so",
+    srcs = [
+        "planted.cc",
+        "planted.h",
+    ],
+    gpu_srcs = [
+        "planted.cu.cc",
+        "planted.h",
+    ],
+    nvcc_opts = ["--extended-lambda"],
+    target_compatible_with = _ONLY_SIMULATED,
+)
+
+py_library(
+    name = "planted",
+    srcs = ["planted.py"],
+    data = [
+        "planted.cu.cc",
+        ":planted_ops.so",
+    ],
+    deps = ["//python/tests:support"],
+)
+
+[
+    tf_py_test(
+        name = name,
+        srcs = [name + ".py"],
+        tags = tf_cuda_tests_tags(),
+        deps = [":planted"],
+    )
+    for name in [
+        "checker_test",
+        "device_test",
+    ]
+]
+
+tf_custom_op_library(
+    name = "helpers.so",
+    gpu_srcs = ["helpers.cu.cc"],
+    nvcc_opts = ["-w"],
+    target_compatible_with = _ONLY_CUDA,
+)
+
+tf_py_test(
+    name = "helpers_test",
+    srcs = ["helpers_test.py"],
+    data = [":helpers.so"],
+    tags = tf_cuda_tests_tags(),
+    deps = ["//python/tests:support"],
+)
+
+tf_py_test(
+    name = "sources_test",
+    size = "large",
+    srcs = ["sources_test.py"],
+    data = ["//:docs"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = [
+        "//python/tests:support",
+        "//python/tf_opkit:cli",
+        "//third_party/py/pytest",
+    ],
+)
+
+tf_py_test(
+    name = "ptx_test",
+    srcs = ["ptx_test.py"],
+)

@@ -30,20 +30,21 @@ std::vector<void (*)()> cases;
 
 // `p` is 64 zeros, `unset` is 64 ints that are not set, and `zero` is 0. Each
 // use must be on one line.
+// clang-format off
 #define HOST(kind, words, ...)                                 \
   const auto& NAMED(case_, __LINE__) = cases.emplace_back([] { \
     const Buffer<int> zeros(std::vector<int>(64)), others(64); \
-    [[maybe_unused]] int *p = zeros, *unset = others;          \
+    int *p = zeros, *unset = others;                           \
     __VA_ARGS__;                                               \
     Expect(__LINE__, kind, words);                             \
   })
 #define KERNEL(kind, words, blocks, threads, ...)                         \
   __global__ void NAMED(Kernel, __LINE__)(int* p, int* unset, int zero) { \
-    [[maybe_unused]] const int t = threadIdx.x;                           \
+    const int t = threadIdx.x;                                            \
     __VA_ARGS__;                                                          \
   }                                                                       \
-  HOST(kind, words, NAMED(Kernel, __LINE__) < < < blocks, threads,        \
-       16 >>> (p, unset, 0))
+  HOST(kind, words, NAMED(Kernel, __LINE__)<<<blocks, threads, 16>>>(p, unset, 0))
+// clang-format on
 #define NAMED(start, line) PASTED(start, line)
 #define PASTED(start, line) start##line
 

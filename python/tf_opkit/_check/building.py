@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from tf_opkit._build import builder, cache, orders
-from tf_opkit._check import request
+from tf_opkit._check import gpus, request
 from tf_opkit._library import dynamic_linker, elf
-from tf_opkit._toolchain import compiler, plan, quiet, recipe, sanitizers
+from tf_opkit._toolchain import compiler, cuda, plan, quiet, recipe, sanitizers
 
 _NATIVE = pathlib.Path(__file__).with_name("native")
 
@@ -36,8 +36,10 @@ def guard(runtimes: Sequence[str]) -> bytes:
 
 
 @contextlib.contextmanager
-def instrumented(what: request.Request) -> Iterator[pathlib.Path]:
-  """Yields the library of `what.sources`, built to report what it does."""
+def instrumented(
+  what: request.Request,
+) -> Iterator[tuple[pathlib.Path, request.Gpu]]:
+  """Yields the library of `what.sources`, built to report what it does, and its GPU."""
   plain = recipe.make(what.sources, **what.build)
   quiet.import_tensorflow()
   if what.asan:
@@ -49,5 +51,10 @@ def instrumented(what: request.Request) -> Iterator[pathlib.Path]:
       linkopts=(*plain.linkopts, str(trace), *plan.TRACING_LINK_FLAGS),
     )
     order = orders.for_this_process("opkit check", traced.portable)
+    is_optional = plain.cuda is None and plain.gpu_srcs
+    gpu = gpus.for_sources(
+      bool(plain.cuda or (is_optional and cuda.candidates()))
+    )
+    order = dataclasses.replace(order, simulated=gpu == "simulated")
     with builder.built(traced, order) as built:
-      yield built.file
+      yield built.file, gpu

@@ -12,15 +12,17 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from tf_opkit import _layout
-from tf_opkit._check import building, presenting, report, request
+from tf_opkit._check import building, gpus, presenting, report, request
+from tf_opkit._simulator import starting
 from tf_opkit._toolchain import errors, sanitizers, target
 
 _SETTINGS = {
-  "CUDA_VISIBLE_DEVICES": "-1",
   "TF_CPP_MIN_LOG_LEVEL": "3",
   "TF_ENABLE_ONEDNN_OPTS": "0",  # Its allocator would bypass the guard.
+  "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Several processes share it.
 }
 _UNWANTED = (
+  "OPKIT_SIMULATE_GPU",
   "PYTHONDEVMODE",
   "PYTHONFAULTHANDLER",
   "PYTHONINSPECT",
@@ -48,8 +50,13 @@ def run(what: request.Request) -> report.Report:
   what = dataclasses.replace(what, folder=os.getcwd())
   with contextlib.ExitStack() as stack:
     if what.sources:
-      library = stack.enter_context(building.instrumented(what))
-      what = dataclasses.replace(what, library=str(library))
+      library, gpu = stack.enter_context(building.instrumented(what))
+      what = dataclasses.replace(what, library=str(library), gpu=gpu)
+    else:
+      what = dataclasses.replace(what, gpu=gpus.for_library(what.library))
+    if what.gpu == "simulated":
+      simulator = stack.enter_context(starting.library())
+      what = dataclasses.replace(what, simulator=str(simulator))
     environment = {k: v for k, v in os.environ.items() if k not in _UNWANTED}
     path = [*filter(None, sys.path), str(_layout.PACKAGE.parent)]
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path))
@@ -60,6 +67,8 @@ def run(what: request.Request) -> report.Report:
     except errors.BuildError as error:
       guard, unguarded = _in_memory(stack), str(error)
     environment |= _SETTINGS | sanitizers.SETTINGS
+    if what.gpu != "real":
+      environment["CUDA_VISIBLE_DEVICES"] = "-1"
     environment["LD_PRELOAD"] = " ".join(runtimes)
     mail = _in_memory(stack, pickle.dumps((what, os.getpid(), unguarded)))
     host = stack.enter_context(

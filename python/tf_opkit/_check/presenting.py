@@ -14,9 +14,9 @@ _MOST_NAMES = 8
 
 def headline(finding: report.Finding) -> str:
   """Returns a finding in one line."""
-  where = f"In the {finding.part}" + f", at {finding.place}" * bool(
-    finding.place
-  )
+  on_gpu = finding.device == "GPU" and finding.part == "kernel"
+  where = "In the GPU kernel" if on_gpu else f"In the {finding.part}"
+  where += f", at {finding.place}" if finding.place else ""
   return f"{finding.op}: {finding.message} {where}. [{finding.check}]"
 
 
@@ -41,8 +41,11 @@ def _warnings(findings: Sequence[report.Finding]) -> Iterator[str]:
     yield f"warning: {names}: {f'({first.op}) ' * differ}{first.message} [{kind}]"
 
 
-def _amount(op: report.Op) -> str:
+def _amount(op: report.Op, gpu: str) -> str:
   text = f"{op.accepted} of {op.accepted + op.refused} calls accepted"
+  if "GPU" in op.devices:
+    on_gpu = "the simulated GPU" if gpu == "simulated" else "the GPU"
+    text += f" on {'the CPU and ' if 'CPU' in op.devices else ''}{on_gpu}"
   if op.lines:
     text += (
       f", {100 * (op.lines_reached or 0) // op.lines}% of {op.lines} lines"
@@ -62,7 +65,7 @@ def as_text(found: report.Report, unreached: bool = False) -> str:
   lines += [""] * bool(lines and lines[-1][-1] != "\n")
   width = max((len(op.op) for op in found.ops), default=0)
   for op in found.ops:
-    lines.append(f"{op.op:{width}}  {op.status:15}  {_amount(op)}")
+    lines.append(f"{op.op:{width}}  {op.status:15}  {_amount(op, found.gpu)}")
     lines += [f"  {op.reason}"] * bool(op.reason)
     lines += [f"  Skipped: {text}" for text in op.skipped]
   lines += [f"Skipped: {text}" for text in found.skipped]
@@ -114,7 +117,12 @@ def as_junit(found: report.Report) -> bytes:
       )
     elif op.status == "not exercised":
       add(case, "skipped", "", message=op.reason)
-    notes = [_amount(op), *_warnings(own), *op.skipped, *found.skipped]
+    notes = [
+      _amount(op, found.gpu),
+      *_warnings(own),
+      *op.skipped,
+      *found.skipped,
+    ]
     add(case, "system-out", "\n".join(notes))
   suites = ElementTree.Element("testsuites")
   suites.append(suite)

@@ -4,18 +4,27 @@ import dataclasses
 from typing import Literal
 
 ERRORS = (
+  "cpu-vs-gpu",
   "crash",
+  "divergent-barrier",
   "eager-vs-graph",
   "gradient",
   "hang",
   "input-changed",
+  "launch",
   "memory",
+  "misaligned",
   "nondeterministic",
   "out-of-bounds",
   "race",
   "sanitizer",
   "shape-function",
+  "stream",
+  "unset-memory",
   "unwritten-output",
+  "use-after-free",
+  "warp-mask",
+  "wrong-memory",
 )
 WARNINGS = (
   "lenient-kernel",
@@ -41,6 +50,7 @@ class Finding:
     reproduce: For an error, a program that checks that call.
     part: "kernel", "shape function", "gradient" or "dataset's iterator".
     place: A source line or a function, if known.
+    device: "CPU" or "GPU": whose kernel was running.
   """
 
   op: str
@@ -51,6 +61,7 @@ class Finding:
   reproduce: str | None = None
   part: str = "kernel"
   place: str = ""
+  device: str = "CPU"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +75,7 @@ class Op:
     lines: Of an instrumented library, the lines of the functions that it entered.
     lines_reached: How many of those ran.
     skipped: What was left out of its check, and why.
+    devices: Those whose kernels ran, of "CPU" and "GPU".
   """
 
   op: str
@@ -74,6 +86,7 @@ class Op:
   lines: int | None = None
   lines_reached: int | None = None
   skipped: tuple[str, ...] = ()
+  devices: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +96,7 @@ class Report:
   Attributes:
     skipped: What was left out for all ops, and why.
     unreached: For each source, the lines that no call reached.
+    gpu: "real" or "simulated" if GPU kernels ran, else "".
   """
 
   library: str
@@ -92,6 +106,7 @@ class Report:
   findings: list[Finding]
   skipped: list[str]
   unreached: dict[str, list[int]]
+  gpu: str = ""
 
   @property
   def errors(self) -> list[Finding]:

@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
+
+Gpu = Literal["", "real", "simulated"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +18,10 @@ class Request:
     build: More arguments of `load_sources` for them.
     folder: Where the user stands.
     progress: Whether to show it on standard error.
+    gpu: Where the library's GPU kernels run, if anywhere.
+    simulator: The simulated GPU's library, if that is where.
+    device: Whose kernels a campaign runs.
+    compares: Whether a GPU's campaign holds its results against the CPU's.
   """
 
   library: str
@@ -33,3 +39,7 @@ class Request:
   asan: bool = False
   folder: str = ""
   progress: bool = False
+  gpu: Gpu = ""
+  simulator: str = ""
+  device: Literal["CPU", "GPU"] = "CPU"
+  compares: bool = False

@@ -34,6 +34,7 @@ def check_op(
   Returns:
     The checks that ran, out of "reference", "tf.function", "gradient",
     "SavedModel", "XLA", "vectorized_map" and "GPU". That of threads always runs.
+    "GPU" is among them if a custom op ran there, on a real or the simulated one.
 
   Raises:
     AssertionError: A check failed. The message names it and the sample.
@@ -58,12 +59,8 @@ def check_op(
       ran.add("XLA")
     if ways.check_vectorized(sample):
       ran.add("vectorized_map")
-    if tf.config.list_logical_devices("GPU"):
-      with sample.check("GPU"), tf.device("GPU:0"):
-        found = sample.call(sample.tensors)
-        sample.compare(found, sample.expected)
-      if any("GPU" in tensor.device for tensor in found):
-        ran.add("GPU")
+    if ways.check_gpu(sample):
+      ran.add("GPU")
   if gradients and "gradient" not in ran:
     raise AssertionError(
       "gradients=True, but no sample has real or complex inputs and outputs."

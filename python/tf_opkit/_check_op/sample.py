@@ -108,11 +108,16 @@ class Sample:
         wide = complex if tensor.dtype.is_complex else float
         value, wanted = value.astype(wide), wanted.astype(wide)
         scale = min(1, np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or 1)
+        # TensorFlow's CPU kernels take subnormal numbers for zero, and a GPU's do not.
+        is_double = tensor.dtype.real_dtype == tf.float64
+        flushed = float(np.finfo(np.float64 if is_double else np.float32).tiny)
         np.testing.assert_allclose(
           value,
           wanted,
           rtol=usual if self._rtol is None else self._rtol,
-          atol=usual * scale if self._atol is None else self._atol,
+          atol=max(usual * scale, flushed)
+          if self._atol is None
+          else self._atol,
           err_msg=f"output {index}",
         )
       else:

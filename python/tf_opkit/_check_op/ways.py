@@ -14,6 +14,7 @@ import tensorflow as tf
 from tf_opkit import _racing, _tensorflow
 from tf_opkit._check_op import derivatives
 from tf_opkit._check_op.sample import Sample
+from tf_opkit._library import contents
 from tf_opkit._portable import xla
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
@@ -131,6 +132,38 @@ def check_vectorized(sample: Sample) -> bool:
       raise
     sample.compare(found, expected)
   return True
+
+
+def check_gpu(sample: Sample) -> bool:
+  placed: dict[str, list[str]] = {}
+
+  def note(
+    op: str, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
+  ) -> None:
+    if not hasattr(tf.raw_ops, op) and not op.startswith("_"):
+      placed.setdefault(op, []).extend(tensor.device for tensor in outputs)
+
+  has_gpu = bool(tf.config.list_logical_devices("GPU"))
+  with sample.check("GPU"), tf.device("GPU:0" if has_gpu else "CPU:0"):
+    inputs = [
+      tf.identity(t) if t.dtype != tf.string else t for t in sample.tensors
+    ]
+    with _tensorflow.op_callback(note):
+      found = sample.call(inputs)
+    sample.compare(found, sample.expected)
+    for tensor, was in zip(inputs, sample.tensors, strict=True):
+      np.testing.assert_array_equal(tensor, was, err_msg="it changed an input")
+  for op in () if has_gpu else placed:
+    kernels = map(contents.Kernel.parse, _tensorflow.kernel_defs(op))
+    if any(kernel.device == "GPU" for kernel in kernels):
+      warnings.warn(
+        f"The GPU kernel of {op} was not checked, as there is no GPU. Call "
+        "testing.simulate_gpu() first, or pass --opkit-simulate-gpu to pytest.",
+        stacklevel=3,
+      )
+  return any(
+    "GPU" in device for devices in placed.values() for device in devices
+  )
 
 
 def check_saved_model(samples: Sequence[Sample]) -> None:

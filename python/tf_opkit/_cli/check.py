@@ -84,7 +84,7 @@ def _request(
 @click.option(
   "--allow-unexercised",
   is_flag=True,
-  help="Exit with 0 even if no op ran, as where all kernels are for GPUs.",
+  help="Exit with 0 even if no op ran.",
 )
 @click.option(
   "--unreached", is_flag=True, help="List the lines that never ran."

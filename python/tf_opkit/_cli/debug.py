@@ -19,10 +19,15 @@ from tf_opkit._debug import launch
   is_flag=True,
   help="Also catch stray accesses and undefined behaviour.",
 )
+@click.option(
+  "--simulate-gpu",
+  is_flag=True,
+  help="Run custom GPU kernels on the simulated GPU, which checks them.",
+)
 @click.argument(
   "arguments", nargs=-1, required=True, metavar="(SCRIPT | -m MODULE) [ARGS]..."
 )
-def debug(asan: bool, arguments: tuple[str, ...]) -> None:
+def debug(asan: bool, simulate_gpu: bool, arguments: tuple[str, ...]) -> None:
   """Run Python, and show a kernel's crash by its source line.
 
   What the program builds from sources gets line numbers. On a crash, this prints
@@ -34,4 +39,4 @@ def debug(asan: bool, arguments: tuple[str, ...]) -> None:
     raise click.UsageError(
       f"There is no script {arguments[0]!r}. Give a Python file, or -m and a module."
     )
-  sys.exit(launch.run(arguments, asan))
+  sys.exit(launch.run(arguments, asan, simulate_gpu))

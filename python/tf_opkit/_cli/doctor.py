@@ -57,10 +57,10 @@ def _tensorflow() -> str:
 def _cuda() -> str:
   toolkit = cuda.find(target.installed())
   text = f"{toolkit.version} at {toolkit.nvcc}"
-  wanted = target.installed().cuda_version.partition(".")[0]
-  if wanted and not toolkit.version.startswith(f"{wanted}."):
+  if toolkit.release != (wanted := cuda.release_of(target.installed())):
     text += (
-      f". CUDA sources that include TensorFlow's headers need CUDA {wanted}"
+      f". CUDA sources that include TensorFlow's headers need CUDA {wanted}. Get it "
+      "with: opkit install-nvcc"
     )
   return text
 

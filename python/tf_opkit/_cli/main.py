@@ -4,12 +4,13 @@ import json
 import os
 import pathlib
 import shlex
+import subprocess
 import sys
 from typing import Any
 
 import click
 
-from tf_opkit import _demo
+from tf_opkit import _demo, _layout
 from tf_opkit._build import to_file
 from tf_opkit._cli import (
   check,
@@ -60,7 +61,11 @@ def demo() -> None:
 @click.option(
   "--op", default="SoftClip", show_default=True, help="The op's name."
 )
-@click.option("--cuda", is_flag=True, help="Add a GPU kernel.")
+@click.option(
+  "--cuda",
+  is_flag=True,
+  help="Add a GPU kernel, and a CI that tests it with no GPU.",
+)
 @click.option(
   "--build",
   type=click.Choice(project.BUILDS),
@@ -80,7 +85,7 @@ def new(
   if cuda and portable:
     raise click.UsageError(recipe.NO_GPU)
   project.create(folder, op, cuda, build, portable)
-  steps = [f"cd {shlex.quote(str(folder))}", *project.first_steps(build)]
+  steps = [f"cd {shlex.quote(str(folder))}", *project.first_steps(build, cuda)]
   click.echo("\n  ".join([f"Created {folder}. Next:", *steps]))
 
 
@@ -172,6 +177,17 @@ def config_command(**wanted: bool) -> None:
   if not (words := config.words(**wanted)):
     raise click.UsageError("Give --cxxflags, --ldflags or --cmake-dir.")
   click.echo(" ".join(words))
+
+
+@opkit.command("install-nvcc")
+def install_nvcc() -> None:
+  """Install an nvcc that fits TensorFlow, from conda-forge, unless there is one.
+
+  It takes 400 MB in the cache, where builds then find it. Prints its folder.
+  """
+  target.require_linux()
+  launcher = _layout.WORKSPACE / "tools/bazel"
+  sys.exit(subprocess.call([sys.executable, launcher, "--install-nvcc"]))
 
 
 @opkit.command("doctor")

@@ -111,19 +111,21 @@ def _files(words: dict[str, str], marks: set[str]) -> dict[str, str]:
   return files
 
 
-def first_steps(build: str) -> list[str]:
+def first_steps(build: str, cuda: bool) -> list[str]:
   """Returns the commands that take a new project to passing tests."""
   found = shutil.which("python3")
   active = found and os.path.dirname(found) == os.path.dirname(sys.executable)
   python = "python3" if active else shlex.quote(sys.executable)
   if build == "bazel":
     choose = [] if active else [f"export PYTHON_BIN_PATH={python}"]
-    return [*choose, "tools/bazel test //..."]
+    config = "--config=simulated_gpu " if cuda else ""
+    return [*choose, f"tools/bazel test {config}//..."]
   backend = "hatchling editables" if build == "pip" else "scikit-build-core"
   return [
+    *([f"{python} -m tf_opkit install-nvcc"] if cuda else []),
     f"{python} -m pip install {backend} pytest",
     f"{python} -m pip install --no-build-isolation -e .",
-    f"{python} -m pytest",
+    f"{python} -m pytest{' --opkit-simulate-gpu' if cuda and build == 'pip' else ''}",
   ]
 
 
@@ -157,6 +159,6 @@ def create(
       with open(path, "x", encoding="utf-8") as file:
         undo.callback(path.unlink)
         file.write(text)
-    if build == "bazel":
-      (folder / "tools/bazel").chmod(0o755)
+        if text.startswith("#!"):
+          path.chmod(0o755)
     undo.pop_all()

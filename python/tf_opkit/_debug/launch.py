@@ -20,7 +20,7 @@ _START = (
 )
 
 
-def run(arguments: Sequence[str], asan: bool) -> int:
+def run(arguments: Sequence[str], asan: bool, simulate_gpu: bool) -> int:
   """Returns the exit status of `python ARGUMENTS`, as a shell would give it."""
   target.require_linux()
   host = compiler.find()
@@ -30,6 +30,8 @@ def run(arguments: Sequence[str], asan: bool) -> int:
     host.compile_c([source], folder / watching.HANDLER, ["-shared", "-ldl"])
     (folder / watching.CRASHES).touch()
     env = os.environ | {watching.VARIABLE: name}
+    if simulate_gpu:
+      (folder / watching.SIMULATED).touch()
     if asan:
       (folder / watching.SANITIZED).touch()
       log = f':log_path="{folder}/asan"'

@@ -11,7 +11,8 @@ from tf_opkit._toolchain import compiler, plan, recipe, sanitizers
 
 # `opkit debug` gives this variable a folder, with these files.
 VARIABLE = "OPKIT_DEBUG"
-HANDLER, CRASHES, SANITIZED = "crash.so", "crashes", "sanitized"
+HANDLER, CRASHES = "crash.so", "crashes"
+SANITIZED, SIMULATED = "sanitized", "simulated"
 
 
 def folder() -> str:

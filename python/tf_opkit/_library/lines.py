@@ -10,7 +10,8 @@ Line = tuple[str, int]
 
 _OTHERS_FILE = re.compile(
   r"tensorflow/(include|core|compiler)/|opkit_tensorflow/|tf_ops/common/|_check/native/"
-  r"|_build/reloadable|tf_ops/portable/(\w+/)*opkit/"
+  r"|_build/reloadable|tf_opkit/_toolchain/|-linux/include/|opkit_cuda/|cudafe1"
+  r"|tf_ops/portable/(\w+/)*opkit/"
   r"|^/usr/(local/)?include/|/include/(c\+\+|absl|google)/|/lib/(gcc|clang)/|^\?\?"
 )
 _OTHERS_FUNCTION = re.compile(

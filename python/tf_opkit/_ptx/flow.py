@@ -63,7 +63,7 @@ def order(
       predecessors[successor].append(block)
   for latch in latches:
     predecessors[latch.header].append(latch)
-  exits = {}
+  exits: dict[Hashable, list[Hashable]] = {}
   for latch in latches:
     body, waiting = {latch.header: None}, list[Hashable]([latch])
     while waiting:

@@ -19,7 +19,7 @@ _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LINKAGE = r"(?:\.(?:visible|weak|extern|common)\s+)*"
 _STATEMENT = re.compile(
   rf"""\s*(?:
-    \.loc\s+(?P<location>[^\n]*)
+    \.loc\s+(?P<location>\d+\s+\d+[^\n]*)\n
   | (?P<open>\{{) | (?P<close>\}}) | (?P<end>\Z)
   | (?P<label>{_NAME})\s*:(?!:)(?:\s*\.branchtargets(?P<targets>[^;]*);)?
   | (?:@(?P<guard>!?\s*{_NAME})\s+)?(?P<opcode>[a-z][\w.:]*)(?P<operands>[^;]*);

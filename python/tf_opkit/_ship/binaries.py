@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tf_opkit._build import builder, orders
 from tf_opkit._library import elf, finish, picker, probe, record
-from tf_opkit._ship import settings, tensorflows
+from tf_opkit._ship import manylinux, packing, settings, tensorflows
 from tf_opkit._toolchain import cuda, errors, recipe, target
 
 _REBUILD = "pip install --force-reinstall, of the package that it came in"
@@ -28,15 +28,10 @@ class Binary(NamedTuple):
   inputs: Sequence[str] = ()
 
 
-def _has_cuda(library: settings.Library) -> bool:
-  if isinstance(library, settings.Command) or library.cuda is not None:
-    return bool(library.cuda)
-  if library.gpu_srcs and not cuda.candidates():
-    print(
-      f"tf_opkit: {library.name} gets no GPU kernels, as there is no nvcc.",
-      file=sys.stderr,
-    )
-  return bool(library.gpu_srcs and cuda.candidates())
+def _with_all_kernels(library: settings.Library) -> settings.Library:
+  if isinstance(library, settings.Command) or not library.gpu_srcs:
+    return library
+  return dataclasses.replace(library, cuda=packing.wants_cuda(library.cuda))
 
 
 def build(
@@ -51,7 +46,11 @@ def build(
     for place, library in libraries.items()
     if library.portable
   }
-  classic = {place: x for place, x in libraries.items() if not x.portable}
+  classic = {
+    place: _with_all_kernels(x)
+    for place, x in libraries.items()
+    if not x.portable
+  }
   return found | (_for_each(classic, versions, folder) if classic else {})
 
 
@@ -60,7 +59,7 @@ def _for_each(
   versions: Sequence[str],
   folder: pathlib.Path,
 ) -> dict[str, list[Binary]]:
-  with_cuda = any(list(map(_has_cuda, libraries.values())))
+  with_cuda = any(library.cuda for library in libraries.values())
   recipes = [x for x in libraries.values() if isinstance(x, recipe.Recipe)]
   # A command works in one folder, and so for one version at a time.
   workers = min(len(versions), orders.cores())
@@ -93,8 +92,13 @@ def _into(
   try:
     return _one(library, order, folder / place / name)
   except errors.OpLibraryError as error:
+    advice = (
+      f"\n{packing.WITHOUT_CUDA}"
+      if isinstance(error, cuda.UnsuitableError)
+      else ""
+    )
     raise errors.BuildError(
-      f"Cannot build {place} for {order.tensorflow.name}: {error}"
+      f"Cannot build {place} for {order.tensorflow.name}: {error}{advice}"
     ) from None
 
 
@@ -108,6 +112,7 @@ def _one(
       return Binary(output, built.inputs)
   run(library, order.tensorflow)
   made = elf.Elf(library.output)
+  manylinux.refuse_simulated(made)
   if made.is_portable != library.portable:
     raise errors.BuildError(
       f"{library.output} is {'not ' * library.portable}portable. Set portable = "

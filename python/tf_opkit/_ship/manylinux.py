@@ -4,6 +4,7 @@ auditwheel is the authority, but a Bazel action cannot import it. A test holds t
 table below to its policies.
 """
 
+import fnmatch
 import re
 from collections.abc import Iterable
 
@@ -32,6 +33,19 @@ _SYSTEM = re.compile(
 )
 
 
+# It must be that of the machine's own kernel module, so no wheel may hold it.
+DRIVER = ("libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "libnvoptix.so*")
+
+
+def refuse_simulated(library: elf.Elf) -> None:
+  """Raises if a library for a wheel could run on no real GPU."""
+  if library.is_simulated:
+    raise errors.BuildError(
+      f"{library.path} was built for the simulated GPU, so it cannot be shipped. "
+      "Build it with --config=cuda."
+    )
+
+
 def foreign(library: elf.Elf) -> list[str]:
   """Returns those that it links to, of the libraries that a system may lack."""
   return [
@@ -39,6 +53,7 @@ def foreign(library: elf.Elf) -> list[str]:
     for name in library.needed
     if not _SYSTEM.fullmatch(name)
     and name not in (target.FRAMEWORK, target.TENSORFLOW_CC)
+    and not any(fnmatch.fnmatch(name, pattern) for pattern in DRIVER)
   ]
 
 

@@ -10,7 +10,24 @@ from collections.abc import Iterable, Sequence
 
 from tf_opkit import _layout
 from tf_opkit._library import elf, picker, record, stubs
-from tf_opkit._toolchain import folders, recipe
+from tf_opkit._toolchain import cuda, errors, folders, recipe
+
+WITHOUT_CUDA = "For a wheel without its GPU kernels, set OPKIT_CUDA=0."
+
+
+def wants_cuda(setting: bool | None) -> bool:
+  """Whether a wheel's library gets its GPU sources. It does unless told not to.
+
+  pip hides a build's warnings, so nobody would learn that they were left out.
+  """
+  if setting is None and os.environ.get("OPKIT_CUDA") == "0":
+    return False
+  if setting is None and not cuda.candidates():
+    raise errors.BuildError(
+      "The GPU kernels need nvcc, and there is none. Get it with `opkit install-nvcc`, "
+      f"or set CUDA_HOME. {WITHOUT_CUDA}"
+    )
+  return setting is not False
 
 
 def add_module(binary: pathlib.Path) -> None:
@@ -55,7 +72,7 @@ def add_sources(
     ]
 
   options = dataclasses.asdict(what)
-  del options["roots"], options["folder"], options["portable"]
+  del options["roots"], options["folder"], options["portable"], options["title"]
   for name in ("srcs", "gpu_srcs", "include_dirs"):
     options[name] = relative(options[name])
   options = {name: x for name, x in options.items() if x not in (None, [], ())}

@@ -8,7 +8,7 @@ import sysconfig
 import tempfile
 import zipfile
 
-from tf_opkit._ship import wheel_file
+from tf_opkit._ship import manylinux, wheel_file
 from tf_opkit._toolchain import compiler, errors, target
 
 REQUIREMENTS = ("auditwheel>=6.2", "patchelf>=0.14.5")
@@ -29,7 +29,8 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
     command = [sys.executable, "-m", "auditwheel", "repair", wheel]
     command += ["--plat=auto", "--wheel-dir", f"{scratch}/repaired"]
     command += [
-      f"--exclude={x}" for x in (target.FRAMEWORK, target.TENSORFLOW_CC)
+      f"--exclude={x}"
+      for x in (target.FRAMEWORK, target.TENSORFLOW_CC, *manylinux.DRIVER)
     ]
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     result = compiler.run(["env", f"PATH={path}", *command])

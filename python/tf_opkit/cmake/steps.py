@@ -28,6 +28,7 @@ from tf_opkit._toolchain import (
   plan,
   quiet,
   recipe,
+  simulated,
   target,
 )
 
@@ -63,6 +64,7 @@ def _describe(
   portable: str,
   module: str,
   versions: str,
+  simulated_gpu: str,
 ) -> None:
   if module and not all(map(str.isidentifier, module.split("."))):
     raise errors.BuildError(
@@ -89,6 +91,8 @@ def _describe(
       "PORTABLE fits every TensorFlow and runs only on the CPU, so it goes with "
       "none of TENSORFLOW, TENSORFLOW_CC and CUDA. Those are for classic ops."
     )
+  if module and what.gpu_srcs:
+    what = dataclasses.replace(what, cuda=packing.wants_cuda(what.cuda))
   with contextlib.ExitStack() as stack:
     if what.portable:
       targets = [target.PORTABLE]
@@ -97,14 +101,21 @@ def _describe(
       and not target.given()
       and (chosen := tensorflows.chosen(_items(versions)))
     ):
-      with_cuda = what.cuda or (what.cuda is None and bool(cuda.candidates()))
-      targets = stack.enter_context(tensorflows.obtained(chosen, with_cuda))
+      targets = stack.enter_context(
+        tensorflows.obtained(chosen, bool(what.cuda))
+      )
     else:
       quiet.import_tensorflow()
       targets = [target.for_building()]
     for tensorflow in targets:
       how = plan.Plan(tensorflow, compiler.Compiler([cxx], version=""), what)
-      _describe_one(work / tensorflow.version, name, how, bool(module))
+      _describe_one(
+        work / tensorflow.version,
+        name,
+        how,
+        bool(module),
+        simulated_gpu == "TRUE",
+      )
   flags = plan.for_rules(targets[0])["also_for_linker"]
   text = _variables(
     sources=what.srcs,
@@ -116,18 +127,27 @@ def _describe(
 
 
 def _describe_one(
-  work: pathlib.Path, name: str, how: plan.Plan, is_module: bool
+  work: pathlib.Path,
+  name: str,
+  how: plan.Plan,
+  is_module: bool,
+  is_simulated: bool,
 ) -> None:
   tensorflow = how.tensorflow
-  toolkit = cuda.choose(how.what.cuda, tensorflow, compiler.run)
+  toolkit = cuda.choose(how.what.cuda, tensorflow, compiler.run, is_simulated)
   how = dataclasses.replace(how, toolkit=toolkit)
   kernels = "with GPU kernels" if toolkit else "without CUDA"
   print(f"-- {name}: {tensorflow.name}, {kernels}")
   request = {"plan": dataclasses.asdict(how), "name": name, "module": is_module}
   _write(work / "plan.json", json.dumps(request))
-  for soname in how.sonames:
-    result = compiler.run([*how.stand_in(soname), "-o", str(work / soname)])
-    if result.returncode:
+  commands = {work / soname: how.stand_in(soname) for soname in how.sonames}
+  stubs = []
+  if toolkit and is_simulated:
+    _write(work / "stubs.c", simulated.stubs_source(toolkit.runtime))
+    commands[work / "stubs.o"] = how.compile_stubs(str(work / "stubs.c"))
+    stubs.append(str(work / "stubs.o"))
+  for output, command in commands.items():
+    if (result := compiler.run([*command, "-o", str(output)])).returncode:
       raise errors.BuildError(
         f"{how.host.command[0]} cannot link:\n{result.stdout}"
       )
@@ -136,7 +156,7 @@ def _describe_one(
     flags=shlex.join(x for x in how.compile_flags("c") if x not in optimize),
     framework=[os.path.join(tensorflow.root, x) for x in how.sonames[:1]],
     gpu_sources=how.what.gpu_srcs if toolkit else (),
-    link_flags=how.link_flags([f"-l:{soname}" for soname in how.sonames]),
+    link_flags=[*stubs, *how.link_flags([f"-l:{x}" for x in how.sonames])],
     optimize=optimize,
     standard=tensorflow.standard,
     stem=picker.binary_name(tensorflow.version, tensorflow.root)[: -len(".so")],

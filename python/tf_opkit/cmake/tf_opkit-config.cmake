@@ -13,6 +13,8 @@
 # version in the variable OPKIT_TENSORFLOW of the environment, or else in TENSORFLOW.
 # With neither, or without MODULE, it builds for the TensorFlow that Python has.
 # With PORTABLE, for ops of opkit/op.h, it builds one binary and needs no TensorFlow.
+#
+# Set TF_OPKIT_SIMULATED_GPU to ON to build CUDA sources for the simulated GPU.
 
 if(CMAKE_VERSION VERSION_LESS 3.21)
   message(FATAL_ERROR "TF OpKit needs CMake 3.21, and this is ${CMAKE_VERSION}.")
@@ -43,12 +45,21 @@ function(tf_opkit_add_library name)
       set(arg_CUDA off)
     endif()
   endif()
+  if(TF_OPKIT_SIMULATED_GPU AND SKBUILD_STATE STREQUAL "wheel")
+    message(FATAL_ERROR "What is built for the simulated GPU cannot be shipped. "
+      "Drop TF_OPKIT_SIMULATED_GPU, or install with pip install -e.")
+  endif()
+  set(simulated FALSE)
+  if(TF_OPKIT_SIMULATED_GPU)
+    set(simulated TRUE)
+  endif()
 
   set(work "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.opkit")
   execute_process(
     COMMAND ${_TF_OPKIT_STEP} describe "${work}" "${name}" "${CMAKE_CXX_COMPILER}"
       "${arg_SOURCES}" "${arg_GPU_SOURCES}" "${arg_NVCC_OPTS}" "${arg_CUDA}"
       "${arg_TENSORFLOW_CC}" "${arg_PORTABLE}" "${arg_MODULE}" "${arg_TENSORFLOW}"
+      "${simulated}"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     RESULT_VARIABLE failed)
   if(failed)

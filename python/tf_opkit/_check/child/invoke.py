@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.child import devices
 from tf_opkit._check.inputs import calls
 from tf_opkit._library import stubs
 
@@ -38,7 +39,7 @@ def _function(op: str) -> tuple[Any, Any]:
 
 def fresh_tensor(array: calls.Array) -> tf.Tensor:
   """Returns a tensor in a buffer of TensorFlow's own, which is therefore guarded."""
-  return tf.raw_ops.DeepCopy(x=tf.convert_to_tensor(array))
+  return devices.moved(tf.raw_ops.DeepCopy(x=tf.convert_to_tensor(array)))
 
 
 def _handle(recipe: calls.Arguments, convert: Convert) -> tf.Tensor:
@@ -78,7 +79,10 @@ def result(
 ) -> Any:
   """Calls an op, with `convert` making each input, and returns what it returns."""
   given = inputs(op, arguments, convert, handle)
-  return _function(op)[0](**{stubs.identifier(k): v for k, v in given.items()})
+  with devices.placing(op):
+    return _function(op)[0](
+      **{stubs.identifier(k): v for k, v in given.items()}
+    )
 
 
 def outputs(

@@ -12,13 +12,14 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit._check import request
-from tf_opkit._check.child import native
+from tf_opkit._check.child import devices, native
 from tf_opkit._toolchain import errors
 
 DISK = 200 * 10**6  # The most bytes that an op may write.
 
 
 def _prepare(what: request.Request, shared: Any) -> bool:
+  devices.choose(what)
   tf.raw_ops.DeepCopy(x=0.0)  # TensorFlow starts its threads.
   limit = what.memory_mb * 10**6
   pages = int(pathlib.Path("/proc/self/statm").read_bytes().split()[5])
@@ -59,7 +60,7 @@ def serve(
       reply = False, f"The checker failed: {error!r}"
     if os.getpid() != own:  # The op has forked.
       os._exit(0)
-    pipe.send((*reply, native.is_worn()))
+    pipe.send((*reply, native.is_worn() or devices.is_spoiled))
 
   answer(_prepare, (what, shared))
   with contextlib.suppress(EOFError):

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check.child import datasets, invoke, native
+from tf_opkit._check.child import comparing, datasets, devices, invoke, native
 from tf_opkit._check.inputs import calls, generate
 
 v1 = tf.compat.v1
@@ -23,6 +23,10 @@ _BROKEN_OUTPUT = re.compile(
 
 _NO_KERNEL = re.compile(
   "Could not find device for node|No registered '.*' OpKernel"
+  "|Could not satisfy device specification|Cannot assign a device"
+)
+CPU_PART = (
+  "CPU kernel"  # What is blamed while a GPU's result is compared with it.
 )
 _FIRST, _SECOND = native.FIRST, native.SECOND
 _UNSHARED = 1000  # Elements of an input that no kernel splits among threads.
@@ -34,6 +38,7 @@ class Defect:
 
   Attributes:
     cause: If the process ended, what equal causes of that have in common.
+    others: What else the simulated GPU found in the same call.
   """
 
   check: str
@@ -41,6 +46,7 @@ class Defect:
   part: str = "kernel"
   place: str = ""
   cause: str = ""
+  others: tuple["Defect", ...] = ()
 
 
 @dataclasses.dataclass
@@ -49,7 +55,8 @@ class Outcome:
 
   Attributes:
     refusal: The error with which the op refused it, or None.
-    has_kernel: False if that came from TensorFlow, which found none for the types.
+    has_kernel: False if that came from TensorFlow, which found none for the types,
+      or from the simulated GPU, which lacks something.
     defect: What a check found.
     refused_in_graph: The shape function's error, for a call that the kernel took.
     knows_shapes: Whether the shape function gave any output's rank, or refused.
@@ -66,6 +73,21 @@ class Outcome:
 
 class _DefectError(Exception):
   """Its arguments are those of a Defect."""
+
+
+def _raise_any_of_gpu(error: Exception) -> None:
+  """Raises what a GPU's error says is wrong with the op."""
+  defects = [
+    # Like a death, a hang ends the call.
+    Defect(
+      x.kind, x.text, "kernel", x.place, x.kind if x.kind == "hang" else ""
+    )
+    for x in devices.findings_in(error)
+    if x.kind != "unsupported"
+  ]
+  if defects:
+    first, *others = defects
+    raise _DefectError(*dataclasses.astuple(first)[:-1], tuple(others))
 
 
 def _check_padding() -> None:
@@ -114,7 +136,8 @@ def are_close(found: list[calls.Array], wanted: list[calls.Array]) -> bool:
 
 def _may_use_threads(arguments: calls.Arguments) -> bool:
   """Smaller calls must repeat bit for bit, and they show any hidden state too."""
-  return any(array.size > _UNSHARED for array in calls.arrays(arguments))
+  sizes = (array.size for array in calls.arrays(arguments))
+  return devices.is_gpu() or any(size > _UNSHARED for size in sizes)
 
 
 def _are_alike(
@@ -140,6 +163,9 @@ def _eager(
     for tensor in tensors:
       if tensor.dtype == tf.variant and not tensor.shape.rank:
         datasets.iterate(tensor)
+  except tf.errors.OpError as error:
+    _raise_any_of_gpu(error)
+    raise
   finally:
     _check_padding()
   for array, tensor in inputs:
@@ -300,7 +326,7 @@ def _check_graph(
   op: str, arguments: calls.Arguments, eager: list[calls.Array]
 ) -> None:
   """Runs it where nothing else holds its inputs, so that it may reuse their buffers."""
-  config = v1.ConfigProto()
+  config = devices.session_config()
   config.graph_options.rewrite_options.disable_meta_optimizer = True
   config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
   feeds = {}
@@ -311,11 +337,13 @@ def _check_graph(
 
   native.lay_out(_FIRST)
   with tf.Graph().as_default(), v1.Session(config=config) as session:
-    tensors = invoke.outputs(op, arguments, convert)
+    with tf.device("CPU:0"):
+      tensors = invoke.outputs(op, arguments, convert)
     try:
       # Twice, as eager mode may fold an op that has no input, and hide its state.
       fetched, again = (session.run(tensors, feeds) for _ in range(2))
     except tf.errors.OpError as error:
+      _raise_any_of_gpu(error)
       check = (
         "unwritten-output"
         if _BROKEN_OUTPUT.search(error.message)
@@ -340,6 +368,20 @@ def _check_graph(
     )
 
 
+def _check_against_cpu(
+  op: str, arguments: calls.Arguments, on_gpu: list[calls.Array]
+) -> None:
+  if not comparing.are_comparable(arguments):
+    return
+  try:
+    with devices.on_cpu(), native.blaming(CPU_PART):
+      on_cpu = _eager(op, arguments, _FIRST, Outcome())
+  except (_DefectError, *invoke.REFUSALS):  # A GPU often cannot check values.
+    return
+  if text := comparing.difference(on_gpu, on_cpu):
+    raise _DefectError("cpu-vs-gpu", text)
+
+
 def _first(
   op: str, arguments: calls.Arguments, outcome: Outcome
 ) -> list[calls.Array] | None:
@@ -353,7 +395,9 @@ def _first(
         "unwritten-output", f"It does not set an output: {text}"
       ) from None
     outcome.refusal = text.partition("\n")[0][:300]
-    outcome.has_kernel = not _NO_KERNEL.search(text)
+    outcome.has_kernel = not (
+      _NO_KERNEL.search(text) or devices.findings_in(error)
+    )
     return None
 
 
@@ -376,7 +420,9 @@ def shapes_only(op: str, arguments: calls.Arguments) -> Outcome:
   )
 
 
-def run(op: str, arguments: calls.Arguments, in_graph: bool) -> Outcome:
+def run(
+  op: str, arguments: calls.Arguments, in_graph: bool, compares: bool = False
+) -> Outcome:
   """Makes every check of a call. Running it in a graph is the slow one."""
   op_def, outcome = _tensorflow.op_def(op), Outcome()
   try:
@@ -402,6 +448,8 @@ def run(op: str, arguments: calls.Arguments, in_graph: bool) -> Outcome:
         arguments
       ):
         raise _nondeterministic()
+      if compares:
+        _check_against_cpu(op, arguments, first)
       if (
         in_graph
         and first

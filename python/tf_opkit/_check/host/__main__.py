@@ -5,6 +5,7 @@ itself, so that it can fork cheaply, which TensorFlow's threads would forbid.
 """
 
 import os
+import pathlib
 import pickle
 import signal
 import sys
@@ -12,6 +13,7 @@ import tempfile
 
 from tf_opkit._check import report
 from tf_opkit._check.host import processes
+from tf_opkit._simulator import starting
 from tf_opkit._toolchain import errors, quiet, target
 
 
@@ -32,6 +34,8 @@ def _main(descriptor: int) -> None:
         target.installed()
         from tf_opkit._check.host import library
 
+        if what.simulator:
+          starting.install(pathlib.Path(what.simulator))
         found = library.check(what, folder, unguarded)
     except (errors.OpLibraryError, OSError) as error:
       found = str(error)

@@ -49,6 +49,7 @@ class Result:
     blocks: Those of an instrumented library that it entered.
     seed: Its best accepted call, if any.
     handles: The index and type of each handle that this call makes.
+    seeds: Its best accepted calls, for the check of another device.
   """
 
   row: report.Op
@@ -56,6 +57,7 @@ class Result:
   blocks: frozenset[int] = frozenset()
   seed: calls.Arguments | None = None
   handles: Sequence[tuple[int, str]] = ()
+  seeds: Sequence[calls.Arguments] = ()
 
 
 class Campaign:
@@ -116,7 +118,7 @@ class Campaign:
     if self._request.only_call is None:
       if has_handles:
         self._explore(maker, ranks)
-        if probe.has_run or not is_hasty:
+        if (probe.has_run or not is_hasty) and not probe.unsupported:
           self._search(searching)
         self._retype(maker)
       elif not probe.accepted:
@@ -280,7 +282,10 @@ class Campaign:
 
   def _race(self) -> None:
     probe = self._prober
-    if self._op.waits or any(x.check in _LIKE_RACES for x in probe.found.all()):
+    if self._op.waits or any(
+      x.check in _LIKE_RACES or (x.device, x.level) == ("GPU", "error")
+      for x in probe.found.all()
+    ):
       why = "it waits" if self._op.waits else "its errors would pass for races"
       self._skipped.append(f"calls from several threads, as {why}.")
       return
@@ -325,11 +330,14 @@ class Campaign:
       reason = f"It accepted {taken}. Give it --samples."
       reason += f" Its furthest refusal: {self._refusal}" * bool(self._refusal)
       if self._request.only_call is not None and not (probe.refused or found):
-        reason = "It has no CPU kernel for those types."
+        reason = f"It has no {self._op.device} kernel for those types."
+      reason = probe.unsupported or reason
       if self._obstacle:
         reason = f"{self._obstacle[0].upper()}{self._obstacle[1:]}."
     skipped = list(self._skipped)
-    if phases := ", ".join(dict.fromkeys(probe.skipped)):
+    if probe.unsupported:
+      skipped += [f"some calls. {probe.unsupported}"] if probe.has_run else []
+    elif phases := ", ".join(dict.fromkeys(probe.skipped)):
       skipped.insert(
         0, f"the rest of {phases}, as the same trouble kept coming back."
       )
@@ -341,6 +349,7 @@ class Campaign:
         probe.accepted,
         probe.refused,
         skipped=tuple(skipped),
+        devices=() if status == "not exercised" else (self._op.device,),
       ),
       found,
       frozenset(self._child.blocks),
@@ -348,6 +357,7 @@ class Campaign:
       next(
         (o.handles for a, o, _ in probe.checked if seeds and a is seeds[0]), ()
       ),
+      seeds[:_SEEDS],
     )
 
 

@@ -56,6 +56,7 @@ class Findings:
     """Records a defect, and a call that shows it."""
     text = None if arguments is None else calls.source(arguments)
     program = _program(self._request, self._op, text) if text else None
+    is_cpus = defect.part == trial.CPU_PART
     self._found[key(defect)] = report.Finding(
       self._op,
       level,
@@ -63,8 +64,9 @@ class Findings:
       defect.message,
       text,
       program if level == "error" else None,
-      defect.part,
+      "kernel" if is_cpus else defect.part,
       defect.place,
+      "CPU" if is_cpus else self._request.device,
     )
 
   def all(self) -> list[report.Finding]:

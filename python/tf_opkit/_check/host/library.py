@@ -16,7 +16,7 @@ from tf_opkit import _tensorflow
 from tf_opkit._build import orders
 from tf_opkit._check import report, request
 from tf_opkit._check.child import features, users
-from tf_opkit._check.host import campaign, executor, places, processes
+from tf_opkit._check.host import campaign, executor, merging, places, processes
 from tf_opkit._check.inputs import calls, mutate, signature
 from tf_opkit._library import elf
 from tf_opkit._runtime import loader
@@ -24,6 +24,10 @@ from tf_opkit._toolchain import errors
 
 _MOST_STEPS = 3  # That a handle goes through before an op gets it.
 _MOST_WORKERS = 8
+_NO_GPU = (
+  "its GPU kernel, as there is no GPU. For the simulated one, check the sources, CUDA "
+  "ones included, or build with --config=simulated_gpu."
+)
 _Handles = dict[tf.DType, list[calls.Arguments]]
 
 # What a worker does. It has this from its fork, as it cannot be pickled.
@@ -149,14 +153,38 @@ class _Check:
     return not done or done.row.status == "not exercised"
 
   def _campaign(self, name: str, is_hasty: bool = False) -> campaign.Result:
-    what = self._request
+    op, samples = self._ops[name], self._samples.get(name, ())
+    on_cpu = self._run(op, self._request, samples, is_hasty)
+    if not (for_gpu := signature.Signature(name, op.docs, "GPU")).own_kernels():
+      return on_cpu
+    if not self._request.gpu:
+      return merging.with_skipped(on_cpu, _NO_GPU)
+    has_cpu, has_errors = bool(op.own_kernels()), on_cpu.row.status == "failed"
+    what = dataclasses.replace(
+      self._request, device="GPU", compares=has_cpu and not has_errors
+    )
+    seeds = () if what.only_call is not None else on_cpu.seeds
+    on_gpu = self._run(for_gpu, what, [*samples, *seeds], is_hasty)
+    if has_errors:
+      on_gpu = merging.with_skipped(
+        on_gpu, "the comparison, as the CPU kernel fails."
+      )
+    return merging.merged(on_cpu, on_gpu) if has_cpu else on_gpu
+
+  def _run(
+    self,
+    op: signature.Signature,
+    what: request.Request,
+    samples: Sequence[calls.Arguments],
+    is_hasty: bool,
+  ) -> campaign.Result:
     child = executor.Executor(what, self._folder, self.code)
     try:
-      return campaign.Campaign(self._ops[name], what, child, self.code).run(
-        self._samples.get(name, ()), self._handles, self._words, is_hasty
+      return campaign.Campaign(op, what, child, self.code).run(
+        samples, self._handles, self._words, is_hasty
       )
     except errors.OpLibraryError as error:
-      return campaign.Result(report.Op(name, "not exercised", str(error)))
+      return campaign.Result(report.Op(op.name, "not exercised", str(error)))
     finally:
       child.stop()
 
@@ -237,4 +265,5 @@ def check(what: request.Request, folder: str, unguarded: str) -> report.Report:
       _skipped(done, unguarded, not blocks or any(row.lines for row in rows))
     ),
     done.code.unreached(blocks, whole=not what.ops) if blocks else {},
+    what.gpu if any("GPU" in row.devices for row in rows) else "",
   )

@@ -32,6 +32,7 @@ class Prober:
     has_run: Whether it took a call that is not empty.
     knows_shapes: Whether its shape function has done anything; None if it never ran.
     skipped: What was cut short.
+    unsupported: What the simulated GPU lacked for some call, or "".
     observe: Learns from each call, and says whether it did something new.
   """
 
@@ -49,6 +50,7 @@ class Prober:
     self.has_run = self._hangs = False
     self.knows_shapes: bool | None = None
     self.skipped: list[str] = []
+    self.unsupported = ""
     self.observe: Callable[[search.Step], bool] = lambda _: True
     self._tried: set[int] = set()
     self._graph_runs: set[object] = set()
@@ -107,6 +109,9 @@ class Prober:
       arguments, complaint, self._blocks, left.compared(), is_refusal
     )
     thorough |= self.observe(step)
+    if first.refusal and "Simulated GPU: " in first.refusal:
+      self.unsupported = first.refusal.partition("Simulated GPU: ")[2]
+      raise _StopError
     self.refused += is_refusal
     if first.refusal is None and not (first.defect and first.defect.cause):
       self.accepted += 1
@@ -128,7 +133,9 @@ class Prober:
     in_graph |= (
       kind not in self._graph_runs and len(self._graph_runs) < _GRAPH_RUNS
     )
-    outcome = self.outcome(trial.run, arguments, in_graph)
+    outcome = self.outcome(
+      trial.run, arguments, in_graph, self._request.compares
+    )
     self._learn(arguments, outcome)
     if not outcome.defect and outcome.refusal is None:
       self.checked.append((arguments, outcome, len(self._blocks)))
@@ -145,6 +152,9 @@ class Prober:
     self, arguments: calls.Arguments, defect: trial.Defect, shrink: bool = True
   ) -> None:
     """Records a defect that a call has shown."""
+    for other in defect.others:
+      if not self.found.knows(other):
+        self.found.add("error", other, arguments)
     self._timeouts += defect.check in ("hang", "memory")
     if defect.check == "hang" and self._op.waits:
       raise _StopError
@@ -206,7 +216,9 @@ class Prober:
     ):
       if (key := pickle.dumps(smaller)) not in seen:
         seen.add(key)
-        again = self.outcome(trial.run, smaller, True).defect
+        again = self.outcome(
+          trial.run, smaller, True, self._request.compares
+        ).defect
         deaths -= bool(again and again.cause)
         if again and (again.check, findings.key(again)) == (
           defect.check,

@@ -30,15 +30,16 @@ class Signature:
   Attributes:
     op_def: Its OpDef.
     kernels: Its KernelDefs.
+    device: The type of device whose kernels are to run.
     given_attrs: The attrs that a caller gives, and not inferred from inputs.
     fails: Whether its docs say that failing is its job.
     waits: Whether they say that waiting is.
   """
 
-  def __init__(self, op: str, docs: str = "") -> None:
+  def __init__(self, op: str, docs: str = "", device: str = "CPU") -> None:
     """`docs` come from the library, as TensorFlow's registry drops them."""
     self.op_def = op_def = _tensorflow.op_def(op)
-    self.name = op
+    self.name, self.docs, self.device = op, docs, device
     self.inputs, self.outputs = list(op_def.input_arg), list(op_def.output_arg)
     self.attrs = {attr.name: attr for attr in op_def.attr}
     self.kernels = list(
@@ -66,8 +67,8 @@ class Signature:
 
   def obstacle(self) -> str:
     """Says why no call can be made, if so."""
-    if not self._cpu_kernels():
-      return "it has no CPU kernel without a label"
+    if not self.own_kernels():
+      return f"it has no {self.device} kernel without a label"
     if any(arg.is_ref for arg in self.inputs + self.outputs):
       return "it has a reference input or output, which eager mode lacks"
     if any("func" in attr.type for attr in self.given_attrs):
@@ -78,12 +79,10 @@ class Signature:
       return "its kernels take no type that we can make"
     return ""
 
-  def _cpu_kernels(self) -> list[Any]:
-    return [
-      k
-      for k in self.kernels
-      if k.device_type in ("CPU", "DEFAULT") and not k.label
-    ]
+  def own_kernels(self) -> list[Any]:
+    """Returns those for `device`."""
+    types = ("CPU", "DEFAULT") if self.device == "CPU" else (self.device,)
+    return [k for k in self.kernels if k.device_type in types and not k.label]
 
   def _allowed(self, kernel: Any) -> dict[str, set[tf.DType]]:
     limits = {c.name: _types(c.allowed_values) for c in kernel.constraint}
@@ -97,9 +96,9 @@ class Signature:
     }
 
   def typings(self) -> list[dict[str, tf.DType]]:
-    """Returns values of the type attrs that reach every type of every CPU kernel."""
+    """Returns values of the type attrs that reach every type of every kernel."""
     found = {}
-    for kernel in self._cpu_kernels():
+    for kernel in self.own_kernels():
       allowed = self._allowed(kernel)
       choices = [[t for t in TYPES if t in types] for types in allowed.values()]
       if all(choices):

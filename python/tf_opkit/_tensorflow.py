@@ -74,7 +74,7 @@ def turn_off_grappler() -> None:
 def hide_gpu_from_keras() -> None:
   """Keeps Keras from choosing XLA, cuDNN or their layouts because there is a GPU."""
   for module, name, answer in [
-    ("trainers.trainer", "Trainer._resolve_auto_jit_compile", False),
+    ("models.model", "Model._resolve_auto_jit_compile", False),
     ("backend.tensorflow.rnn", "_is_gpu_available", False),
     ("backend.tensorflow.nn", "_cpu_only", True),
     ("backend.tensorflow.ops.nn", "_cpu_only", True),

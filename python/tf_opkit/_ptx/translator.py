@@ -188,7 +188,7 @@ class _Function:
     alignment = variable.alignment or _element_size(variable)
     offset = -(-self._used[space] // alignment) * alignment
     self._used[space] = offset + _size(variable)
-    self._names[variable.name] = address = _Constant(space, 0, offset)
+    self._names[variable.name] = _Constant(space, 0, offset)
     return f"{offset} {_size(variable)}"
 
   def _scope(self, scope: syntax.Scope) -> None:

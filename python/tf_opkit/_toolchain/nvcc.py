@@ -101,7 +101,10 @@ class Job:
     options = ["-Wno-deprecated-gpu-targets", *self.nvcc_opts]
     if self.toolkit.is_simulated:
       options = simulated.nvcc_flags(options)
-      options += ["-lineinfo", "-Xcompiler=-gdwarf-4,-g1"]
+      options += [
+        "-lineinfo",
+        "-Xcompiler=-gdwarf-4,-g1,-fno-optimize-sibling-calls",
+      ]
     elif not any(map(_CHOOSES_ARCHITECTURE.match, options)):
       options += self.toolkit.architectures
     if not any(re.match(r"-O|--optimize", flag) for flag in options):
@@ -151,7 +154,7 @@ class Job:
         raise cuda.UnsuitableError(
           f"{self.source} includes TensorFlow's headers, so it needs the CUDA "
           f"release of the wheel, {self.wheel_cuda_version}, but "
-          f"{self.toolkit.nvcc} is CUDA {self.toolkit.version}. Run `opkit install-nvcc`, set CUDA_HOME to "
-          f"a CUDA {wanted} toolkit, or keep TensorFlow's and Eigen's headers out "
-          "of CUDA sources."
+          f"{self.toolkit.nvcc} is CUDA {self.toolkit.version}. Run `opkit "
+          f"install-nvcc`, set CUDA_HOME to a CUDA {wanted} toolkit, or keep "
+          "TensorFlow's and Eigen's headers out of CUDA sources."
         )

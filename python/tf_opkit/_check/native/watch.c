@@ -96,7 +96,8 @@ void opkit_before_call(void) { errno = 0; }
 void __cxa_throw(void* object, void* type, void (*destroy)(void*)) {
   REAL(__cxa_throw);
   thrown.is_ours = 0;
-  if (opkit_shared) {
+  // The simulated GPU throws through an op's code, and catches that itself.
+  if (opkit_shared && !strstr(((char**)type)[1], "tf_opkit9simulator")) {
     thrown.frame_count = backtrace(thrown.frames, kFrames);
     thrown.object = object, thrown.type = type;
     for (int i = 0; i < thrown.frame_count; ++i)

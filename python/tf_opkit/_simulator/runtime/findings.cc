@@ -8,11 +8,13 @@
 #include <link.h>
 #include <map>
 #include <spawn.h>
+#include <sstream>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <utility>
 
 #include "findings.h"
+#include "memory.h"
 #include "op_scope.h"
 
 namespace tf_opkit::simulator {
@@ -51,39 +53,40 @@ std::string OutputOf(std::vector<const char*> command) {
   return output;
 }
 
-std::string OwnLine(void* return_address) {
+std::string Tidy(std::string line) {
+  line = line.substr(0, line.find(" (discriminator"));
+  for (std::string_view start : {"/proc/self/cwd/", "./"}) {
+    if (line.rfind(start, 0) == 0) line.erase(0, start.size());
+  }
+  // Bazel's sandbox is gone by now.
+  const size_t root = line.find("/execroot/");
+  return root == line.npos ? line : line.substr(line.find('/', root + 10) + 1);
+}
+
+// Returns the line of a call, and then those that it is inlined into.
+std::vector<std::string> LinesOf(void* return_address) {
   Dl_info info;
   link_map* library;
   if (!dladdr1(return_address, &info, reinterpret_cast<void**>(&library),
                RTLD_DL_LINKMAP)) {
-    return "";
+    return {};
   }
   std::string file = library->l_name;
   if (file.empty()) file = Format("/proc/%d/exe", getpid());
-  for (const char* other : {"/tensorflow/", "/libc.so", "python"}) {
-    // They have no lines, and take seconds to say so.
-    const size_t from = *other == '/' ? 0 : file.rfind('/') + 1;
-    if (file.find(other, from) != file.npos) return "";
+  // These have no lines, and take seconds to say so.
+  const std::string name = file.substr(file.rfind('/') + 1);
+  for (const char* start :
+       {"libtensorflow", "lib_pywrap", "_pywrap", "libc.", "libpython"}) {
+    if (name.rfind(start, 0) == 0) return {};
   }
-  const std::string offset =
-      Format("%#lx",
-             reinterpret_cast<uintptr_t>(return_address) - library->l_addr - 1);
-  const std::string lines =
-      OutputOf({"addr2line", "-ie", file.c_str(), offset.c_str()});
-  for (size_t at = 0, end; (end = lines.find('\n', at)) != lines.npos;
-       at = end + 1) {
-    std::string line = lines.substr(at, end - at);
-    line = line.substr(0, line.find(" (discriminator"));
-    if (line.empty() || line.back() == '?' || IsLibraryFile(line)) continue;
-    for (std::string_view start : {"/proc/self/cwd/", "./"}) {
-      if (line.rfind(start, 0) == 0) line.erase(0, start.size());
-    }
-    // Bazel's sandbox is gone by now.
-    const size_t root = line.find("/execroot/");
-    return root == line.npos ? line
-                             : line.substr(line.find('/', root + 10) + 1);
-  }
-  return "";
+  const Address offset =
+      reinterpret_cast<Address>(return_address) - library->l_addr - 1;
+  std::istringstream output(OutputOf(
+      {"addr2line", "-ie", file.c_str(), Format("%#lx", offset).c_str()}));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(output, line);)
+    lines.push_back(Tidy(line));
+  return lines;
 }
 
 }  // namespace
@@ -143,12 +146,18 @@ bool IsLibraryFile(std::string_view path) {
 Backtrace::Backtrace() : size_(backtrace(frames_, std::size(frames_))) {}
 
 std::string Backtrace::Place() const {
-  static auto& lines = *new std::map<void*, std::string>;
+  static auto& known = *new std::map<void*, std::vector<std::string>>;
   const GpuLock lock;
+  bool is_after_stub = false;
   for (int i = 0; i < size_; ++i) {
-    const auto [line, is_new] = lines.try_emplace(frames_[i]);
-    if (is_new) line->second = OwnLine(frames_[i]);
-    if (!line->second.empty()) return line->second;
+    const auto [lines, is_new] = known.try_emplace(frames_[i]);
+    if (is_new) lines->second = LinesOf(frames_[i]);
+    for (const std::string& line : lines->second) {
+      // What calls nvcc's stub of a kernel has the line of its definition.
+      const bool is_stub = line.find("cudafe1.") != line.npos;
+      if (std::exchange(is_after_stub, is_stub)) continue;
+      if (!IsLibraryFile(line) && line.back() != '?') return line;
+    }
   }
   return "";
 }

@@ -119,9 +119,7 @@ class DefectTest(TestCase):
   @parameterized.parameters(*planted.MARKED)
   def test_is_an_error_with_its_line(self, op):
     kind, line = planted.MARKED[op]
-    self.fails(
-      op, rf"python/tests/simulator/planted.cu.cc:{line}: .*\[{kind}\]"
-    )
+    self.fails(op, rf".*planted.cu.cc:{line}: .*\[{kind}\]")
 
   @parameterized.parameters(
     ("HostInput", ".*thread 0 of block 0 reads the host's memory"),

@@ -7,6 +7,7 @@
 #include "tensorflow/core/framework/op_kernel.h"
 
 #include "planted.h"
+#include "xla/stream_executor/stream.h"
 
 namespace {
 
@@ -23,6 +24,12 @@ struct CpuKernel : tf::OpKernel {
   }
 };
 
+// As TensorFlow's GetGpuStream does.
+cudaStream_t ExecutorsStream(tf::OpKernelContext* context) {
+  auto* stream = context->op_device_context()->stream();
+  return static_cast<cudaStream_t>(stream->platform_specific_handle().stream);
+}
+
 // It is asynchronous, and may reuse its input, as real ones are and do.
 template <void (*kLaunch)(Call)>
 struct GpuKernel : tf::AsyncOpKernel {
@@ -36,7 +43,8 @@ struct GpuKernel : tf::AsyncOpKernel {
         context->forward_input_or_allocate_output({0}, 0, x.shape(), &y), done);
     if (const int n = x.NumElements(); n || kLaunch == EmptyLaunch) {
       kLaunch({x.unaligned_flat<float>().data(), y->flat<float>().data(), n,
-               context->eigen_gpu_device().stream()});
+               kLaunch == Sound ? ExecutorsStream(context)
+                                : context->eigen_gpu_device().stream()});
     }
     done();
   }

@@ -1,11 +1,13 @@
 """The library of planted.cc, and what is planted in it."""
 
+import dataclasses
+import functools
 import pathlib
 import re
 import unittest
 
-from tests import support
-from tf_opkit._toolchain import simulated
+from tf_opkit._build import builder, orders
+from tf_opkit._toolchain import recipe, simulated
 
 SOURCE = pathlib.Path(__file__).with_name("planted.cu.cc")
 
@@ -17,9 +19,16 @@ MARKED = {
 }
 
 
+@functools.cache
 def library():
-  """Returns its path, or skips the test."""
-  path = support.built("python/tests/simulator/planted_ops.so")
+  """Returns its path, or skips the test. Without Bazel, it is built first."""
   if not simulated.is_on():
-    raise unittest.SkipTest("this needs --config=simulated_gpu")
-  return path
+    raise unittest.SkipTest("this needs the simulated GPU")
+  if (bazels := SOURCE.with_name("planted_ops.so")).exists():
+    return bazels
+  what = recipe.make(
+    [SOURCE.with_name("planted.cc"), SOURCE], nvcc_opts=["--extended-lambda"]
+  )
+  order = dataclasses.replace(orders.for_this_process(""), may_precompile=False)
+  with builder.built(what, order) as built:
+    return built.file

@@ -245,13 +245,18 @@ __device__ __noinline__ int Fibonacci(int n) {
 __device__ __noinline__ int Negated(int n) { return -n; }
 __device__ int (*functions[])(int) = {Fibonacci, Negated};
 
+struct Boxed {
+  __device__ Boxed() {}
+  volatile int value;
+};
+
 __global__ void CallThings(int* out) {
   int own[3];
   for (int i = 0; i < 3; ++i) own[(i + threadIdx.x) % 3] = depths[i];
-  int* heap = static_cast<int*>(malloc(sizeof(int)));
-  *heap = functions[threadIdx.x % 2](own[out[threadIdx.x]]);
-  out[threadIdx.x] = *static_cast<volatile int*>(heap);
-  free(heap);
+  Boxed* heap = new Boxed[depths[1]];
+  heap->value = functions[threadIdx.x % 2](own[out[threadIdx.x]]);
+  out[threadIdx.x] = heap->value;
+  delete[] heap;
   if (!threadIdx.x) printf("%s %d %5.2f %lld%%\n", "printf", -1, .5, 1LL << 40);
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 
@@ -83,11 +84,22 @@ void Print(const Call& call) {
   call.Return(count);
 }
 
+// nvcc's code for `new T[n]` stores n just before what malloc returns.
+constexpr size_t kHeaderBytes = 16;
+
+void AllocateOnDevice(const Call& call) {
+  const size_t size = std::min<uint64_t>(call.Argument(0), TotalBytes());
+  Allocation* made = Allocate(Allocation::kDevice, kHeaderBytes + size,
+                              "a buffer from malloc");
+  if (made) made->header = kHeaderBytes;
+  call.Return(made ? made->base + kHeaderBytes : 0);
+}
+
 void FreeOnDevice(const Call& call) {
   const Address address = call.Argument(0);
   Allocation* found = Nearest(address);
-  if (found && found->base == address && !found->is_freed &&
-      found->kind == Allocation::kDevice) {
+  if (found && found->header && found->base + found->header == address &&
+      !found->is_freed) {
     Free(*found);
   } else if (address) {
     call.step.Stop("use-after-free", call.lane,
@@ -106,9 +118,7 @@ void CallBuiltin(const Function& function, const Step& step) {
       step.Stop("crash", lane,
                 "fails the assertion `" + call.Text(call.Argument(0)) + "`.");
     } else if (function.name == "malloc") {
-      const Allocation* made = Allocate(Allocation::kDevice, call.Argument(0),
-                                        "a buffer from malloc");
-      call.Return(made ? made->base : 0);
+      AllocateOnDevice(call);
     } else if (function.name == "free") {
       FreeOnDevice(call);
     } else {

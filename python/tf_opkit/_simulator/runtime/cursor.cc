@@ -42,7 +42,7 @@ size_t Cursor::Search(Address address, size_t size, int lane) {
   Leave();
   const std::string verb = VerbOf(kind_);
   if (!(region_ = RegionAt(address, lane))) {
-    if (address < (1 << 20)) {
+    if (std::min(address, -address) < (1 << 20)) {
       step_.Stop("out-of-bounds", lane, verb + "through a null pointer.");
     }
     // A wild index can lead anywhere, but seldom to a page that the host has.

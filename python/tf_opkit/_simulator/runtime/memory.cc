@@ -166,8 +166,9 @@ std::string Where(const Region& region, Address address) {
   const OpScope* op = OpScope::Current();
   const std::string own = op ? op->name_of(region.base) : "";
   return Format("byte %ld of %s, which has %zu bytes",
-                static_cast<long>(address - region.base),
-                (own.empty() ? region.name : own).c_str(), region.size);
+                static_cast<long>(address - region.base - region.header),
+                (own.empty() ? region.name : own).c_str(),
+                region.size - region.header);
 }
 
 }  // namespace tf_opkit::simulator

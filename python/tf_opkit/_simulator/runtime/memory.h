@@ -55,6 +55,7 @@ struct Region {
   std::string name;  // For messages.
   Address base = 0;
   size_t size = 0;
+  size_t header = 0;  // Bytes at its start that messages do not count.
   size_t lane_stride = 0;
   char* data = nullptr;
   ZeroedArray<char> storage{nullptr, free};

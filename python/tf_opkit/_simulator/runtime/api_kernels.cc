@@ -220,6 +220,23 @@ CUDA_API(cudaLaunchKernel)(const void* stub, dim3 grid, dim3 block,
   });
 }
 
+#if CUDART_VERSION >= 12000
+CUDA_API(cudaLaunchKernelExC)(const cudaLaunchConfig_t* how, const void* stub,
+                              void** arguments) {
+  for (unsigned i = 0; i < how->numAttrs; ++i) {
+    // These only say when it may start.
+    const cudaLaunchAttributeID id = how->attrs[i].id;
+    if (id != cudaLaunchAttributeIgnore && id != cudaLaunchAttributePriority &&
+        id != cudaLaunchAttributeProgrammaticStreamSerialization) {
+      Refuse(Format("attribute %d of cudaLaunchKernelEx", id));
+      return Fail(cudaErrorNotSupported);
+    }
+  }
+  return opkit_cudaLaunchKernel(stub, how->gridDim, how->blockDim, arguments,
+                                how->dynamicSmemBytes, how->stream);
+}
+#endif
+
 // CUDA 13 launches by these.
 OPKIT_EXPORT cudaError_t opkit___cudaGetKernel(const void** kernel,
                                                const void* stub) {

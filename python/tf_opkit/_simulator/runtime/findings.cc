@@ -136,7 +136,8 @@ bool IsLibraryFile(std::string_view path) {
   for (const char* part :
        {"/tensorflow/include/", "opkit_tensorflow/", "opkit_cuda/",
         "/usr/include/", "/usr/lib/", "/include/c++/", "-linux/include/",
-        "/cuda/include/", "/nvidia/cu", "/sysroot/", "cudafe1.", "??",
+        "/cuda/include/", "/usr/local/cuda", "/include/cccl/", "/include/cub/",
+        "/include/thrust/", "/nvidia/cu", "/sysroot/", "cudafe1.", "??",
         "tf_opkit/_simulator/"}) {
     if (path.find(part) != path.npos) return true;
   }

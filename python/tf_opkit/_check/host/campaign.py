@@ -163,9 +163,9 @@ class Campaign:
 
   def _search(self, searching: search.Search) -> None:
     probe, repeats = self._prober, 0
-    most_stale = (
-      _STALE_IF_INSTRUMENTED if self._code.is_instrumented else _STALE
-    )
+    # Beside a sound CPU kernel, the GPU's starts from the calls that that took.
+    is_guided = self._code.is_instrumented and not self._request.compares
+    most_stale = _STALE_IF_INSTRUMENTED if is_guided else _STALE
     deadline, searching.stale = time.monotonic() + self._request.budget, 0
     for is_first in (True, False):
       # Until it runs, crashes are only the way there.

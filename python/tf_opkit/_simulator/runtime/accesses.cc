@@ -102,6 +102,67 @@ void Begin(const Step& step, const Mode& mode, Use::Kind kind) {
   }
 }
 
+// Most of a kernel's accesses are by a whole warp, to words that are side by
+// side and that no other thread uses. These two do such an access at once, and
+// return false for any other.
+template <typename T, size_t kCount>
+bool LoadAll(const Step& step, const Mode& mode, Extend extend,
+             Cursor& cursor) {
+  constexpr size_t kSize = kCount * sizeof(T);
+  const Row& bases = step.Input(0);
+  const auto offset = cursor.FindAll(
+      bases, mode.AddressOf(bases.values[0], step.instruction.numbers[0]),
+      kSize);
+  if (!offset) return false;
+  Region& region = cursor.region();
+  uint8_t unset = 0;
+  for (size_t i = 0; i < kWarpSize * kSize; ++i)
+    unset |= region.states[*offset + i] ^ kSet;
+  if (unset ||
+      !step.warp.launch.races.NoteAllIfUnshared<Use::kRead, (kSize + 3) / 4>(
+          region, *offset, AccessOf(step, mode, 0))) {
+    return false;
+  }
+  T values[kWarpSize][kCount];
+  memcpy(values, region.data + *offset, sizeof values);
+  for (size_t i = 0; i < kCount; ++i) {
+    U* output = step.Output(i).values;
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      output[lane] = extend(values[lane][i]);
+  }
+  return true;
+}
+
+template <typename T, size_t kCount>
+bool StoreAll(const Step& step, const Mode& mode, Cursor& cursor) {
+  constexpr size_t kSize = kCount * sizeof(T);
+  const Row& bases = step.Input(0);
+  const auto offset = cursor.FindAll(
+      bases, mode.AddressOf(bases.values[0], step.instruction.numbers[0]),
+      kSize);
+  if (!offset || step.warp.has_unset) return false;
+  Region& region = cursor.region();
+  T values[kWarpSize][kCount];
+  for (size_t i = 0; i < kCount; ++i) {
+    const U* input = step.Input(1 + i).values;
+    for (int lane = 0; lane < kWarpSize; ++lane) values[lane][i] = input[lane];
+  }
+  if (memchr(&region.states[*offset], kSet, sizeof values)) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      // A write that changes nothing is noted as such.
+      if (!memcmp(values[lane], region.data + *offset + lane * kSize, kSize))
+        return false;
+    }
+  }
+  if (!step.warp.launch.races.NoteAllIfUnshared<Use::kWrite, (kSize + 3) / 4>(
+          region, *offset, AccessOf(step, mode, 0))) {
+    return false;
+  }
+  memcpy(region.data + *offset, values, sizeof values);
+  memset(&region.states[*offset], kSet, sizeof values);
+  return true;
+}
+
 template <typename T, size_t kCount>
 void Load(const Step& step, const Mode mode, const Extend extend) {
   Begin(step, mode, Use::kRead);
@@ -113,6 +174,8 @@ void Load(const Step& step, const Mode mode, const Extend extend) {
     (outputs[i] = &step.Output(i))->unset &= ~step.lanes;
   }
   Cursor cursor(step, Use::kRead);
+  if (kCount * sizeof(T) >= 4 && LoadAll<T, kCount>(step, mode, extend, cursor))
+    return;
   for (int lane : Lanes{step.lanes}) {
     const Address address = mode.AddressOf(bases[lane], displacement);
     const size_t offset = cursor.Find(address, kCount * sizeof(T), lane);
@@ -140,7 +203,9 @@ void Store(const Step& step, const Mode mode) {
   const Row* inputs[kCount];
   for (size_t i = 0; i < kCount; ++i) inputs[i] = &step.Input(1 + i);
   Cursor cursor(step, Use::kWrite);
-  for (int lane : Lanes{step.lanes}) {
+  const bool is_done =
+      kCount * sizeof(T) >= 4 && StoreAll<T, kCount>(step, mode, cursor);
+  for (int lane : Lanes{is_done ? 0 : step.lanes}) {
     const size_t offset = cursor.Find(mode.AddressOf(bases[lane], displacement),
                                       kCount * sizeof(T), lane);
     Region& region = cursor.region();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "machine.h"
 
@@ -22,6 +23,20 @@ class Cursor {
       offset = Search(address, size, lane);
     }
     span_ = {std::min(span_.begin, offset), std::max(span_.end, offset + size)};
+    return offset;
+  }
+
+  // If all lanes have `size` bytes each, side by side in one region that they
+  // share, returns the offset of the first. `first` is that lane's address.
+  std::optional<size_t> FindAll(const Row& bases, Address first, size_t size) {
+    uint64_t stray = ~step_.lanes;
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      stray |= (bases.values[lane] - bases.values[0]) ^ lane * size;
+    }
+    if (stray) return std::nullopt;
+    const size_t offset = Find(first, size, 0), end = offset + kWarpSize * size;
+    if (region_->lane_stride || end > size_) return std::nullopt;
+    span_.end = end;
     return offset;
   }
 

@@ -38,8 +38,8 @@ const Finding& OriginOf(uint8_t state);
 
 // The last access to four bytes. races.h explains it.
 struct Access {
-  uint32_t tick;  // 0 if there was none.
-  uint32_t thread : 10, site : 16, bytes : 4, is_strong : 1, flag : 1;
+  uint64_t tick : 32;  // 0 if there was none.
+  uint64_t thread : 10, site : 16, bytes : 4, is_strong : 1, flag : 1;
 };
 
 // Bytes that a kernel can reach by one range of addresses.

@@ -63,6 +63,19 @@ bool RaceDetector::IsOrdered(Access earlier, Access now) const {
          earlier.tick < block_->strong_read;
 }
 
+void RaceDetector::Make(ZeroedArray<Access>& table, const Region& region) {
+  table = Zeros<Access>((region.size + 3) / 4);
+}
+
+void RaceDetector::Report(const Region& region, size_t word, Access now,
+                          Use::Kind kind, Access earlier,
+                          Use::Kind earlier_kind, bool knows_thread) const {
+  const Address address =
+      region.base + 4 * word + __builtin_ctz(now.bytes & earlier.bytes);
+  const int64_t block = knows_thread ? TurnAt(earlier.tick).block : -1;
+  report_({region, address, now, earlier, kind, earlier_kind, block});
+}
+
 // A block can say that it is done with what it read without a fence, by storing
 // a flag that depends on it. CUB's selections in place do.
 bool RaceDetector::WasReadInTime(Access read) const {

@@ -8,6 +8,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <vector>
@@ -74,6 +75,32 @@ class RaceDetector {
     }
   }
 
+  // The same at once for a whole warp, whose lanes have `kWords` each, side by
+  // side. `now` is the first lane's. Unless no other thread has used those
+  // words, it does nothing and returns false.
+  template <Use::Kind kKind, size_t kWords>
+  bool NoteAllIfUnshared(Region& region, size_t offset, Access now) {
+    if (region.space >= Region::kPrivate || region.atomics || now.is_strong)
+      return false;
+    constexpr size_t kAll = kWarpSize * kWords;
+    bool is_shared = false;
+    for (const Access* table : {region.reads.get(), region.writes.get()}) {
+      for (size_t i = 0; table && i < kAll; ++i) {
+        const Access last = table[offset / 4 + i];
+        is_shared |= last.tick && (last.tick < block_->resumed || last.flag ||
+                                   last.thread != now.thread + i / kWords);
+      }
+    }
+    if (is_shared) return false;
+    Access* slots = &Slot(kKind == Use::kRead ? region.reads : region.writes,
+                          region, offset / 4);
+    now.tick = tick_;
+    now.bytes = 15;
+    for (size_t i = 0; i < kAll; i += kWords, ++now.thread)
+      std::fill_n(slots + i, kWords, now);
+    return true;
+  }
+
  private:
   // A time during which one block ran.
   struct Turn {
@@ -102,9 +129,10 @@ class RaceDetector {
   bool IsOrdered(Access earlier, Access now) const;
   bool WasReadInTime(Access read) const;
 
+  static void Make(ZeroedArray<Access>& table, const Region& region);
   static Access& Slot(ZeroedArray<Access>& table, const Region& region,
                       size_t word) {
-    if (!table) table = Zeros<Access>((region.size + 3) / 4);
+    if (!table) Make(table, region);
     return table[word];
   }
 
@@ -138,8 +166,7 @@ class RaceDetector {
       if (!(last.is_strong && now.is_strong) &&
           !Check(region, word, now, kind, last, Use::kRead) && last.flag &&
           last.tick == tick_ && (last.bytes & now.bytes)) {
-        report_(
-            {region, region.base + 4 * word, now, last, kind, Use::kRead, -1});
+        Report(region, word, now, kind, last, Use::kRead, false);
       }
     }
     Slot(now.is_strong ? region.atomics : region.writes, region, word) = now;
@@ -152,12 +179,12 @@ class RaceDetector {
         (earlier_kind == Use::kRead && WasReadInTime(earlier))) {
       return false;
     }
-    report_({region,
-             region.base + 4 * word + __builtin_ctz(now.bytes & earlier.bytes),
-             now, earlier, kind, earlier_kind,
-             static_cast<int64_t>(TurnAt(earlier.tick).block)});
+    Report(region, word, now, kind, earlier, earlier_kind, true);
     return true;
   }
+
+  void Report(const Region& region, size_t word, Access now, Use::Kind kind,
+              Access earlier, Use::Kind earlier_kind, bool knows_thread) const;
 
   const std::function<void(const Race&)> report_;
   uint32_t tick_ = 0;

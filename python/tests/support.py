@@ -81,11 +81,16 @@ def _fork_server():
 def in_new_process(code, *, env=None, status=0, **variables):
   """Runs `code` where TensorFlow is imported as `tf` and has done nothing yet.
 
+  It sees no real GPU.
   Returns what it printed. Fails unless it exits with `status` within ten minutes.
   """
   request = {
     "code": textwrap.dedent(code),
-    "env": {"OPKIT_CACHE": _CACHE.name, **(env or {})},
+    "env": {
+      "CUDA_VISIBLE_DEVICES": "-1",
+      "OPKIT_CACHE": _CACHE.name,
+      **(env or {}),
+    },
     "variables": variables,
   }
   server = _fork_server()

@@ -1,11 +1,15 @@
 """A pytest plugin. It imports TensorFlow only for its fixture or its options."""
 
+import argparse
 import contextlib
 import importlib
 import types
 from collections.abc import Iterator
 
 import pytest
+
+from tf_opkit._simulator import starting
+from tf_opkit._toolchain import errors
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,20 +26,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
   )
 
 
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-  """Starts the simulated GPU before a conftest.py can load an op, if asked to."""
-  if early_config.known_args_namespace.opkit_simulate_gpu:
-    from tf_opkit._simulator import starting
-    from tf_opkit._toolchain import errors
-
+def _simulate_if_asked(options: argparse.Namespace) -> None:
+  if options.opkit_simulate_gpu:
     try:
       starting.simulate_gpu()
     except (errors.OpLibraryError, RuntimeError) as error:
       raise pytest.UsageError(str(error)) from None
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+  """Starts the simulated GPU before a conftest.py can load an op."""
+  _simulate_if_asked(early_config.known_args_namespace)
+
+
 def pytest_configure(config: pytest.Config) -> None:
   """Records for the whole run, if asked to."""
+  _simulate_if_asked(
+    config.option
+  )  # A conftest.py may have loaded this plugin.
   if path := config.getoption("--opkit-record-samples"):
     if config.getoption("numprocesses", None):
       raise pytest.UsageError(

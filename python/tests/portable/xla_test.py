@@ -18,6 +18,10 @@ def compiled(function):
 
 
 class XlaTest(tf.test.TestCase, parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    self.enter_context(tf.device("CPU:0"))  # XLA would compile for any GPU.
+
   @parameterized.parameters(
     (lambda x: ops.times(x + 1, 3) - 1,),
     (lambda x: ops.times(x[:0]),),

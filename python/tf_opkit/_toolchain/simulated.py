@@ -9,6 +9,7 @@ import dataclasses
 import os
 import pathlib
 import re
+import sys
 from collections.abc import Sequence
 
 from tf_opkit._toolchain import compiler, errors
@@ -38,7 +39,9 @@ _OTHER_FUNCTIONS = (
 
 def is_on() -> bool:
   """Whether this process has the simulated GPU."""
-  return hasattr(ctypes.CDLL(None), "opkit_install_device")
+  return sys.platform == "linux" and hasattr(
+    ctypes.CDLL(None), "opkit_install_device"
+  )
 
 
 def code() -> list[pathlib.Path]:

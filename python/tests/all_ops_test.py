@@ -23,7 +23,7 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
       """
         from tensorflow.python.framework import test_ops as theirs
         from tf_opkit._runtime import bundled
-        ops = {folder: bundled.functions(folder) for folder in folders}
+        ops = {folder: bundled.functions(folder, __name__) for folder in folders}
         for version in "123":
           zeroed = ops[f"examples/zero_out_{version}"]["zero_out"]([2, 1])
           assert zeroed.numpy().tolist() == [2, 0]

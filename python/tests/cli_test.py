@@ -187,6 +187,26 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     self.assertIn("Nothing was written", self.opkit("new", "mine", status=1))
     self.assertEqual(os.listdir(self.folder / "mine"), ["README.md"])
 
+  def test_a_new_package_can_be_reloaded_with_an_edited_gradient(self):
+    self.opkit("new", "my_ops", "--portable", "--build", "pip")
+    support.in_new_process(
+      """
+      import importlib, os, pathlib, sys, tf_opkit
+      os.chdir(folder)
+      sys.path.insert(0, folder)
+      sys.dont_write_bytecode = True
+      sys.modules["my_ops._soft_clip_ops"] = tf_opkit.load_sources("my_ops/soft_clip.cc")
+      import my_ops
+      file = pathlib.Path(my_ops.__file__)
+      file.write_text(file.read_text().replace("return gradient", "return 7 * gradient"))
+      importlib.reload(my_ops)
+      with tf.GradientTape() as tape:
+        y = my_ops.soft_clip(x := tf.Variable(0.0))
+      assert tape.gradient(y, x) == 7
+      """,
+      folder=self.folder / "my_ops",
+    )
+
   @parameterized.parameters(
     (["1st"], "cannot name a Python package"),
     (["json"], "is taken"),

@@ -23,7 +23,7 @@ def wrappers():
   return {
     f"{path.relative_to(support.ROOT)}i": found[1]
     for path in sorted(support.ROOT.glob("python/tf_opkit/*/*.py"))
-    if (found := re.search(r'bundled.functions\("(.*)"\)', path.read_text()))
+    if (found := re.search(r'bundled.functions\("(.*)"', path.read_text()))
   }
 
 

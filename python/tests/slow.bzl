@@ -13,6 +13,7 @@ SLOW_TESTS = [
     "//python/tests/library:damage_test",
     "//python/tests/library:loader_test",
     "//python/tests/live:debug_test",
+    "//python/tests/live:reload_mix_test",
     "//python/tests/live:reload_test",
     "//python/tests/live:reload_xla_test",
     "//python/tests/portable:tools_test",

@@ -36,6 +36,7 @@ filegroup(
     srcs = [
         "_ship/__init__.py",
         "_ship/manylinux.py",
+        "_ship/scrubbing.py",
         "_ship/wheel_file.py",
         ":plan_sources",
         ":toolchain_files",
@@ -89,8 +90,15 @@ cc_library(
     visibility = ["//tools/private:__pkg__"],
 )
 
-exports_files(
-    ["_library/picker.py"],
+# What a library's Python package has a copy of. picker.py lists the others.
+filegroup(
+    name = "module_sources",
+    srcs = [
+        "_library/picker.py",
+        "_library/signatures.py",
+        "_library/wire.py",
+        "_library/wrappers.py",
+    ],
     visibility = ["//tools:__subpackages__"],
 )
 

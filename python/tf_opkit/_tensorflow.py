@@ -1,11 +1,9 @@
-"""The only module that imports TensorFlow's private API."""
+"""What we need of TensorFlow's private API, apart from wrappers and reloads."""
 
 import contextlib
 import functools
-import hashlib
 import importlib
 import sys
-import types
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -14,7 +12,6 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.framework import (
-  _pywrap_python_op_gen,
   kernels,
   op_callbacks,
   op_def_registry,
@@ -84,18 +81,6 @@ def hide_gpu_from_keras() -> None:
       owner = importlib.import_module(f"keras.src.{module}")
       owner = functools.reduce(getattr, owners, owner)
       setattr(owner, last, lambda *_, answer=answer: answer)
-
-
-def module_of(op_list: bytes) -> types.ModuleType:
-  """Returns the module that `tf.load_op_library` makes for an OpList."""
-  source = _pywrap_python_op_gen.GetPythonWrappers(op_list)
-  name = hashlib.sha1(source, usedforsecurity=False).hexdigest()
-  if name not in sys.modules:
-    module = types.ModuleType(name)
-    exec(source, vars(module))
-    vars(module)["_IS_TENSORFLOW_PLUGIN"] = True  # AutoGraph leaves it alone.
-    sys.modules[name] = module
-  return sys.modules[name]
 
 
 def kernel_labels(labels: dict[str, str]) -> AbstractContextManager[None]:
@@ -213,20 +198,38 @@ def forget_op_def(op: str) -> None:
   op_def_registry._cache.pop(op, None)
 
 
-def clear_kernel_cache() -> None:
-  """Has eager ops and functions make their kernels, and fold constants, again."""
-  if context.context_safe():
+def clear_kernel_cache(cause: str) -> None:
+  """Has eager ops and functions choose their kernels again, and says so."""
+  if has_devices():
     context.context().clear_kernel_cache()
+    print(
+      f"tf_opkit: {cause}, so TensorFlow makes the kernels of all ops again. Those "
+      "with state start afresh, as do seeded random ops.",
+      file=sys.stderr,
+    )
+
+
+def forget_eager_calls(op: str) -> None:
+  """Removes the functions by which TensorFlow has run an op eagerly."""
+  eager = context.context()
+  for name in eager.list_function_names() if has_devices() else ():
+    while name.startswith(f"__wrapped__{op}_") and eager.has_function(name):
+      eager.remove_function(name)
+
+
+def nodes_of(graph: Any) -> list[Any]:
+  """Returns the NodeDefs of a GraphDef, with those of its functions."""
+  bodies = [graph.node, *(f.node_def for f in graph.library.function)]
+  return [node for body in bodies for node in body]
 
 
 @functools.cache
-def before_saving(callback: Callable[[set[str]], None]) -> None:
-  """Shows `callback` the ops of each SavedModel, before that is written."""
+def before_saving(callback: Callable[[Any], None]) -> None:
+  """Has `callback` see, or change, each SavedModel's GraphDef before it is written."""
   verify = save._verify_ops
 
   def show(graph: Any, *others: Any) -> Any:
-    bodies = [graph.node, *(f.node_def for f in graph.library.function)]
-    callback({node.op for body in bodies for node in body})
+    callback(graph)
     return verify(graph, *others)
 
   save._verify_ops = show

@@ -1,12 +1,15 @@
-"""What `load_library` adds to `tf.load_op_library`, in a new process each time."""
+"""`load_library` and its functions, beside `tf.load_op_library` and its own."""
 
 import functools
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 
+import tensorflow as tf
 from tools.benchmarks import measure
 
+import tf_opkit
 from tf_opkit._runtime import bundled
 
 _PROGRAM = """
@@ -31,8 +34,31 @@ def _seconds(load: str, folder: str) -> float:
   )
 
 
+def _calls() -> None:
+  ours = tf_opkit.load_library(path := bundled.path("examples/zero_out_3"))
+  pair = [x.zero_out_v3_zero_out for x in (ours, tf.load_op_library(str(path)))]
+  x = tf.constant([1, 2])
+
+  def trace(op: Callable[..., object]) -> None:
+    with tf.Graph().as_default():
+      y = tf.constant([1, 2])
+      for _ in range(20):
+        y = op(y, 1)
+
+  ways: dict[str, Callable[..., object]] = {
+    "A call, on a tensor": lambda op: op(x, 1),
+    "A call, on a Python list": lambda op: op([1, 2], 1),
+    "20 calls, in a graph": trace,
+  }
+  measure.table("An op's function")
+  for work, call in ways.items():
+    mine, theirs = (measure.timer(functools.partial(call, op)) for op in pair)
+    measure.compare({work: mine}, "TensorFlow's generated one", theirs, 41)
+
+
 def run() -> None:
-  """Prints the table."""
+  """Prints the tables. Each load is in a new process."""
+  _calls()
   measure.table("Loading")
   for work, folder in [
     ("2 ops", "tutorial/add1"),

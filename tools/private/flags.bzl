@@ -15,6 +15,7 @@ _OTHERS = [
     "-UNDEBUG",
     "-DNDEBUG",
     "-U__SANITIZE_ADDRESS__",
+    "-Daddress_sanitizer=opkit_hidden",
     "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
     "-std=c++17",
 ]

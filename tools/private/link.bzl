@@ -54,12 +54,22 @@ with_empty_tensorflow = rule(
     toolchains = [TENSORFLOW],
 )
 
+def _keeping_names_impl(_settings, attr):
+    return {"//command_line_option:strip": "never"} if attr.portable else {}
+
+# The check of a portable op reads the names of its kernels' parameters.
+_keeping_names = transition(
+    implementation = _keeping_names_impl,
+    inputs = [],
+    outputs = ["//command_line_option:strip"],
+)
+
 def _checked_op_library_impl(ctx):
     name = ctx.label.name
     folder, slash, base = name.rpartition("/")
     output = ctx.actions.declare_file(name if name.endswith(".so") else "{}{}lib{}.so".format(folder, slash, base))
     label = str(ctx.label).lstrip("@") if not ctx.label.workspace_name else str(ctx.label)
-    loaded = ctx.attr.linked[DefaultInfo].default_runfiles.files
+    loaded = ctx.attr.linked[0][DefaultInfo].default_runfiles.files
     request = ctx.actions.args()
     request.use_param_file("@%s", use_always = True)
     request.set_param_file_format("multiline")
@@ -95,7 +105,7 @@ checked_op_library = rule(
     doc = "Loads `linked` once, and writes it out with its record and its type stub.",
     attrs = TOOLCHAIN_ATTRS | {
         "data": attr.label_list(allow_files = True),
-        "linked": attr.label(allow_single_file = True),
+        "linked": attr.label(allow_single_file = True, cfg = _keeping_names),
         "portable": attr.bool(),
         "stub": attr.output(),
     },

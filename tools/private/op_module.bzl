@@ -8,16 +8,16 @@ OpStubInfo = provider("The type stub of an op library, and whether that is porta
 
 def _op_modules_impl(ctx):
     files, needed = [], []
+    sources = {f.basename.replace("picker", "__init__"): f for f in ctx.files._sources}
     for target in ctx.attr.libraries:
         library = target[DefaultInfo].files.to_list()[0]
         module = library.basename.removesuffix(".so")
         if not module.replace("_", "a").isalnum() or module[0].isdigit():
             fail("{} cannot name a Python module. Use letters, digits and _.".format(target.label))
-        for name, source in {
-            "__init__.py": ctx.file._picker,
+        for name, source in (sources | {
             "__init__.pyi": target[OpStubInfo].file,
             "portable.so" if target[OpStubInfo].portable else facts(ctx)["binary_name"]: library,
-        }.items():
+        }).items():
             files.append(ctx.actions.declare_file(module + "/" + name))
             ctx.actions.symlink(output = files[-1], target_file = source)
         needed += [f for f in target[DefaultInfo].default_runfiles.files.to_list() if f != library]
@@ -28,10 +28,7 @@ op_modules = rule(
     doc = "For each library x.so, the Python package x, laid out as in any wheel of ours.",
     attrs = {
         "libraries": attr.label_list(providers = [OpStubInfo]),
-        "_picker": attr.label(
-            default = "//python/tf_opkit:_library/picker.py",
-            allow_single_file = True,
-        ),
+        "_sources": attr.label(default = "//python/tf_opkit:module_sources"),
     },
     toolchains = [TENSORFLOW],
 )

@@ -51,6 +51,11 @@ def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], 
         module `x` of this package, with a function for each op.
       **kwargs: Passed to `py_library`.
     """
+    if type(srcs) == "list" and type(dso) == "list":
+        for library in dso:
+            stem = str(library).removeprefix(":").removesuffix(".so")
+            if str(library).endswith(".so") and (stem + ".py" in srcs or ":{}.py".format(stem) in srcs):
+                fail("{0}.so would hide {0}.py, as Python imports a .so file first. Name it _{0}.so.".format(stem))
     if modules:
         op_modules(
             name = name + "_opkit_modules",

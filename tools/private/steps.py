@@ -133,15 +133,23 @@ def _are_portable(binaries: list[pathlib.Path]) -> bool:
 
 
 def _package_wheel(request_file: str) -> None:
-  from tf_opkit._library import elf
-  from tf_opkit._ship import manylinux, wheel_file
+  import tempfile
+
+  from tf_opkit._library import elf, record
+  from tf_opkit._ship import manylinux, scrubbing, wheel_file
 
   request = json.loads(pathlib.Path(request_file).read_bytes())
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
   binaries = [x for x in files.values() if ".so" in x.suffixes]
-  for binary in binaries:
-    if binary.read_bytes().startswith(b"\x7fELF"):
-      manylinux.refuse_simulated(elf.Elf(str(binary)))
+  scratch = tempfile.TemporaryDirectory()
+  for index, (name, file) in enumerate(files.items()):
+    if file in binaries and file.read_bytes().startswith(b"\x7fELF"):
+      manylinux.refuse_simulated(library := elf.Elf(str(file)))
+      if record.is_untouched(library):
+        files[name] = copy = pathlib.Path(scratch.name, str(index))
+        copy.write_bytes(library.data)
+        copy.chmod(0o755)
+        scrubbing.scrub(copy, request["objcopy"])
   if request["manylinux"]:
     manylinux.verify([elf.Elf(str(x)) for x in binaries], request["manylinux"])
   # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.

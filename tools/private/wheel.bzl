@@ -1,5 +1,6 @@
 """tf_custom_op_wheel."""
 
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load(":cuda.bzl", "if_simulated")
 load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step")
 
@@ -69,6 +70,7 @@ def _wheel_impl(ctx):
         "files": {path: file.path for path, file in files.items()},
         "headers": _headers(ctx),
         "manylinux": int(glibc or "0"),
+        "objcopy": find_cpp_toolchain(ctx).objcopy_executable,
         "output": output.path,
         "pin": facts(ctx)["release"] + ("" if facts(ctx)["release"] == facts(ctx)["target"]["version"] else ".*"),
         "readme": ctx.file.readme and ctx.file.readme.path,

@@ -244,7 +244,7 @@ class OpsTest(project.TestCase):
     ('.Doc("Gr\\366\\337e")', "not UTF-8"),
     (
       '.Attr("a: int").Attr("a_: int").Attr("in: int").Attr("in_: int")',
-      "cannot write Python",
+      "in and in_ would share the Python name in_",
     ),
   )
   def test_an_op_that_python_cannot_wrap_is_not_registered(self, rest, message):

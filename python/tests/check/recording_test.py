@@ -39,6 +39,19 @@ class RecordingTest(absltest.TestCase):
     )
     self.assertEqual(launch.run(what).ops[0].status, "passed")
 
+  def test_a_function_that_it_watched_is_saved_without_it(self):
+    ops, model = tf_opkit.load_library(self.library), tf.Module()
+    model.v = tf.Variable([1.0])
+    model.f = tf.function(lambda: ops.sound_twice(model.v.assign_add([1.0])))
+    with testing.record_samples(self.file):
+      self.assertEqual(model.f(), 4)
+      tf.saved_model.save(model, path := self.file.with_name("model"))
+    support.in_new_process(
+      "tf.load_op_library(library); model = tf.saved_model.load(path); assert model.f() == 6",
+      library=self.library,
+      path=path,
+    )
+
   def test_a_missing_folder_is_refused_at_once(self):
     with self.assertRaisesRegex(FileNotFoundError, "folder that exists"):
       testing.record_samples(self.file / "a.py").__enter__()

@@ -16,6 +16,7 @@ load("//tools:defs.bzl", "tf_py_test")
         "formats_test",
         "loader_test",
         "stubs_test",
+        "wrappers_test",
     ]
 ]
 

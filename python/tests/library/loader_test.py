@@ -75,7 +75,7 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
     self.check("""
         first = load_library("whole.so")
         load_library("double_kernel.so")
-        assert first.number(tf.float64) == 4
+        assert first.number(tf.float64) == 4 and first.number() == 1
         load_library("override.so")
         assert first.number() == 3
     """)
@@ -153,11 +153,32 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
         assert first.statics1().numpy().tolist() == [1, 2, 3]
     """)
 
-  def test_a_library_that_takes_anothers_statics_is_named(self):
+  def test_a_library_that_was_built_in_another_way_keeps_its_statics_too(self):
     self.check("""
-        load_library("plain_statics_1.so")
-        with unittest.TestCase().assertWarnsRegex(RuntimeWarning, "uses the Counting::.* of .*plain_statics_1.so"):
-          load_library("plain_statics_2.so")
+        first, second = load_library("plain_statics_1.so"), load_library("plain_statics_2.so")
+        assert first.statics1().numpy().tolist() == [1, 1, 1]
+        assert second.statics2().numpy().tolist() == [2, 1, 2]
+        assert load_library("plain_statics_2.so") is second
+        assert load_library("whole.so").number() == 1
+    """)
+
+  def test_a_pickled_op_loads_its_library_in_a_worker(self):
+    self.check("""
+        import pickle
+        with open("op.pickle", "wb") as file:
+          pickle.dump(load_library("whole.so").number, file)
+    """)
+    unpickle = (
+      "import pickle; op = lambda: pickle.load(open('op.pickle', 'rb'))"
+    )
+    self.check(f"{unpickle}; assert op()() == 1")
+    self.check(f"""
+        {unpickle}
+        os.rename("whole.so", "moved.so")
+        shutil.copy("statics_1.so", "whole.so")
+        with unittest.TestCase().assertRaisesRegex(ImportError, "(?s)whole.so has changed.*load_library"):
+          op()
+        assert load_library("moved.so").number is op()
     """)
 
   @parameterized.parameters(

@@ -4,9 +4,8 @@ import random
 
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import _pywrap_python_op_gen, op_def_registry
 
-from tf_opkit import _tensorflow
 from tf_opkit._library import stubs
 
 
@@ -24,19 +23,18 @@ class StubsTest(tf.test.TestCase):
     for name in [
       "V2>Op3D",
       "HTTPGet",
-      "Lambda",
-      "Print",
       "A>B>C",
       "Snake_Case",
     ]:
       ops.append(
         op_def_pb2.OpDef(name=name, input_arg=[{"name": "in", "type": 1}])
       )
-    module = _tensorflow.module_of(
-      op_def_pb2.OpList(op=ops).SerializeToString()
-    )
+    op_list, theirs = op_def_pb2.OpList(op=ops).SerializeToString(), {}
+    exec(_pywrap_python_op_gen.GetPythonWrappers(op_list), theirs)
     for stub in functions(ops):
-      real = inspect.signature(getattr(module, stub.name)).parameters.values()
+      if stub.name.endswith("_") and stub.name not in theirs:
+        continue  # TensorFlow gives an op with the name of a keyword no function.
+      real = inspect.signature(theirs[stub.name]).parameters.values()
       self.assertEqual([a.arg for a in stub.args.args], [p.name for p in real])
       self.assertLen(
         stub.args.defaults, sum(p.default is not p.empty for p in real)

@@ -6,6 +6,7 @@ load("//tools:defs.bzl", "tf_py_test")
         name = name,
         size = "large",
         srcs = [name + ".py"],
+        data = ["//tf_ops/portable/xla:xla.so"] if name == "reload_mix_test" else [],
         tags = ["noasan"] + manual_if_slow(name),
         deps = [
             "//python/tests:support",
@@ -14,6 +15,7 @@ load("//tools:defs.bzl", "tf_py_test")
     )
     for name in [
         "debug_test",
+        "reload_mix_test",
         "reload_test",
         "reload_xla_test",
     ]

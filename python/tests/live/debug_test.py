@@ -2,9 +2,11 @@
 
 import os
 import pathlib
+import shutil
+import subprocess
 import tempfile
 
-from absl.testing import absltest
+from absl.testing import absltest, parameterized
 
 from tests import support
 
@@ -24,6 +26,24 @@ struct Take : OpKernel {
 REGISTER_OP("Take").Input("x: float").Input("i: int64").Output("y: float");
 REGISTER_KERNEL_BUILDER(Name("Take").Device("CPU"), Take);
 """
+# Abseil's tables run partly in TensorFlow's copy of it, which has no sanitizer.
+TABLE = """\
+#include "absl/container/flat_hash_map.h"
+#include "tensorflow/core/framework/op_kernel.h"
+using namespace tensorflow;
+struct Table : OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(OpKernelContext* c) override {
+    absl::flat_hash_map<std::string, int> table;
+    for (int i = 0; i < 100; ++i) table[std::to_string(i)] = i;
+    int sum = 0;
+    for (const auto& entry : table) sum += table.at(entry.first);
+    c->set_output(0, Tensor(sum));
+  }
+};
+REGISTER_OP("Table").Output("y: int32");
+REGISTER_KERNEL_BUILDER(Name("Table").Device("CPU"), Table);
+"""
 SCRIPT = """\
 import sys, tensorflow as tf, tf_opkit
 ops = tf_opkit.load_sources("take.cc")
@@ -36,7 +56,7 @@ if __name__ == "__main__":
 KERNEL = r"Kernel .*\n  take.cc:10, in .*Compute\n.*\n  take.cc:4, in Pick\n    return 2 \* x\[i\];\n"
 
 
-class DebugTest(absltest.TestCase):
+class DebugTest(parameterized.TestCase):
   @classmethod
   def setUpClass(cls):
     super().setUpClass()
@@ -66,6 +86,30 @@ class DebugTest(absltest.TestCase):
       self.debug("--asan", "use.py", "20", status=134),
       rf"use.py:6.*\n.*\n{KERNEL}.*heap-buffer-overflow, READ of size 4, located 16 bytes",
     )
+
+  @parameterized.parameters("g++", "clang++", "g++-14")
+  def test_asan_passes_sound_code_that_shares_a_table_with_tensorflow(
+    self, name
+  ):
+    compiler = os.environ.get("GXX_14") if name == "g++-14" else None
+    env = {"CXX": compiler or shutil.which(name)}
+    if not env["CXX"]:
+      self.skipTest(f"there is no {name}")
+    if compiler:  # conda's, with its own C++ library.
+      env["LD_LIBRARY_PATH"] = str(pathlib.Path(compiler).parents[1] / "lib")
+    runtime = f"-print-file-name=libclang_rt.asan-{os.uname().machine}.so"
+    if name == "clang++" and b"/" not in subprocess.check_output(
+      [name, runtime]
+    ):
+      self.skipTest("clang has no AddressSanitizer runtime")
+    pathlib.Path(self.folder, "table.cc").write_text(TABLE)
+    pathlib.Path(self.folder, "table.py").write_text(
+      "import tf_opkit\nprint('got', int(tf_opkit.load_sources('table.cc').table()))"
+    )
+    said = support.opkit(
+      "debug", "--asan", "table.py", folder=self.folder, env=env
+    )
+    self.assertIn("got 4950", said)
 
   def test_a_sound_run_is_left_alone(self):
     output = self.debug("use.py", "3", "--asan", status=7)

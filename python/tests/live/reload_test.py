@@ -10,7 +10,7 @@ from tests import support
 
 # `load(...)` saves the source with those parts, and loads it.
 PREAMBLE = r'''
-import contextlib, io, os, pathlib, string, tempfile, unittest, warnings
+import contextlib, io, os, pathlib, string, tempfile, unittest
 import tf_opkit
 os.chdir(folder)
 test = unittest.TestCase()
@@ -85,7 +85,7 @@ class ReloadTest(absltest.TestCase):
       for factor in 3, 2, 3:
         new = load(factor)
         gives(factor, lambda: new.my_live(x), *callers)
-        test.assertRegex(said, r"reloaded My>Live. Random ops that have a seed [^\\n]*\\n$")
+        test.assertRegex(said, r"reloaded My>Live. In functions that call it, [^\\n]*\\n$")
       gives(7, lambda: model.v, lambda: saved.v)
       assert load(3) is new and not said
       with test.assertRaisesRegex(tf_opkit.BuildError, "live.cc:4"):
@@ -122,11 +122,15 @@ class ReloadTest(absltest.TestCase):
     self.run_code("""
       def save(f):
         model = tf.Module()
-        model.f = function(f, input_signature=[tf.TensorSpec([1])])
-        with tempfile.TemporaryDirectory() as path, warnings.catch_warnings(record=True) as found:
-          warnings.simplefilter("always")
-          tf.saved_model.save(model, path)
-        return "".join(str(w.message) for w in found if "reload" in str(w.message))
+        model.f = f
+        with tempfile.TemporaryDirectory() as path:
+          try:
+            tf.saved_model.save(model, path)
+          except Exception as error:
+            assert not os.listdir(path)
+            return str(error)
+        return ""
+      traced = lambda f: function(f, input_signature=[tf.TensorSpec([1])])
       def slope(f):
         with tf.GradientTape() as tape:
           tape.watch(x)
@@ -134,41 +138,116 @@ class ReloadTest(absltest.TestCase):
         return tape.gradient(y, x)
       old = load(2)
       tf_opkit.register_gradient("My>Live")(lambda op, g: [5 * g, None][:len(op.inputs)])
+      concrete = traced(old.my_live).get_concrete_function()
       new = load(3, inputs='.Input("b: T")')
-      test.assertRegex(said, "signature of My>Live changed.*keep the old op.*restart Python before you save")
-      gives(2, lambda: old.my_live(x))
-      gives(4, lambda: new.my_live(x, b=x), function(lambda: new.my_live(x, x)), lambda: new.My_Live(x=x, b=x))
+      test.assertRegex(said, "signature of My>Live changed.*Restart Python before you save")
+      with test.assertRaisesRegex(TypeError, "my_live.*missing.*'b'"):
+        old.my_live(x)
+      with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "signature of My>Live.*concrete function"):
+        concrete(x)
+      gives(4, lambda: old.my_live(x, b=x), function(lambda: new.my_live(x, x)), lambda: new.My_Live(x=x, b=x))
       gives(5, lambda: slope(lambda: new.my_live(x, x)))
       tf_opkit.register_gradient("My>Live")(lambda op, g: [6 * g, None])
       gives(6, lambda: slope(lambda: new.my_live(x, x)))
-      test.assertIn("holds My>Live_v2, whose", save(lambda x: new.my_live(x, x)))
-      test.assertIn("holds My>Live, whose", save(lambda x: old.my_live(x)))
-      test.assertEqual(save(tf.abs), "")
+      test.assertIn("holds My>Live_v2, whose", save(traced(lambda x: new.my_live(x, x))))
+      test.assertIn("traced before a reload changed the signature", save(concrete))
+      test.assertEqual(save(traced(tf.abs)), "")
       gives(3, lambda: load(3).my_live(x), lambda: old.my_live(x))
-      assert "restart" not in said and not save(lambda x: old.my_live(x))
+      assert "Restart" not in said and not save(traced(old.my_live))
       gives(5, lambda: slope(lambda: old.my_live(x)))
     """)
 
-  def test_says_what_holds_the_old_kernel(self):
+  def test_what_cannot_take_the_new_code_says_so(self):
     self.run_code("""
       ops = load(2)
       items = iter(tf.data.Dataset.from_tensors(x).repeat().map(ops.my_live))
-      gives(2, lambda: next(items))
+      others = iter(tf.data.Dataset.range(9))
+      strategy = tf.distribute.OneDeviceStrategy("CPU:0")
+      shared = iter(strategy.experimental_distribute_dataset(
+        tf.data.Dataset.from_tensors(x).repeat().map(ops.my_live)))
+      gives(2, lambda: next(items), lambda: next(shared))
       load(3)
-      test.assertRegex(said, "tf.data iterator.*still holds the old kernel of My>Live")
-      del items
-      with tf.Graph().as_default():
-        fed = tf.compat.v1.placeholder(tf.float32)
+      for iterator in items, shared:
+        with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "My>Live was reloaded. Make the iterator again"):
+          next(iterator)
+      gives(0, lambda: next(others))
+      with tf.Graph().as_default() as graph:
+        fed = tf.compat.v1.placeholder(tf.float32, [1])
         session, y = tf.compat.v1.Session(), ops.my_live(fed)
-      gives(3, lambda: session.run(y, {fed: 1}))
-      load(2)
-      test.assertIn("still holds", said)
+      with test.assertRaisesRegex(tf_opkit.OpLibraryError, "(?s)an open Session.*Close"):
+        load(2)
+      gives(3, lambda: session.run(y, {fed: [1]}))
       session.close()
-      del session
-      load(3)
-      test.assertNotIn("still holds", said)
+      load(2)
+      with tf.compat.v1.Session(graph=graph) as session:
+        assert session.run(y, {fed: [1]}) == 2
+      traced = function(ops.my_live)
+      traced(x)
       load(op="Renamed")
-      test.assertIn("this build lacks My>Live, so whatever calls it keeps", said)
+      for call in ops.my_live, traced, lambda x: tf.compat.v1.Session(graph=graph):
+        with test.assertRaisesRegex(tf.errors.OpError, "a reload removed My>Live"):
+          call(x)
+      load(2)
+      gives(2, lambda: ops.my_live(x), lambda: traced(x))
+    """)
+
+  def test_other_ops_keep_their_state(self):
+    self.run_code("""
+      ops = load(2)
+      traced = function(lambda: ops.my_live(x))
+      draws = [lambda: tf.random.uniform([], seed=1), function(lambda: tf.random.uniform([], seed=2))]
+      seen = []
+      for factor in 2, 3, 2:
+        load(factor)
+        gives(factor, traced, lambda: ops.my_live(x))
+        seen += [float(draw()) for draw in draws]
+      test.assertEqual(len(set(seen)), 6)
+    """)
+
+  def test_a_pickled_op_follows_the_reloads_of_its_process(self):
+    self.run_code("""
+      import pickle
+      first = load(2)
+      for number, factor in enumerate([2, 3, 2]):
+        new = load(factor)
+        pathlib.Path(f"{number}.pickle").write_bytes(pickle.dumps(first.my_live))
+        # cloudpickle sends a module by its name.
+        assert first.__name__ == new.__name__ == first.My_Live.__module__
+      load(3)
+      gives(3, lambda: pickle.loads(pathlib.Path("0.pickle").read_bytes())(x))
+    """)
+    for numbers, factors in ("012", [2, 3, 2]), ("10", [3, 3]):
+      self.run_code(f"""
+        import pickle
+        for number, factor in zip({numbers!r}, {factors}):
+          gives(factor, lambda: pickle.loads(pathlib.Path(number + ".pickle").read_bytes())(x))
+      """)
+
+  def test_refuses_while_a_variant_of_its_own_lives(self):
+    self.run_code(r"""
+      def load(size):
+        return tf_opkit.load_inline('''
+          #include "tensorflow/core/framework/op_kernel.h"
+          #include "tensorflow/core/framework/variant.h"
+          #include "tensorflow/core/framework/variant_encode_decode.h"
+          using namespace tensorflow;
+          struct Bag { char bytes[BAG_BYTES]; };
+          struct Make : OpKernel {
+            using OpKernel::OpKernel;
+            void Compute(OpKernelContext* c) override {
+              Tensor y(DT_VARIANT, {});
+              y.scalar<Variant>()() = Bag{};
+              c->set_output(0, y);
+            }
+          };
+          REGISTER_OP("Make").Output("y: variant").SetIsStateful();
+          REGISTER_KERNEL_BUILDER(Name("Make").Device("CPU"), Make);
+        ''', defines={"BAG_BYTES": size})
+      bag = function(load(1).make)()
+      with test.assertRaisesRegex(tf_opkit.OpLibraryError, "(?s)variant of its type Bag is alive.*Destroy"):
+        load(2)
+      del bag
+      load(2)
     """)
 
   def test_reloads_while_other_threads_call(self):
@@ -190,6 +269,37 @@ class ReloadTest(absltest.TestCase):
           done.set()
       test.assertEqual([job.result() for job in jobs], [{2, 3}] * 2)
       gives(3, lambda: ops.my_live(x))
+    """)
+
+  def test_a_call_that_outlasts_a_reload_leaves_nothing_behind(self):
+    self.run_code(r"""
+      import threading, time
+      def load(value):
+        return tf_opkit.load_inline('''
+          #include "opkit/op.h"
+          #include <unistd.h>
+          void Slow(opkit::Output<float> y) {
+            if (!std::rename("wait", "waiting")) while (!access("waiting", F_OK)) usleep(1000);
+            y[0] = VALUE;
+          }
+          void Scalar(opkit::Shapes& shapes) { shapes.SetOutput(0, {}); }
+          OPKIT_OP("My>Constant").Output("y: float").Shape(Scalar).Kernels(Slow);
+          OPKIT_OP("Fed").Input("x: float").Output("y: float").Shape(Scalar)
+              .Kernels([](opkit::Input<float>, opkit::Output<float> y) { Slow(y); });
+        ''', defines={"VALUE": value})
+      ops = load(2)
+      for call in [ops.my_constant, lambda: ops.fed(x), function(ops.my_constant), function(lambda: ops.fed(x))]:
+        load(2)
+        pathlib.Path("wait").touch()
+        (thread := threading.Thread(target=call)).start()
+        while not os.path.exists("waiting"):
+          time.sleep(0.001)
+        load(3)
+        gives(3, call)
+        os.remove("waiting")
+        thread.join()
+        gives(3, call, call)
+        gives(2, lambda: load(2) and call())
     """)
 
   def test_refuses_while_a_resource_of_its_own_lives(self):
@@ -221,7 +331,7 @@ class ReloadTest(absltest.TestCase):
           REGISTER_KERNEL_BUILDER(Name("Make").Device("CPU"), Make);
         ''', defines={"TABLE_BYTES": 64 * size})
       refused = lambda: test.assertRaisesRegex(
-        tf_opkit.OpLibraryError, "(?s)resource of its type .*Table is alive.*Destroy")
+        tf_opkit.OpLibraryError, "(?s)a resource.* of its type .*Table is alive.*Destroy")
       handle = load(1).make(False)
       with refused():
         load(2)
@@ -275,11 +385,19 @@ class ReloadTest(absltest.TestCase):
       register(2)
       gives(2, slope)
       register(3)
-      assert not said
-      gives(3, slope, function(slope))
+      traced, inner = function(slope), function(ops.my_live)
+      def through():
+        with tf.GradientTape() as tape:
+          tape.watch(x)
+          y = inner(x)
+        return tape.gradient(y, x)
+      callers = [slope, traced, through, function(through), function(lambda: traced())]
+      gives(3, *callers)
+      concrete = traced.get_concrete_function()
       register(4)
-      test.assertIn("traced with the last gradient of My>Live", said)
-      gives(4, slope, function(slope))
+      gives(4, *callers)
+      with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "gradient of My>Live was replaced"):
+        concrete()
       with test.assertRaisesRegex(LookupError, "no op 'my_live'"):
         tf_opkit.register_gradient("my_live")
     """)

@@ -24,23 +24,20 @@ REGISTER_XLA_OP(Name("Sum2"), Sum);
 
 class ReloadXlaTest(parameterized.TestCase):
   @parameterized.parameters(False, True)
-  def test_new_functions_compile_the_edit(self, after_an_op):
+  def test_traced_functions_compile_the_edit(self, after_an_op):
     support.in_new_process(
       """
-      import contextlib, io, pathlib, tf_opkit
+      import pathlib, tf_opkit
       def load(times):
         (helper := pathlib.Path(folder, "times.c")).write_text(f"int Times() {{ return {times}; }}")
-        with contextlib.redirect_stderr(io.StringIO()) as said:
-          ops = tf_opkit.load_inline(source, srcs=helper, tensorflow_cc=True, root="/")
-        return ops, said.getvalue()
+        return tf_opkit.load_inline(source, srcs=helper, tensorflow_cc=True, root="/")
       if after_an_op:
         tf.ones([]) + 1
-      ops, _ = load(2)
-      call = lambda: tf.function(lambda x: ops.sum2(x), jit_compile=True)(tf.ones([]))
-      assert call() == 2
-      for times in 3, 2:
-        assert "XLA has already compiled keep the old Sum2" in load(times)[1]
-        assert call() == times
+      compiled = tf.function(load(2).sum2, jit_compile=True)
+      outer = tf.function(lambda x: compiled(x), autograph=False)
+      for times in 2, 3, 2:
+        load(times)
+        assert compiled(tf.ones([])) == outer(tf.ones([])) == times
       """,
       source=SOURCE,
       folder=self.create_tempdir().full_path,

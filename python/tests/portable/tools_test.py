@@ -40,6 +40,56 @@ MISTAKES = [
   ('.Doc("Text.\\n\\nz: Nothing.")', "", "starts with z:, which names no input"),
 ]  # fmt: skip
 
+KERNELS = """\
+#include "opkit/op.h"
+using In = opkit::Input<float>;
+using Out = opkit::Output<float>;
+#define DECLARE(name, types, ...) OPKIT_OP(name).Input("a: T").Input("b: T") \\
+    .Output("y: T").Output("z: T").Attr("T: " types).Attr("max_size: float") \\
+    .Attr("shift: float").Shape(opkit::Elementwise).Kernels(__VA_ARGS__)
+#define KERNEL(name, first, second) \\
+    void name(In a, In b, Out y, Out z, float first, float second) { \\
+      opkit::Require(first > 0, "A path that is seldom taken ", second); \\
+      y[0] = a[0] * first + second, z[0] = b[0]; \\
+    }
+KERNEL(Right, max_size, shift)
+KERNEL(OwnNames, p, q)
+KERNEL(Swapped, shift, max_size)
+KERNEL(Spelled, offset, maxSize)
+template <typename T>
+static void Inputs(opkit::Context&, opkit::Input<T> b, opkit::Input<T> a, opkit::Output<T> y,
+                   opkit::Output<T> z, float, float) { y[0] = a[0] - b[0], z[0] = 0; }
+"""
+# The types that an op declares, its kernels, and what the build must say.
+MISLEADING = [
+  ("{float}", "Right", ""),
+  ("type", "OwnNames", ""),
+  ("{float}", "Swapped", "the parameter shift of kernel 1 would get the attr max_size"),
+  ("{float}", "Spelled", "the parameter maxSize of kernel 1 would get the attr shift"),
+  ("{float, double}", "Right, Inputs<double>", "the parameter b of kernel 2 would get the input a"),
+  ("{float}", "[](In, In, Out z, Out y, float, float) { y[0] = 1, z[0] = 2; }", "the parameter z .* output y"),
+  ("{half, float, int32}", "Right", "T may be float16, int32, but no kernel takes that"),
+]  # fmt: skip
+
+LIMITS = """\
+#include "opkit/op.h"
+template <typename T>
+void Limits(opkit::Input<T> x, opkit::Output<T> y) {
+  using L = std::numeric_limits<T>;
+  constexpr T kLowest = L::lowest();
+  const T all[] = {
+      kLowest, L::max(), L::min(), L::epsilon(), L::denorm_min(), L::infinity(),
+      L::quiet_NaN(), L::signaling_NaN(), L::round_error(), T(L::digits),
+      T(L::max_exponent), T(L::min_exponent), T(L::digits10), T(abs(x[0] / -4))};
+  std::memcpy(y.data(), all, sizeof all);
+}
+static_assert(std::numeric_limits<opkit::QInt8>::lowest().value == -128);
+static_assert(std::numeric_limits<opkit::QUInt16>::max().value == 65535);
+OPKIT_OP("Limits").Input("x: T").Output("y: T").Attr("T: {half, bfloat16, float}")
+    .Shape([](opkit::Shapes& shapes) { shapes.SetOutput(0, {14}); })
+    .Kernels(Limits<opkit::Half>, Limits<opkit::BFloat16>, Limits<float>);
+"""
+
 
 class ToolsTest(parameterized.TestCase):
   def setUp(self):
@@ -80,6 +130,65 @@ class ToolsTest(parameterized.TestCase):
       self.assertIn(message, line)
     self.assertIn("op.cc:2: Op0", "".join(lines))
     self.assertFalse((self.folder / "op.so").exists())
+
+  @parameterized.parameters("g++", "clang++")
+  def test_an_op_that_would_not_mean_what_it_says_is_refused(self, compiler):
+    if not shutil.which(compiler):
+      self.skipTest(f"there is no {compiler}")
+    (self.folder / "kernels.h").write_text(KERNELS)
+    source = '#include "kernels.h"\n' + "".join(
+      f'DECLARE("Op{i}", "{types}", {kernels});\n'
+      for i, (types, kernels, _) in enumerate(MISLEADING)
+    )
+    said = self.opkit(
+      "build op.cc -o op.so", source, status=1, env={"CXX": compiler}
+    )
+    for i, (_, _, message) in enumerate(MISLEADING):
+      if message:
+        self.assertRegex(said, f"Op{i}: {message}")
+      else:
+        self.assertNotIn(f"Op{i}: ", said)
+
+  def test_names_that_python_cannot_tell_apart_are_refused(self):
+    twin = SOURCE[SOURCE.index("OPKIT_OP") :]
+    source = SOURCE.replace('"Shift"', '"A>B"') + twin.replace(
+      '"Shift"', '"A_B"'
+    )
+    self.assertIn(
+      "A>B and A_B would share the Python name A_B",
+      self.opkit("build op.cc -o op.so", source, status=1),
+    )
+
+  def test_a_library_that_hides_a_module_is_named(self):
+    (self.folder / "gain.py").touch()
+    (self.folder / "op.cc").write_text(SOURCE)
+    said = self.run_code("""
+      import os, sys, tf_opkit
+      os.chdir(folder)
+      sys.stderr = sys.stdout
+      for name in "_gain.so", "gain.so":
+        tf_opkit.build_library("op.cc", name)
+    """)
+    self.assertEqual(said.count("hides"), 1)
+    self.assertIn(" gain.so hides gain.py", said)
+
+  def test_each_element_type_has_its_limits(self):
+    self.run_code(
+      """
+      import ml_dtypes, numpy as np, tf_opkit
+      ops = tf_opkit.load_inline(source)
+      for dtype in np.float16, ml_dtypes.bfloat16, np.float32:
+        info = ml_dtypes.finfo(dtype)
+        np.testing.assert_array_equal(
+          ops.limits(np.ones([], dtype)).numpy().astype(float),
+          np.float64([
+            info.min, info.max, info.tiny, info.eps, info.smallest_subnormal, np.inf, np.nan,
+            np.nan, 0.5, info.nmant + 1, info.maxexp, info.minexp + 1, info.precision, 0.25,
+          ]),
+        )
+      """,
+      source=LIMITS,
+    )
 
   def test_a_parameter_of_no_known_kind_gives_a_short_error(self):
     source = SOURCE.replace("> y)", "> y, float* z)")
@@ -146,12 +255,14 @@ class ToolsTest(parameterized.TestCase):
         load("+ 1", "+ " + number)
         print(*(int(call(x)) for call in callers))
       wide = load("float", "double")
-      print(wide.shift(1.0).dtype.name, *(int(call(x)) for call in callers))
+      print(*(call(tf.ones([], tf.double)).dtype.name for call in callers))
       print(int(tf.function(wide.shift, jit_compile=True)(tf.ones([], tf.double))))
       """,
       source=SOURCE,
     )
-    self.assertEqual(output, "2 2 2\n3 3 3\n2 2 2\nfloat64 2 2 2\n2\n")
+    self.assertEqual(
+      output, "2 2 2\n3 3 3\n2 2 2\nfloat64 float64 float64\n2\n"
+    )
 
   def test_what_ships_cannot_reload(self):
     self.opkit("build op.cc -o op.so")

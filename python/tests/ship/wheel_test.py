@@ -1,5 +1,6 @@
 """What a wheel holds. tools/e2e/ship_test.py builds and installs real ones."""
 
+import ctypes
 import json
 import os
 import pathlib
@@ -16,7 +17,7 @@ from packaging import version
 import tf_opkit
 from tests import support
 from tf_opkit._library import elf, picker, record
-from tf_opkit._ship import manylinux, packing, wheel_file
+from tf_opkit._ship import manylinux, packing, scrubbing, sources, wheel_file
 from tf_opkit._toolchain import recipe, simulated, target
 
 WHOLE = "python/tests/testdata/whole.so"
@@ -49,6 +50,8 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       opkit, "import ops; print(ops.__all__, ops.number().numpy())"
     )
     self.assertEqual(output, "['Number', 'number'] 1\n")
+    pickled = "import ops, pickle; print(pickle.dumps(ops.number, 0))"
+    self.assertIn(r"cops\nnumber\n", self.run_with(opkit, pickled))
     self.assertIn("def number(", (self.folder / "ops/__init__.pyi").read_text())
 
   @parameterized.parameters(True, False)
@@ -68,26 +71,34 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
     for other in [f"{minor}.0-rc0", f"{minor}0.0"]:
       self.assertIn(other, record.Record(other, "", None).misfit(installed))
 
-  def test_the_sources_are_the_projects_own(self):
-    root = self.folder / "project"
-    names = [
-      "k/a.cc",
-      "k/unread.h",
-      "k/notes.txt",
-      "inc/b.h",
-      "inc/unread.h",
+  def shipped(self, read=(), **options):
+    """Returns the sources that a wheel gets, and its sources.json."""
+    root, copy = self.folder / "project", self.folder / "ops/sources"
+    names = ["k/a.cc", "k/unread.h", "k/later.h", "k/secret.h", "inc/b.h"]
+    names += [
       "lib/c.a",
+      "lib/d.so.1",
+      "env/pyvenv.cfg",
+      "env/e.h",
+      "unused/f.h",
     ]
-    names += ["lib/d.so.1", "env/pyvenv.cfg", "env/e.h", "unused/f.h"]
     for name in names:
       (root / name).parent.mkdir(parents=True, exist_ok=True)
       (root / name).touch()
-    what = recipe.make(
-      "k/a.cc",
-      include_dirs=["inc", "unused", "/usr/include"],
-      cuda=False,
-      root=root,
+    (root / "k/a.cc").write_text(
+      '#if 0\n#include "later.h"\n#include "secret.h"\n#endif'
     )
+    what = recipe.make("k/a.cc", cuda=False, root=root, **options)
+    is_released = lambda path: "secret" not in path  # noqa: E731
+    sources.add(
+      copy.parent, what, sources.used(what, read, is_released), is_released
+    )
+    files = [str(x.relative_to(copy)) for x in copy.rglob("*") if x.is_file()]
+    return sorted(files), files and json.loads(
+      copy.with_suffix(".json").read_text()
+    )
+
+  def test_the_sources_are_those_that_a_build_may_need(self):
     read = [
       "k/../inc/b.h",
       "lib",
@@ -96,21 +107,62 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       "env/e.h",
       "/usr/include/stdio.h",
     ]
-    packing.add_sources(self.folder / "ops", what, read)
-    copy = self.folder / "ops/sources"
-    self.assertCountEqual(
-      [str(x.relative_to(copy)) for x in copy.rglob("*") if x.is_file()],
-      ["k/a.cc", "k/unread.h", "inc/b.h", "lib/c.a"],
+    files, options = self.shipped(
+      read,
+      include_dirs=["inc", "unused", "/usr/include", self.folder],
+      linkopts=[f"-L{self.folder}/project/lib", "-L/usr/lib"],
     )
+    self.assertEqual(files, ["inc/b.h", "k/a.cc", "k/later.h", "lib/c.a"])
     self.assertEqual(
-      json.loads((self.folder / "ops/sources.json").read_text()),
+      options,
       {
         "srcs": ["k/a.cc"],
         "include_dirs": ["inc", "/usr/include"],
+        "linkopts": ["-L./lib", "-L/usr/lib"],
         "cuda": False,
         "tensorflow_cc": False,
       },
     )
+
+  def test_a_build_that_reads_an_unreleased_file_is_refused(self):
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "reads k/secret.h.*artifacts"
+    ):
+      self.shipped(["k/secret.h"])
+
+  @parameterized.parameters(
+    "-I/home/me", "/home/me/a.a", "-Wl,-rpath,/home/me", "--sysroot=/a"
+  )
+  def test_flags_that_name_the_builders_folders_ship_no_sources(self, flag):
+    self.assertEqual(self.shipped(copts=[flag]), ([], []))
+
+  @parameterized.parameters("enable", "disable")
+  def test_a_binary_forgets_its_builders_folders(self, new_tags):
+    # The linker keeps the name `planted` in the end of the path.
+    path = "-Wl,-rpath,/home/me/lib:$ORIGIN/../x:/tmp/planted"
+    flags = ["-g", path, f"-Wl,--{new_tags}-new-dtags"]
+    file = pathlib.Path(self.compiled("a.so", "int planted = 7;", *flags).path)
+    self.assertIn(os.fsencode(self.folder), file.read_bytes())
+    scrubbing.scrub(file)
+    self.assertIn(
+      "[$ORIGIN/../x]",
+      subprocess.check_output(["readelf", "-d", file], text=True),
+    )
+    for folder in self.folder, "/home/me", "/tmp/":
+      self.assertNotIn(os.fsencode(folder), file.read_bytes())
+    self.assertEqual(
+      ctypes.c_int.in_dll(ctypes.CDLL(str(file)), "planted").value, 7
+    )
+
+  def test_a_commands_binary_may_not_name_the_project(self):
+    file = pathlib.Path(
+      self.compiled("a.so", "const char* file = __FILE__;").path
+    )
+    scrubbing.refuse_folders(file, ["/", "/elsewhere", str(self.folder)[1:]])
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "holds the path .*a.c.*-ffile-prefix-map"
+    ):
+      scrubbing.refuse_folders(file, [str(self.folder)])
 
   def test_symbol_versions_are_those_that_readelf_shows(self):
     shown = subprocess.check_output(

@@ -13,7 +13,7 @@ import tf_opkit
 from tests import support
 from tests.simulator import planted
 from tf_opkit import testing
-from tf_opkit._library import stubs
+from tf_opkit._library import signatures
 
 X = np.float32([-1, 2, 3])
 
@@ -112,7 +112,7 @@ class DefectTest(TestCase):
       with self.assertRaisesRegex(
         tf.errors.OpError, f"Simulated GPU: {pattern}"
       ) as raised:
-        getattr(self.ops, stubs.function_name(op))(x)
+        getattr(self.ops, signatures.function_name(op))(x)
     self.assertEqual(raised.exception.message.count("Simulated GPU"), 1)
     self.assertAllEqual(self.double(X), 2 * X)
 

@@ -33,7 +33,9 @@ def library(
     what = dataclasses.replace(
       what, defines=(*what.defines, "OPKIT_RELOADABLE")
     )
-  how = plan.Plan(order.tensorflow, compiler.find(), what)
+  how = plan.Plan(
+    order.tensorflow, compiler.find(), what, project=order.project
+  )
   # In one write, as several versions may be built at once.
   sys.stderr.write(
     f"tf_opkit: compiling {what.name} for {how.tensorflow.name}...\n"
@@ -59,7 +61,7 @@ def library(
     if order.simulated:
       objects.append(doing.cuda_stubs(how))
     if order.reloadable and not what.portable:
-      objects += doing.reloadable(how)
+      objects += doing.reloadable(how, objects)
     doing.link(how, objects, linked := output.with_suffix(".linked"))
     finish.library(
       str(linked),

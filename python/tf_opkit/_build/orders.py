@@ -23,6 +23,7 @@ class Order:
     threads: How many sources to compile at once.
     reloadable: Whether a later build may replace it, as none that ships can.
     simulated: Whether its CUDA sources are for the simulated GPU.
+    project: See `plan.Plan`.
   """
 
   tensorflow: target.Target
@@ -31,6 +32,7 @@ class Order:
   threads: int = dataclasses.field(default_factory=cores, repr=False)
   reloadable: bool = False
   simulated: bool = False
+  project: str = ""
 
 
 def for_this_process(rebuild: str, portable: bool = False) -> Order:

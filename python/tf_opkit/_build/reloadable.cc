@@ -1,13 +1,15 @@
 // Linked into what `load_sources` builds, so that a later build can take over.
 //
 // TensorFlow forgets no op and no kernel. So it gets a Slot in place of each
-// kernel's factory, which can be pointed at another build's. A later build
-// registers its ops as `opkit_orders` says, and no kernel until it is asked to.
-// _live/build.py is the other side of this.
-//
-// It includes no header of TensorFlow's, which would cost seconds, and so
-// declares what it uses by mangled name.
+// kernel's factory, a Proxy in place of each kernel, and a ShapeFunction in
+// place of each op's own. All three can be pointed at another build. A later
+// build registers its ops as `opkit_orders` says, and no kernel until it is
+// asked to. _live/build.py is the other side of this.
 
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
@@ -18,6 +20,22 @@
 #include <string_view>
 #include <typeinfo>
 #include <unistd.h>
+#include <vector>
+
+#include "tensorflow/core/framework/node_properties.h"
+#include "tensorflow/core/framework/variant.h"
+
+namespace tf = ::tensorflow;
+
+// As in dataset.h, which would take seconds to compile.
+namespace tensorflow::data {
+class DatasetBase;
+absl::Status GetDatasetFromVariantTensor(const Tensor&, DatasetBase**);
+}  // namespace tensorflow::data
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wreturn-type-c-linkage"
+#endif
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -29,10 +47,7 @@
 #define IMPORT(symbol, Result, Name, ...) \
   extern "C" Result Name(__VA_ARGS__) __asm__(#symbol) LINKAGE
 
-struct Factory {
-  virtual void* Create(void* construction) = 0;
-  virtual ~Factory() = default;
-};
+using Factory = tf::kernel_factory::OpKernelFactory;
 struct Returned {  // A Status or a ResourceHandle, which are returned in
                    // memory.
   Returned(Returned&&);
@@ -49,35 +64,44 @@ INTERCEPT(_ZdlPvmSt11align_val_t, void, DeleteSizedAligned, void*, size_t, size_
 #undef LINKAGE
 #define LINKAGE __attribute__((weak))  // A later TensorFlow may lack one.
 INTERCEPT(_ZN10tensorflow12OpDefBuilderC1ENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE, void, StartOp, void*, std::string);
-INTERCEPT(_ZN10tensorflow11register_op19OpDefBuilderWrapperclEv, void, RegisterOp, void*);
-INTERCEPT(_ZN10tensorflow14kernel_factory17OpKernelRegistrar12InitInternalEPKNS_9KernelDefESt17basic_string_viewIcSt11char_traitsIcEESt10unique_ptrINS0_15OpKernelFactoryESt14default_deleteISA_EE, void, RegisterKernel, void*, void*, std::string_view, std::unique_ptr<Factory>);
+INTERCEPT(_ZN10tensorflow11register_op19OpDefBuilderWrapperclEv, void, RegisterOp, tf::OpDefBuilder*);
+INTERCEPT(_ZN10tensorflow14kernel_factory17OpKernelRegistrar12InitInternalEPKNS_9KernelDefESt17basic_string_viewIcSt11char_traitsIcEESt10unique_ptrINS0_15OpKernelFactoryESt14default_deleteISA_EE, void, RegisterKernel, void*, tf::KernelDef*, std::string_view, std::unique_ptr<Factory>);
 INTERCEPT(_ZN10tensorflow11ResourceMgr8DoCreateERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEENS_9TypeIndexES8_PNS_12ResourceBaseEb, Returned, AddResource, void*, void*, void*, void*, void*, bool);
 INTERCEPT(_ZN10tensorflow14ResourceHandle21MakeRefCountingHandleEPNS_12ResourceBaseERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKNS_9TypeIndexERKSt6vectorINS_26DtypeAndPartialTensorShapeESaISF_EERKSt8optionalINS_17ManagedStackTraceEE, Returned, MakeHandle, void*, void*, void*, void*, void*);
-IMPORT(_ZN10tensorflow10OpRegistry6GlobalEv, void*, GlobalOps);
-IMPORT(_ZNK10tensorflow10OpRegistry6LookUpERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE, void*, LookUpOp, void*, const std::string&);
-IMPORT(_ZNK10tensorflow12OpDefBuilder8FinalizeEPNS_18OpRegistrationDataE, Returned, FinalizeOp, void*, void*);
-IMPORT(_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev, std::string, Serialize, void*);
-IMPORT(_ZN3tsl19ParseProtoUnlimitedEPN6google8protobuf11MessageLiteEPKvm, bool, Parse, void*, const void*, size_t);
 // clang-format on
 
 // Filled in, in a copy of the file, for every build but a process's first.
 struct Orders {
   char marker[16];
   int64_t process;
-  const char** names;  // In pairs: an op, and its name in TensorFlow.
+  // In threes: an op, its name in TensorFlow, and "" if its OpDef is the same.
+  const char** names;
 };
 EXPORT Orders opkit_orders;
 Orders opkit_orders = {"OPKIT ORDERS 1\n"};
 
 extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
+// A debugger's stacks leave out what is in this one.
+namespace opkit {
+
+// Outside the unnamed namespace, so that each build knows it in an earlier one.
+struct ShapeFunction {
+  absl::Status operator()(
+      tf::shape_inference::InferenceContext* context) const {
+    const tf::OpShapeInferenceFn& function = **present;
+    return function ? function(context)
+                    : tf::shape_inference::UnknownShape(context);
+  }
+  std::atomic<const tf::OpShapeInferenceFn*>* present;
+};
+
 namespace {
 
-// The kernels and resources of this library's own classes that exist now.
+// The resources and datasets of this library's own classes that exist now.
 
 struct Object {
   const void* address;
-  const void* slot;  // That of a kernel, and null for a resource.
   const char* type;
   Object* next;
 };
@@ -89,15 +113,17 @@ std::atomic<Object*>& BucketOf(const void* address) {
   return objects[reinterpret_cast<uintptr_t>(address) % kBuckets];
 }
 
-void Remember(void* object, const void* slot) {
+void Remember(void* object) {
   auto* vtable = object ? *static_cast<char***>(object) : nullptr;
   if (vtable < (char**)__ehdr_start || vtable >= (char**)_end) return;
   auto* whole = static_cast<char*>(object) + (intptr_t)vtable[-2];
   auto* type = reinterpret_cast<std::type_info*>(vtable[-1]);
   std::lock_guard lock(objects_mutex);
+  for (Object* known = BucketOf(whole); known; known = known->next)
+    if (known->address == whole) return;
   if (void* memory = malloc(sizeof(Object))) {
-    BucketOf(whole) = new (memory)
-        Object{whole, slot, type ? type->name() : "?", BucketOf(whole)};
+    BucketOf(whole) =
+        new (memory) Object{whole, type ? type->name() : "?", BucketOf(whole)};
   }
 }
 
@@ -117,82 +143,252 @@ void Forget(const void* address) {
   bucket = first;
 }
 
+// The other variants that its kernels gave. One is dead once only this has it.
+auto& variants = *new std::vector<tf::Tensor>;
+std::mutex variants_mutex;
+
+void ForgetDeadVariants() {
+  const auto is_dead = [](const tf::Tensor& x) { return x.RefCountIsOne(); };
+  variants.erase(std::remove_if(variants.begin(), variants.end(), is_dead),
+                 variants.end());
+}
+
+void RememberVariants(tf::OpKernelContext* context) {
+  for (int i = 0; i < context->num_outputs(); ++i) {
+    const tf::Tensor* output = context->mutable_output(i);
+    if (!output || output->dtype() != tf::DT_VARIANT || !output->NumElements())
+      continue;
+    const std::string type =
+        static_cast<tf::Variant*>(output->data())->TypeName();
+    tf::data::DatasetBase* dataset;
+    if (type == "tensorflow::DatasetVariantWrapper") {
+      if (tf::data::GetDatasetFromVariantTensor(*output, &dataset).ok())
+        Remember(dataset);
+    } else if (type != "tensorflow::TensorList") {  // That would be copied.
+      std::lock_guard lock(variants_mutex);
+      ForgetDeadVariants();
+      const auto is_same = [&](const tf::Tensor& x) {
+        return x.SharesBufferWith(*output);
+      };
+      if (std::none_of(variants.begin(), variants.end(), is_same))
+        variants.push_back(*output);
+    }
+  }
+}
+
 struct Slot : Factory {
-  void* Create(void* construction) override {
+  tf::OpKernel* Create(tf::OpKernelConstruction* construction) override {
     if (Slot* slot = target) return slot->create_own(slot, construction);
-    fail(construction, status);
+    construction->CtxFailure(absl::NotFoundError(failure.load()));
     return nullptr;
   }
 
-  static void* CreateOwn(Slot* slot, void* construction) {
-    slot->used = true;
-    void* kernel = slot->own->Create(construction);
-    Remember(kernel, slot);
-    return kernel;
-  }
+  static tf::OpKernel* CreateOwn(Slot*, tf::OpKernelConstruction*);
 
-  // The library whose kernel it is must remember it. The compiler would turn a
-  // virtual call into one of this library's copy.
-  void* (*create_own)(Slot*, void*) = CreateOwn;
+  // The library whose kernel it is must make its Proxy. The compiler would turn
+  // a virtual call into one of this library's copy.
+  tf::OpKernel* (*create_own)(Slot*, tf::OpKernelConstruction*) = CreateOwn;
   std::unique_ptr<Factory> own;
   std::string serialized, class_name;
-  void* def;  // TensorFlow deletes it, on registering it.
+  tf::KernelDef* def;  // TensorFlow deletes it, on registering it.
   std::atomic<Slot*> target = this;
-  std::atomic<bool> used = false;
-  void (*fail)(void* construction, void* status);
-  void* status;
+  std::atomic<const char*> failure = "";
   Slot* next;
 };
 Slot* slots;
 
-const char* name_of_this_op;
+// Runs its slot's kernel until that is dropped. Then it asks TensorFlow for the
+// present one, which is a later build's Proxy.
+class Proxy final : public tf::AsyncOpKernel {
+ public:
+  Proxy(Slot* slot, tf::OpKernelConstruction* construction, tf::OpKernel* own)
+      : AsyncOpKernel(construction, own->is_deferred()),
+        slot_(slot),
+        device_type_(construction->device_type()),
+        graph_version_(construction->graph_def_version()),
+        is_async_(own->AsAsync()),
+        is_expensive_(own->IsExpensive()),
+        has_variants_(std::count(output_types().begin(), output_types().end(),
+                                 tf::DT_VARIANT)) {
+    Kernel kernel(own);
+    std::lock_guard lock(all_mutex_);
+    if (slot->target == slot) kernel_ = kernel;
+    if ((next_ = all_)) next_->link_ = &next_;
+    all_ = this;
+  }
+
+  ~Proxy() override {
+    std::lock_guard lock(all_mutex_);
+    if ((*link_ = next_)) next_->link_ = link_;
+  }
+
+  // Drops the kernels of one slot or, for null, of all.
+  static void Drop(const Slot* slot) {
+    std::vector<Kernel> dropped;  // It is destroyed after the locks.
+    std::lock_guard all_lock(all_mutex_);
+    for (Proxy* proxy = all_; proxy; proxy = proxy->next_) {
+      if (slot && proxy->slot_ != slot) continue;
+      std::lock_guard lock(proxy->mutex_);
+      std::vector<Kernel> kernels = std::move(proxy->running_);
+      kernels.push_back(std::move(proxy->kernel_));
+      // A kernel with threads of its own cannot be destroyed by one of them.
+      for (Kernel& kernel : kernels)
+        (kernel.use_count() > 1 ? proxy->running_ : dropped)
+            .push_back(std::move(kernel));
+    }
+  }
+
+  bool IsExpensive() override { return is_expensive_; }
+
+  // OP_REQUIRES ends the process if it finds an asynchronous kernel.
+  AsyncOpKernel* AsAsync() override {
+    return is_async_ && in_compute_ != this ? this : nullptr;
+  }
+
+  void Compute(tf::OpKernelContext* context) override {
+    if (const Kernel kernel = Present(context)) Run(*kernel, context);
+  }
+
+  void ComputeAsync(tf::OpKernelContext* context, DoneCallback done) override {
+    Kernel kernel = Present(context);
+    if (AsyncOpKernel* async = kernel ? kernel->AsAsync() : nullptr) {
+      return async->ComputeAsync(context,
+                                 [this, context, kernel = std::move(kernel),
+                                  done = std::move(done)]() mutable {
+                                   if (has_variants_) RememberVariants(context);
+                                   kernel.reset();
+                                   done();
+                                 });
+    }
+    if (kernel) Run(*kernel, context);
+    kernel.reset();
+    done();
+  }
+
+ private:
+  using Kernel = std::shared_ptr<tf::OpKernel>;
+
+  void Run(tf::OpKernel& kernel, tf::OpKernelContext* context) {
+    const Proxy* outer = std::exchange(in_compute_, this);
+    kernel.Compute(context);
+    in_compute_ = outer;
+    if (has_variants_) RememberVariants(context);
+  }
+
+  // Returns null if it has failed the call.
+  Kernel Present(tf::OpKernelContext* context) {
+    if (std::lock_guard lock(mutex_); kernel_) return kernel_;
+    std::shared_ptr<const tf::NodeProperties> node;
+    tf::OpKernel* made = nullptr;
+    absl::Status status = tf::NodeProperties::CreateFromNodeDef(
+        def(), tf::OpRegistry::Global(), &node);
+    if (status.ok()) {
+      status = tf::CreateOpKernel(
+          device_type_, context->device(), context->device()->GetAllocator({}),
+          context->function_library(), context->resource_manager(), node,
+          graph_version_, &made);
+    }
+    const Kernel kernel(made);
+    if (status.ok() && device_type_ != tf::DeviceType(tf::DEVICE_CPU) &&
+        (made->input_memory_types() != input_memory_types() ||
+         made->output_memory_types() != output_memory_types())) {
+      status = absl::FailedPreconditionError(
+          "A reload changed the HostMemory of " + type_string() +
+          ". Make again what calls it.");
+    }
+    if (!status.ok()) return context->CtxFailure(status), nullptr;
+    std::lock_guard lock(mutex_);
+    return kernel_ ? kernel_ : kernel_ = kernel;
+  }
+
+  static inline std::mutex all_mutex_;
+  static inline Proxy* all_;
+  static inline thread_local const Proxy* in_compute_;
+
+  Slot* const slot_;
+  const tf::DeviceType device_type_;
+  const int graph_version_;
+  const bool is_async_, is_expensive_, has_variants_;
+  Proxy *next_, **link_ = &all_;
+  std::mutex mutex_;
+  Kernel kernel_;
+  std::vector<Kernel> running_;  // Dropped in the middle of a call.
+};
+
+tf::OpKernel* Slot::CreateOwn(Slot* slot,
+                              tf::OpKernelConstruction* construction) {
+  tf::OpKernel* kernel = slot->own->Create(construction);
+  // XLA's kernels last only while it compiles.
+  if (!kernel || !construction->status().ok() ||
+      !construction->device_type().type_string().rfind("XLA_", 0))
+    return kernel;
+  return new Proxy(slot, construction, kernel);
+}
+
+const char** this_op;  // Among the names of `opkit_orders`.
 
 }  // namespace
+}  // namespace opkit
+
+using namespace opkit;
 
 void StartOp(void* builder, std::string op) {
-  name_of_this_op = nullptr;
+  this_op = nullptr;
   if (opkit_orders.process == getpid()) {
-    for (const char** pair = opkit_orders.names; *pair; pair += 2)
-      if (op == pair[0]) name_of_this_op = pair[1];
+    for (const char** names = opkit_orders.names; *names; names += 3)
+      if (op == names[0]) this_op = names;
   }
-  RealStartOp(builder, name_of_this_op ? name_of_this_op : std::move(op));
+  RealStartOp(builder, this_op ? this_op[1] : std::move(op));
 }
 
-void RegisterOp(void* builder) {
-  if (!name_of_this_op) {
-    if (!opkit_orders.process) RealRegisterOp(builder);
-  } else if (void* registered = LookUpOp(GlobalOps(), name_of_this_op)) {
-    FinalizeOp(builder, registered);  // For its shape function.
-  } else {
-    RealRegisterOp(builder);
+void RegisterOp(tf::OpDefBuilder* builder) {
+  if (opkit_orders.process && !this_op) return;
+  auto* own = new tf::OpRegistrationData;  // It lasts for good.
+  const absl::Status status = builder->Finalize(own);
+  auto* registry = tf::OpRegistry::Global();
+  if (auto* known = const_cast<tf::OpRegistrationData*>(
+          this_op ? registry->LookUp(this_op[1]) : nullptr)) {
+    *known->shape_inference_fn.target<ShapeFunction>()->present =
+        &own->shape_inference_fn;
+    if (*this_op[2]) known->op_def = own->op_def;
+    if (known->type_ctor || own->type_ctor) known->type_ctor = own->type_ctor;
+    if (known->fwd_type_fn || own->fwd_type_fn)
+      known->fwd_type_fn = own->fwd_type_fn;
+    return;
   }
+  registry->Register([own, status](tf::OpRegistrationData* data) {
+    *data = *own;
+    data->shape_inference_fn =
+        ShapeFunction{new std::atomic<const tf::OpShapeInferenceFn*>(
+            &own->shape_inference_fn)};
+    return status;
+  });
 }
 
-void RegisterKernel(void* registrar, void* def, std::string_view class_name,
+void RegisterKernel(void* registrar, tf::KernelDef* def,
+                    std::string_view class_name,
                     std::unique_ptr<Factory> factory) {
-  if (Serialize && Parse) {
-    Slot* slot = new Slot;
-    slot->own = std::move(factory);
-    slot->serialized = Serialize(slot->def = def);
-    slot->class_name = class_name;
-    slot->next = slots;
-    slots = slot;
-    if (opkit_orders.process) return;
-    factory.reset(slot);
-  }
-  RealRegisterKernel(registrar, def, class_name, std::move(factory));
+  Slot* slot = new Slot;
+  slot->own = std::move(factory);
+  slot->serialized = (slot->def = def)->SerializeAsString();
+  slot->class_name = class_name;
+  slot->next = slots;
+  slots = slot;
+  if (!opkit_orders.process)
+    RealRegisterKernel(registrar, def, class_name,
+                       std::unique_ptr<Factory>(slot));
 }
 
 // A TypeIndex has a copy constructor, so it is passed by address.
 Returned AddResource(void* manager, void* container, void* type, void* name,
                      void* resource, bool owns) {
-  Remember(resource, nullptr);
+  Remember(resource);
   return RealAddResource(manager, container, type, name, resource, owns);
 }
 
 Returned MakeHandle(void* resource, void* device, void* type, void* shapes,
                     void* stack) {
-  Remember(resource, nullptr);
+  Remember(resource);
   return RealMakeHandle(resource, device, type, shapes, stack);
 }
 
@@ -212,26 +408,37 @@ EXPORT Slot* opkit_next_slot(Slot* slot, const char** def, size_t* size) {
 
 // Gives TensorFlow a slot that was held back, with another KernelDef.
 EXPORT void opkit_register(Slot* slot, const char* def, size_t size) {
-  Parse(slot->def, def, size);
+  slot->def->ParseFromString(std::string(def, size));
   RealRegisterKernel(slot, slot->def, slot->class_name,
                      std::unique_ptr<Factory>(slot));
 }
 
-EXPORT void opkit_redirect(Slot* slot, Slot* target) { slot->target = target; }
-
-EXPORT void opkit_retire(Slot* slot, void (*fail)(void*, void*), void* status) {
-  slot->fail = fail, slot->status = status, slot->target = nullptr;
+EXPORT void opkit_redirect(Slot* slot, Slot* target) {
+  slot->target = target;
+  Proxy::Drop(slot);
 }
 
-EXPORT bool opkit_was_used(Slot* slot) { return slot->used; }
+EXPORT void opkit_retire(Slot* slot, const char* message) {
+  slot->failure = strdup(message);
+  opkit_redirect(slot, nullptr);
+}
 
-// Lists the types of a slot's living kernels or, for null, of living resources.
-EXPORT size_t opkit_alive(Slot* slot, const char** types, size_t most) {
-  std::lock_guard lock(objects_mutex);
+EXPORT void opkit_drop_kernels() { Proxy::Drop(nullptr); }
+
+// Lists the types of the resources, datasets and other variants that are alive.
+EXPORT size_t opkit_alive(const char** types, size_t most) {
   size_t count = 0;
+  std::lock_guard variants_lock(variants_mutex);
+  ForgetDeadVariants();
+  for (const tf::Tensor& tensor : variants) {
+    const auto* variant = static_cast<tf::Variant*>(tensor.data());
+    if (count < most && !variant->is_empty())
+      types[count++] = variant->TypeId().name();
+  }
+  std::lock_guard lock(objects_mutex);
   for (Object* object : objects) {
     for (; object && count < most; object = object->next)
-      if (object->slot == slot) types[count++] = object->type;
+      types[count++] = object->type;
   }
   return count;
 }

@@ -15,6 +15,7 @@ from tf_opkit._toolchain import (
   messages,
   plan,
   precompile,
+  recipe,
   simulated,
 )
 
@@ -59,6 +60,7 @@ class Steps:
       and not tracer.facts
       and store.megabytes >= _PRECOMPILED_MEGABYTES
     )
+    self._has_precompiled = False
     if tracer.facts:
       print(
         f"tf_opkit: nothing is cached, as the files that {host.path} reads cannot "
@@ -123,6 +125,7 @@ class Steps:
         twin.write_text(text, "ascii")
         os.symlink(os.path.relpath(output, twin.parent), f"{twin}.gch")
 
+    self._has_precompiled = True
     key = [how.precompile(), precompile.SOURCE, precompile.TWINS]
     return str(self._cached(key, work).folder)
 
@@ -177,17 +180,23 @@ class Steps:
       self._cached([how.compile_stubs(""), text], work).folder / _OBJECT
     )
 
-  def reloadable(self, how: plan.Plan) -> list[str]:
+  def reloadable(self, how: plan.Plan, objects: Sequence[str]) -> list[str]:
     """Returns what to link, so that a later build can replace the library."""
     text = _RELOADABLE.read_text("ascii")
-    command = how.compile_own(str(_RELOADABLE))
-
-    def work(folder: pathlib.Path, run: compiler.Run) -> None:
-      self._run(run, [*command, "-o", str(folder / "reloadable.o")])
-
     symbols = re.findall(r"^INTERCEPT\((\w+)", text, re.MULTILINE)
-    made = self._cached(command, work, str(_RELOADABLE)).folder / "reloadable.o"
-    return [str(made), *(f"-Wl,--wrap={symbol}" for symbol in symbols)]
+    archives = [x for x in how.what.linkopts if x.endswith((".a", ".o"))]
+    if not archives and not any(
+      b"_ZN10tensorflow" in pathlib.Path(x).read_bytes() for x in objects
+    ):
+      return []
+    ours = plan.Plan(
+      how.tensorflow, how.host, recipe.Recipe((str(_RELOADABLE),))
+    )
+    self._may_precompile &= (
+      self._has_precompiled
+    )  # It would not pay for one file.
+    made = self.compile(ours, str(_RELOADABLE))
+    return [made, *(f"-Wl,--wrap={symbol}" for symbol in symbols)]
 
   def _stand_in(self, how: plan.Plan, soname: str) -> str:
     def work(folder: pathlib.Path, run: compiler.Run) -> None:

@@ -3,11 +3,12 @@
 import os
 import pathlib
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable
 
 from tf_opkit._build import builder, orders
-from tf_opkit._toolchain import errors, recipe, target
+from tf_opkit._toolchain import errors, plan, recipe, target
 
 
 def build_library(
@@ -62,9 +63,12 @@ def check_output(output: pathlib.Path) -> None:
 def write(what: recipe.Recipe, output: pathlib.Path, rebuild: str) -> None:
   """Builds a library, and puts it at `output` by a rename."""
   check_output(output)
-  with builder.built(
-    what, orders.Order(target.for_building(what.portable), rebuild)
-  ) as built:
+  order = orders.Order(
+    target.for_building(what.portable),
+    rebuild,
+    project=os.environ.get(plan.PROJECT_VARIABLE, ""),
+  )
+  with builder.built(what, order) as built:
     try:
       with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         os.replace(shutil.copy(built.file, scratch), output)
@@ -72,3 +76,9 @@ def write(what: recipe.Recipe, output: pathlib.Path, rebuild: str) -> None:
       raise errors.BuildError(
         f"Cannot write {output}: {error.strerror}."
       ) from None
+  if output.suffix == ".so" and (hidden := output.with_suffix(".py")).exists():
+    print(
+      f"tf_opkit: {output.name} hides {hidden.name}, as `import {output.stem}` takes "
+      f"a .so file first. To import that, name the library _{output.name}.",
+      file=sys.stderr,
+    )

@@ -14,6 +14,7 @@ from tf_opkit import _tensorflow
 from tf_opkit._check.inputs import calls, signature
 
 _MOST_CALLS, _MOST_ELEMENTS = 20, 100_000
+_NODE = "opkit_record_sample"
 _HEAD = """\
 # Written by tf_opkit.testing.record_samples, for `opkit check --samples`.
 import numpy as np
@@ -35,6 +36,15 @@ def _attr(kind: str, value: Any) -> Any:
   if kind == "string":
     return tf.compat.as_bytes(value)
   return {"bool": bool, "float": float, "int": int}.get(kind, str)(value)
+
+
+def _forget_recording(graph: Any) -> None:
+  """Keeps a SavedModel from calling back into this process."""
+  for node in _tensorflow.nodes_of(graph):
+    if node.op == "EagerPyFunc" and _NODE in node.name:
+      node.op = "NoOp"
+      node.input[:] = [name for name in node.input if name.startswith("^")]
+      node.ClearField("attr")
 
 
 class _Recorder:
@@ -74,7 +84,8 @@ class _Recorder:
         given = iter(tensors)
         self._add(name, [next(given) if x else None for x in is_plain], values)
 
-      tf.py_function(add, plain, [])
+      tf.py_function(add, plain, [], name=_NODE)
+      _tensorflow.before_saving(_forget_recording)
 
   def _add(
     self, name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]

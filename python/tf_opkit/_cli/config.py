@@ -1,5 +1,6 @@
 """`opkit config`."""
 
+import os
 import re
 import shlex
 
@@ -22,7 +23,12 @@ def words(
       quiet.import_tensorflow()
     what = recipe.Recipe((), tensorflow_cc=tensorflow_cc, portable=portable)
     tensorflow = target.for_building(portable)
-    how = plan.Plan(tensorflow, compiler.Compiler([], ""), what.with_helpers())
+    how = plan.Plan(
+      tensorflow,
+      compiler.Compiler([], ""),
+      what.with_helpers(),
+      project=os.environ.get(plan.PROJECT_VARIABLE, ""),
+    )
     found += how.compile_flags("c++") * cxxflags
     libraries = [f"-L{how.tensorflow.root}", *(f"-l:{x}" for x in how.sonames)]
     # make would hand $ORIGIN to a shell.

@@ -17,7 +17,7 @@ import sys
 import click
 
 from tf_opkit import _layout
-from tf_opkit._library import picker, stubs
+from tf_opkit._library import picker, signatures
 from tf_opkit._toolchain import errors, quiet, target
 
 BUILDS = ("bazel", "pip", "cmake")
@@ -56,12 +56,12 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
       f"{op!r} is not an op name. Use CamelCase, as in SoftClip.",
       param_hint="--op",
     )
-  if not stubs.has_function(op) or _is_built_in(op):
+  if signatures.function_name(op).endswith("_") or _is_built_in(op):
     raise click.BadParameter(
       f"TensorFlow or Python has taken {op!r}. Choose another, such as My{op}.",
       param_hint="--op",
     )
-  function = stubs.function_name(op)
+  function = signatures.function_name(op)
   return {
     "package": package,
     "Op": op,

@@ -74,13 +74,6 @@ def address_of(symbol: str, name: str) -> int:
   return (handle and _libc().dlsym(handle, os.fsencode(symbol))) or 0
 
 
-def file_at(address: int) -> str:
-  """Returns the `loaded_path` of the library that holds an address, or ""."""
-  info = (ctypes.c_char_p * 4)()
-  found = _libc().dladdr(ctypes.c_void_p(address), info)
-  return os.fsdecode(info[0] or b"") if found else ""
-
-
 def _mappings() -> list[tuple[range, str]]:
   text = os.fsdecode(pathlib.Path("/proc/self/maps").read_bytes())
   return [

@@ -18,7 +18,7 @@ _NEEDED_VERSION = struct.Struct("<8xII")
 _ELF64_LITTLE_ENDIAN = (2, 1)
 _ET_DYN = 3
 _SHT_NOBITS = 8
-_DT_NEEDED = 1
+_DT_NEEDED, _DT_RPATH, _DT_RUNPATH = 1, 15, 29
 _MACHINES = {62: "x86-64", 183: "AArch64"}
 
 
@@ -144,6 +144,16 @@ class Elf:
         for tag, value in self.dynamic
         if tag == _DT_NEEDED
       ]
+
+  @property
+  def search_paths(self) -> dict[int, str]:
+    """Its lists of folders for those, by their offsets in .dynstr."""
+    strings = self.section(".dynstr")
+    return {
+      value: _string_at(strings, value)
+      for tag, value in self.dynamic
+      if tag in (_DT_RPATH, _DT_RUNPATH)
+    }
 
   @functools.cached_property
   def needed_versions(self) -> list[tuple[str, str]]:

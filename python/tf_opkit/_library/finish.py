@@ -3,7 +3,7 @@
 import os
 import tempfile
 
-from tf_opkit._library import contents, elf, probe, record, statics
+from tf_opkit._library import contents, elf, probe, record, signatures, statics
 from tf_opkit._toolchain import errors
 
 
@@ -37,6 +37,12 @@ def library(
   except errors.OpLibraryError as error:
     raise errors.BuildError(str(error)) from None
   *dependencies, own = found.files.values()
+  unclear = signatures.ambiguities(signatures.ops_in(own.op_list)).values()
+  if faults := [
+    *found.mistakes,
+    *(f"{x}. Rename one." for x in sorted({*unclear})),
+  ]:
+    raise errors.BuildError("\n  ".join([f"{name} has a faulty op:", *faults]))
   facts = record.Record(
     prober.tensorflow.version,
     rebuild,

@@ -1,8 +1,8 @@
 """TensorFlow ops, from the binary in this folder that fits the one installed.
 
-TF OpKit copies this file into the packages that it builds, as an `__init__.py`. It
-needs nothing but TensorFlow there. If it finds tf-opkit, of any release, it uses
-only that package's public names.
+TF OpKit copies this file into the packages that it builds, as an `__init__.py`, with
+its SIBLINGS. They need nothing but TensorFlow there. If it finds tf-opkit, of any
+release, it uses only that package's public names.
 """
 
 import json
@@ -13,6 +13,7 @@ import sys
 import types
 from typing import Any
 
+SIBLINGS = ("signatures.py", "wire.py", "wrappers.py")
 PORTABLE = "portable.so"  # It fits every TensorFlow.
 SOURCES = "sources"  # A folder.
 OPTIONS = "sources.json"  # The arguments of `load_sources` that build it.
@@ -60,6 +61,8 @@ def load(module: str, folder: str) -> types.ModuleType:
   """Loads the ops in a folder, or raises an ImportError that names `module`."""
   import tensorflow as tf
 
+  from . import wrappers
+
   try:
     import tf_opkit
 
@@ -70,9 +73,9 @@ def load(module: str, folder: str) -> types.ModuleType:
   name = binary_name(tf.__version__, root)
   for each in (name, PORTABLE):
     if os.path.exists(binary := os.path.realpath(os.path.join(folder, each))):
-      return (tf_opkit.load_library if has_opkit else tf.load_op_library)(
-        binary
-      )
+      if has_opkit:
+        return tf_opkit.load_library(binary)
+      return wrappers.load_unchecked(binary, f"{module}._loaded")
   wanted = tf.__version__ + " from conda" * name.endswith("-conda.so")
   problem = _no_binary(module, folder, wanted, root)
   if not (has_opkit and os.path.exists(os.path.join(folder, OPTIONS))):
@@ -90,15 +93,18 @@ def load(module: str, folder: str) -> types.ModuleType:
 
 def export(ops: types.ModuleType, namespace: dict[str, Any]) -> None:
   """Puts the functions of a module of ops into another module's globals."""
-  functions = {
-    name: value
-    for name, value in vars(ops).items()
-    if getattr(value, "__module__", None) == ops.__name__
-    and callable(value)
-    and not name.startswith("_")
-    and not name.endswith("_eager_fallback")
-  }
-  namespace.update(functions, __all__=sorted(functions))
+  from .wrappers import publish
+
+  # A tf-opkit that is older than the wheel gives TensorFlow's own module.
+  names = vars(ops).get("__all__") or [
+    name
+    for name, value in sorted(vars(ops).items())
+    if getattr(value, "__module__", None) == ops.__name__ and name[0] != "_"
+  ]
+  functions = {name: getattr(ops, name) for name in names}
+  for name, function in functions.items():
+    publish(function, namespace["__name__"], name)
+  namespace.update(functions, __all__=names)
 
 
 if __name__ != "tf_opkit._library.picker":

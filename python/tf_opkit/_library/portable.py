@@ -45,6 +45,8 @@ def describe(library: ctypes.CDLL) -> dict[str, dict[str, list[str]]]:
       if value in found:
         raise errors.OpLibraryError(f"declares {value} twice. Rename one.")
       facts = found[value] = {}
+    elif key == b"parameter":
+      facts["binding"][-1] += f" {value}"
     elif key == b"type":
       facts["kernel"][-1] += f" {value}"
     else:

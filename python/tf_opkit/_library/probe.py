@@ -46,12 +46,14 @@ class Findings:
     fatal: How it ends the process, at the load or at the next op, or "".
     self_contained: See `record.Record`. It is tried only without a scene.
     shared_statics: See `statics.meant_to_be_shared`.
+    mistakes: See `mistakes.find`. They are looked for only without a scene.
   """
 
   files: dict[str, contents.Contents]
   fatal: str
   self_contained: bool
   shared_statics: Sequence[str]
+  mistakes: Sequence[str]
 
 
 def _ending(status: int, output: str) -> str:
@@ -186,4 +188,5 @@ class Probe:
       fatal=_ending(status, output) if status and scene else "",
       self_contained=not (status or scene),
       shared_statics=answer["shared_statics"],
+      mistakes=answer["mistakes"],
     )

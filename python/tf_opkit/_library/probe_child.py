@@ -24,6 +24,7 @@ from tf_opkit._library import (
   diagnose,
   dynamic_linker,
   elf,
+  mistakes,
   portable,
   registry,
   statics,
@@ -53,8 +54,12 @@ def _survey(
         if found.op_list or found.kernel_defs:
           files[file] = found.to_json()
   files[request["path"]] = runtime.load_and_list(request["path"]).to_json()
-  shared = statics.meant_to_be_shared(elf.Elf(request["path"]))
-  return {"files": files, "shared_statics": shared}
+  library = elf.Elf(request["path"])
+  return {
+    "files": files,
+    "shared_statics": statics.meant_to_be_shared(library),
+    "mistakes": [] if request["scene"] else mistakes.find(library),
+  }
 
 
 def _try_in_scene(
@@ -120,6 +125,7 @@ def _survey_portable(path: str) -> dict[str, Any]:
   return {
     "files": {path: held.to_json()},
     "shared_statics": statics.meant_to_be_shared(library),
+    "mistakes": mistakes.find(library),
     "trial": (0, ""),
   }
 

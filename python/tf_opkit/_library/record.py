@@ -89,7 +89,13 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
     section.write(b"0" * _DIGITS + text(0))
     section.flush()
     result = compiler.run(
-      [objcopy, f"--add-section={_SECTION}={section.name}", source, output]
+      [
+        objcopy,
+        f"--remove-section={_SECTION}",
+        f"--add-section={_SECTION}={section.name}",
+        source,
+        output,
+      ]
     )
   if result.returncode:
     raise errors.BuildError(f"Cannot write {output}: {result.stdout}")
@@ -98,7 +104,22 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
   with open(output, "r+b", buffering=0) as file:
     at = library.sections[_SECTION].start
     os.pwrite(file.fileno(), text(image.crc(library)), at + _DIGITS)
-    os.pwrite(file.fileno(), _file_crc(elf.Elf(output)), at)
+  seal(output)
+
+
+def seal(path: str) -> None:
+  """Has the record vouch for the file as it is now."""
+  library = elf.Elf(path)
+  with open(path, "r+b", buffering=0) as file:
+    os.pwrite(
+      file.fileno(), _file_crc(library), library.sections[_SECTION].start
+    )
+
+
+def is_untouched(library: elf.Elf) -> bool:
+  """Whether it has a record, and no byte has changed since that was sealed."""
+  section = library.section(_SECTION)
+  return bool(section) and section[:_DIGITS] == _file_crc(library)
 
 
 def read(library: elf.Elf, *, as_built: bool = False) -> Record | None:
@@ -116,7 +137,7 @@ def read(library: elf.Elf, *, as_built: bool = False) -> Record | None:
     if fields["format"] not in (_FORMAT, _PORTABLE_FORMAT):
       return None
     # strip and patchelf change a file but not its image; damage changes either.
-    untouched = section[:_DIGITS] == _file_crc(library)
+    untouched = is_untouched(library)
     if not untouched and (
       fields["code_crc"] != _code_crc(library)
       or fields.get("image_crc") not in (None, f"{image.crc(library):08x}")

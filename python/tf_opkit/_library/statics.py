@@ -10,7 +10,7 @@ import ctypes
 import re
 from collections.abc import Iterable
 
-from tf_opkit._library import dynamic_linker, elf
+from tf_opkit._library import dynamic_linker, elf, registry
 
 _STB_WEAK, _STB_GNU_UNIQUE = 2, 10
 
@@ -50,24 +50,25 @@ def made_private(library: elf.Elf, shared: Iterable[str] = ()) -> bytes:
   return bytes(data)
 
 
-def borrowed(library: elf.Elf) -> list[tuple[str, str]]:
-  """Returns the user's statics that a loaded library takes from another, and that."""
-  found, shared = [], set(meant_to_be_shared(library))
+def would_borrow(library: elf.Elf) -> bool:
+  """Whether a library, if loaded now, would use statics of another op library."""
+  shared = set(meant_to_be_shared(library))
+  others = [
+    path for path, _ in dynamic_linker.loaded_with(registry.OP_REGISTRY)
+  ]
   constants = library.headers.get(".rodata", elf.Section(0, 0, 0, 0, 0))
-  for symbol in unique(library):
-    address = dynamic_linker.address_of(symbol.name, library.path)
-    owner = dynamic_linker.file_at(address)
-    if symbol.name in shared or owner in (
-      "",
-      dynamic_linker.loaded_path(library.path),
-    ):
-      continue
+
+  def matters(symbol: elf.Symbol, address: int) -> bool:
     start = symbol.address - constants.address
     if 0 <= start < constants.size:
       own = library.section(".rodata")[start : start + symbol.size]
-      matters = ctypes.string_at(address, symbol.size) != own
-    else:
-      matters = not _FROM_HEADERS.match(symbol.name)
-    if matters and not symbol.name.startswith("_ZGV"):
-      found.append((symbol.name, owner))
-  return found
+      return ctypes.string_at(address, symbol.size) != own
+    return not _FROM_HEADERS.match(symbol.name)
+
+  return any(
+    matters(symbol, address)
+    for symbol in unique(library)
+    if symbol.name not in shared and not symbol.name.startswith("_ZGV")
+    for other in others
+    if (address := dynamic_linker.address_of(symbol.name, other))
+  )

@@ -12,6 +12,7 @@ class Message:
 
   def __init__(self, data: bytes) -> None:
     """Splits `data` into fields. Raises ValueError if it is no message."""
+    self.data = data
     self._numbers: dict[int, list[int]] = collections.defaultdict(list)
     self._blobs: dict[int, list[bytes]] = collections.defaultdict(list)
     at = 0

@@ -2,17 +2,15 @@
 
 import ctypes
 import dataclasses
-import functools
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tf_opkit._library import contents, diagnose, dynamic_linker, elf, registry
 from tf_opkit._runtime import copies
 from tf_opkit._toolchain import target
 
 _MARKER = b"OPKIT ORDERS 1\n\0"
-_NOT_FOUND = 5
 _MOST_ALIVE = 1000
 
 
@@ -39,34 +37,12 @@ class Slot:
     self._library.opkit_register(self._address, kernel_def, size)
 
   def redirect(self, to: "Slot") -> None:
-    """Has it make the kernels of another."""
+    """Has it, and the kernels that it has made, run another's code."""
     self._library.opkit_redirect(self._address, to._address)
 
   def retire(self, message: str) -> None:
-    """Has it fail."""
-    fail = registry.c_api().TF_OpKernelConstruction_Failure
-    self._library.opkit_retire(self._address, fail, _status(message))
-
-  def was_used(self) -> bool:
-    """Whether one of its own kernels was ever made."""
-    return bool(self._library.opkit_was_used(self._address) & 1)
-
-  def alive(self) -> int:
-    """Counts its own kernels that exist now."""
-    return len(_alive(self._library, self._address))
-
-
-@functools.cache
-def _status(message: str) -> ctypes.c_void_p:
-  status: ctypes.c_void_p = registry.c_api().TF_NewStatus()
-  registry.c_api().TF_SetStatus(status, _NOT_FOUND, message.encode())
-  return status
-
-
-def _alive(library: ctypes.CDLL, slot: ctypes.c_void_p | None) -> list[str]:
-  types = (ctypes.c_char_p * _MOST_ALIVE)()
-  count = library.opkit_alive(slot, types, ctypes.c_size_t(_MOST_ALIVE))
-  return [os.fsdecode(name or b"") for name in types[:count]]
+    """Has it fail, and the kernels that it has made."""
+    self._library.opkit_retire(self._address, message.encode())
 
 
 class Build:
@@ -94,7 +70,11 @@ class Build:
 
   @classmethod
   def load_later(
-    cls, library: elf.Elf, data: bytes, names: Mapping[str, str]
+    cls,
+    library: elf.Elf,
+    data: bytes,
+    names: Mapping[str, str],
+    redefined: Collection[str],
   ) -> "Build":
     """Loads a library's ops, over any that have those names, but no kernel.
 
@@ -102,21 +82,35 @@ class Build:
       library: The file, which is left as it is.
       data: Its bytes.
       names: For each of its ops, the name that TensorFlow shall know it by.
+      redefined: The ops whose OpDef must change. Other threads may be reading it.
     """
-    words = [name.encode() for pair in names.items() for name in pair]
+    words = [
+      word.encode()
+      for op, name in names.items()
+      for word in (op, name, "redefine" if op in redefined else "")
+    ]
     table = (ctypes.c_char_p * (len(words) + 1))(*words)
     at = data.index(_MARKER) + len(_MARKER)
     orders = struct.pack("qP", os.getpid(), ctypes.addressof(table))
     data = data[:at] + orders + data[at + len(orders) :]
     return cls(copies.load(library.path, data), library)
 
-  def resources(self) -> list[str]:
-    """Names the library's own types of which a resource exists now."""
+  def objects(self) -> list[str]:
+    """Names the library's own types of which a resource or a variant exists now."""
+    if self.is_portable:
+      return []
+    types = (ctypes.c_char_p * _MOST_ALIVE)()
+    count = self._library.opkit_alive(types, ctypes.c_size_t(_MOST_ALIVE))
     return sorted(
       diagnose.demangle(f"_ZTI{name}").removeprefix("typeinfo for ")
-      for name in {name.lstrip("*") for name in _alive(self._library, None)}
+      for name in {os.fsdecode(x or b"").lstrip("*") for x in types[:count]}
       if not dynamic_linker.address_of(f"_ZTI{name}", target.TENSORFLOW_CC)
     )
+
+  def drop_kernels(self) -> None:
+    """Destroys its kernels, with what they own. Each is made again when needed."""
+    if not self.is_portable:
+      self._library.opkit_drop_kernels()
 
 
 def is_reloadable(library: elf.Elf) -> bool:

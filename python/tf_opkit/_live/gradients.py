@@ -1,20 +1,18 @@
 """Gradients that can be registered again."""
 
 import functools
-import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_traced: set[str] = set()  # The ops whose present gradient a graph holds.
-
 
 def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
   """Does as `tf.RegisterGradient`, but replaces any gradient that the op has.
 
-  So the code that uses it can run again, as a notebook's cell does. A function
-  that was traced with the last gradient keeps it, and one line then says so.
+  So the code that uses it can run again, as a notebook's cell does. A tf.function
+  that holds the last gradient is traced again, at its next call.
 
   Args:
     op_name: As REGISTER_OP spells it. The op must be loaded.
@@ -37,23 +35,39 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
     )
 
   def register(function: _Function) -> _Function:
+    graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+
     @functools.wraps(function)
     def gradient(op: Any, *gradients: Any) -> Any:
       if not tf.executing_eagerly():
-        _traced.add(op.type)
+        graphs.add(tf.compat.v1.get_default_graph())
+        if isinstance(op, tf.Operation):  # Its function keeps its gradient's.
+          graphs.add(op.graph)
       return function(op, *gradients)
 
-    if name in _traced:
-      _traced.remove(name)
-      print(
-        f"tf_opkit: functions that were traced with the last gradient of {op_name} "
-        "keep it. Wrap them in a new tf.function; in Keras, compile again.",
-        file=sys.stderr,
-      )
+    vars(gradient)["_graphs"] = graphs
+    try:
+      last = _tensorflow.gradient_function(name)
+    except LookupError:
+      last = gradient
     _tensorflow.set_gradient_function(name, gradient)
+    if last is not gradient:
+      _expire_users(last, name, op_name)
     return function
 
   return register
+
+
+def _expire_users(gradient: Any, name: str, op: str) -> None:
+  from tf_opkit._live import holders, saving, traces
+
+  graphs = getattr(gradient, "_graphs", None)
+  if graphs is None:  # It is not ours, so any function with the op may hold it.
+    graphs = holders.Holders({name: op}).graphs()
+  for graph in list(graphs):
+    if graph.building_function:
+      traces.expire(graph, f"the gradient of {op} was replaced")
+      saving.guard()
 
 
 def inherit(old: str, new: str) -> None:

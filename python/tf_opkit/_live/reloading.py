@@ -5,25 +5,40 @@ import functools
 import os
 import sys
 import threading
+import time
 import types
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
-from tf_opkit import _forks, _tensorflow
+from tf_opkit import _forks, _ops, _tensorflow
 from tf_opkit._library import (
   contents,
   dynamic_linker,
   elf,
   record,
   registry,
-  stubs,
+  signatures,
+  wrappers,
 )
-from tf_opkit._live import build, gradients, safety, versions
+from tf_opkit._live import (
+  build,
+  constants,
+  gradients,
+  holders,
+  safety,
+  saving,
+  versions,
+)
 from tf_opkit._runtime import clashes, loaded, loader
 
+_RESTARTED = (
+  " In functions that call it, kernels and seeded random ops start afresh, as in a "
+  "new process."
+)
+
+_modules: list[types.ModuleType] = []
 _loading = threading.RLock()
 
 
@@ -35,31 +50,68 @@ def _unlock_in_child() -> None:
 os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def load(path: str, origin: object, kin: frozenset[str]) -> types.ModuleType:
+def load(
+  path: str, origin: object, kin: frozenset[str], when: int | None = None
+) -> types.ModuleType:
   """Returns a library's module. `versions.Loaded` explains the arguments."""
   library = elf.Elf(os.path.realpath(path))
   facts, digest = record.read(library), loaded.digest(library.data)
-  held = facts and facts.contents
+  held, source = facts and facts.contents, max(kin)
   kin |= {digest.hex()}
   with _loading:
     earlier = _earlier(held, kin) if held else {}
     owners = [version.owner for version in earlier.values() if version.owner]
-    if owners and all(owner.digest == digest for owner in owners):
+    if when and (later := [x for x in owners if x.when > when]):
+      return later[0].module
+    is_whole = not any(version.is_retired for version in earlier.values())
+    if owners and is_whole and all(owner.digest == digest for owner in owners):
       loaded.check_dependencies(dynamic_linker.dependencies(library))
       return owners[0].module
-    before = {
-      x.owner for x in versions.known if x.owner and x.owner.origin == origin
-    }
-    kin = kin.union(*(owner.kin for owner in owners))
-    new = functools.partial(versions.Loaded, origin, kin, digest)
-    if facts and held and earlier:
+    kin, when = kin.union(*(x.kin for x in owners)), when or time.time_ns()
+    new = functools.partial(versions.Loaded, origin, kin, digest, when)
+    name = _ops.module_name(library.path, digest, source, str(when))
+    dropped = [
+      version
+      for version in versions.known
+      if not version.is_retired
+      and version not in earlier.values()
+      and _is_followed(version.owner, origin, owners)
+    ]
+    if not (earlier or dropped):
+      return _load_first(library, name, new)
+    if facts and earlier:
       safety.check(library, facts, earlier.values())
+    ops = {x.name: x.op for x in (*earlier.values(), *dropped)}
+    found = safety.survey(library, ops)
+    shapes = found.shapes()
+    if held and earlier:
       with loader.alone():
-        module = _replace(library, held, earlier, new)
+        module = _replace(library, held, earlier, name, new)
     else:
-      module = _load_first(library, digest, new)
-    _tell_of_leftovers({*before, *owners}, digest)
+      module = _load_first(library, name, new)
+    gone = _retire(dropped, earlier.values())
+    own = [
+      x.op for x in (*earlier.values(), *dropped) if x.signature is not None
+    ]
+    _forward_pickles(own, module.__name__)
+    if threading.active_count() > 1:  # They may have made more.
+      found = holders.Holders(ops)
+    is_in_graphs = found.mark(gone, shapes)
+    saving.guard()
+    _say(earlier, "reloaded {}." + (_RESTARTED if is_in_graphs else ""))
     return module
+
+
+def _is_followed(
+  owner: versions.Loaded | None,
+  origin: object,
+  replaced: Sequence[versions.Loaded],
+) -> bool:
+  """Whether a build is an earlier one of the same sources. Named strings differ."""
+  if owner is None or owner.origin == origin:
+    return owner is not None
+  is_named = isinstance(origin, str) and isinstance(owner.origin, str)
+  return owner in replaced and not is_named
 
 
 def _earlier(
@@ -72,8 +124,8 @@ def _earlier(
       is_taken = version.op in ops
     else:
       is_taken = any(
-        slot.kernel.clashes_with(kernel)
-        for slot in version.running
+        own.clashes_with(kernel)
+        for own in version.kernels
         for kernel in kernels
       )
     if is_taken and version.owner and version.owner.kin & kin:
@@ -89,24 +141,48 @@ def _slots(code: build.Build) -> dict[str, list[build.Slot]]:
 
 
 def _load_first(
-  library: elf.Elf, digest: bytes, new: "functools.partial[versions.Loaded]"
+  library: elf.Elf, name: str, new: "functools.partial[versions.Loaded]"
 ) -> types.ModuleType:
+  digest = loaded.digest(library.data)
   is_new = not any(digest == x.digest for x in loaded.libraries.values())
   module = loader.load_library(library.path)
   if not (is_new and build.is_reloadable(library)):
     return module
-  owner = new(module, build.Build(library.path, library))
+  owner = new(build.Build(library.path, library), module)
   held, seen = loader.contents_of(module), owner.build.slots
   # A TensorFlow that renamed what we intercept would leave some kernels unseen.
   if len(held.kernel_defs) <= len(seen) or owner.build.is_portable:
-    op_list = op_def_pb2.OpList.FromString(held.op_list)
-    signatures = {op.name: versions.signature(op) for op in op_list.op}
+    op_defs = {x.name: x for x in op_def_pb2.OpList.FromString(held.op_list).op}
     slots = _slots(owner.build)
-    for op in {*signatures, *slots}:
-      versions.Version(op, op, signatures.get(op)).start(
-        owner, slots.get(op, ())
-      )
+    for op in {*op_defs, *slots}:
+      version = versions.Version(op, op, None)
+      if op in op_defs:
+        version.signature = versions.signature(op_defs[op])
+        version.op_def = versions.without_docs(op_defs[op])
+        versions.functions[op] = vars(module).get(signatures.function_name(op))
+      version.start(owner, slots.get(op, ()))
+    owner.module = _module(held, name, {})
+  return owner.module
+
+
+def _module(
+  held: contents.Contents, name: str, renamed: Mapping[str, str]
+) -> types.ModuleType:
+  module = wrappers.module_of(
+    held.op_list, name, renamed, versions.functions, constants.around_call
+  )
+  _modules.append(module)
   return module
+
+
+def _forward_pickles(ops: Collection[str], name: str) -> None:
+  """Keeps an earlier module, or a dropped op, from leading a worker to old code."""
+  names = set(map(signatures.function_name, ops))
+  for module in _modules:
+    if not names.isdisjoint(module.__all__):
+      module.__name__ = name
+  for function in filter(None, map(versions.functions.get, ops)):
+    function.__module__ = function._raw.__module__ = name
 
 
 def _version_for(
@@ -122,8 +198,10 @@ def _replace(
   library: elf.Elf,
   held: contents.Contents,
   earlier: Mapping[str, versions.Version],
+  name: str,
   new: "functools.partial[versions.Loaded]",
 ) -> types.ModuleType:
+  loader.require_utf8(library.path, held)
   op_list = op_def_pb2.OpList.FromString(held.op_list)
   added = contents.Contents(
     op_def_pb2.OpList(
@@ -134,10 +212,11 @@ def _replace(
   clashes.check({f"The new {os.path.basename(library.path)}": added})
   chosen = {op.name: _version_for(op, op.name in earlier) for op in op_list.op}
   names = {op: version.name for op, version in chosen.items()}
+  op_defs = {op.name: versions.without_docs(op) for op in op_list.op}
+  redefined = [op for op in names if chosen[op].op_def != op_defs[op]]
   for op in op_list.op:
     op.name = names[op.name]
   renamed = dataclasses.replace(held, op_list=op_list.SerializeToString())
-  module = _with_old_names(loader.wrappers(library.path, renamed), names)
   needed = dynamic_linker.dependencies(library)
   loaded.check_dependencies(needed)
   brought_in = {
@@ -145,121 +224,85 @@ def _replace(
   }
 
   data = library.data
-  compiled = safety.with_xla_kernels(library, earlier.values())
-  if (
-    compiled
-  ):  # XLA would end the process. Our REGISTER_XLA_OP does without it.
+  # XLA would end the process. Our REGISTER_XLA_OP does without it.
+  if safety.with_xla_kernels(library, earlier.values()):
     data = registry.without_xla_registrar(data)
   with _forks.held_off:
-    owner = new(module, build.Build.load_later(library, data, names))
+    code = build.Build.load_later(library, data, names, redefined)
   # Nothing fails from here on.
   loaded.remember_dependencies(brought_in)
-  loaded.libraries[owner.build.path] = loaded.Library(b"", renamed, module, -1)
-  slots = _slots(owner.build)
+  owner, slots = new(code, types.ModuleType(name)), _slots(code)
   for op in slots.keys() - chosen.keys():
-    name = versions.present_name(op)
-    chosen[op] = earlier.get(op) or versions.Version(op, name, None)
-  used = [x for x in chosen.values() if any(s.was_used() for s in x.running)]
+    present = versions.present_name(op)
+    chosen[op] = earlier.get(op) or versions.Version(op, present, None)
+  is_placed_anew = any(
+    _changes_placement(version, slots.get(op, ()))
+    for op, version in chosen.items()
+  )
   for op, version in chosen.items():
+    version.op_def = op_defs.get(op)
     version.take_over(owner, slots.get(op, ()))
     _tensorflow.forget_op_def(version.name)
-  loader.serve_in_xla(library, owner.build.path, names)
-  changed = [
-    op for op in names if op in earlier and chosen[op] is not earlier[op]
-  ]
-  for op in changed:
-    gradients.inherit(earlier[op].name, names[op])
-  _tensorflow.clear_kernel_cache()
-  _tell(list(earlier), {op: names[op] for op in changed}, used, compiled)
-  return module
+    _forget_constants(version)
+  loader.serve_in_xla(library, code.path, names)
+  for op in names:
+    if op in earlier and chosen[op] is not earlier[op]:
+      gradients.inherit(earlier[op].name, names[op])
+  owner.module = _module(held, name, names)
+  loaded.libraries[code.path] = loaded.Library(b"", renamed, owner.module, -1)
+  if is_placed_anew:
+    _tensorflow.clear_kernel_cache(
+      "this build has kernels for other devices or ops"
+    )
+  return owner.module
 
 
-def _with_old_names(
-  module: types.ModuleType, names: Mapping[str, str]
-) -> types.ModuleType:
-  """Gives renamed ops' functions the names that they have in a new process."""
-  for op, name in names.items():
-    if op != name and stubs.has_function(op):
-      function = getattr(module, stubs.function_name(name))
-      function.__name__ = stubs.function_name(op)
-      setattr(module, function.__name__, function)
-      raw = getattr(module, name.replace(">", "_"))
-      setattr(module, op.replace(">", "_"), raw)
-  return module
+def _forget_constants(version: versions.Version) -> None:
+  op_def = _tensorflow.op_def(version.name)
+  if op_def and wrappers.may_be_constant(op_def):
+    constants.forget(version.name)
+
+
+def _changes_placement(
+  version: versions.Version, slots: Sequence[build.Slot]
+) -> bool:
+  """Whether a call that has run must now go to another device or another library."""
+  differing = version.slots.keys() ^ {slot.kernel_def for slot in slots}
+  devices = {contents.Kernel.parse(x).device for x in differing}
+  if version.signature is None:
+    return any(not x.startswith("XLA_") for x in devices)
+  return bool(version.owner) and "GPU" in devices
+
+
+def _retire(
+  dropped: Iterable[versions.Version], earlier: Iterable[versions.Version]
+) -> dict[str, str]:
+  """Has the versions that no source declares fail, and says by name why."""
+  gone = {}
+  for version in dropped:
+    what = version.op
+    if version.signature is None:
+      what = f"the kernels for {what}"
+    gone[version.name] = cause = f"a reload removed {what}"
+    message = f"This cannot run, as {cause}. Put that back, or restart Python."
+    version.retire(message)
+    _forget_constants(version)
+    if version.signature is not None and versions.functions.get(version.op):
+      error = functools.partial(tf.errors.NotFoundError, None, None, message)
+      wrappers.disable(versions.functions[version.op], error)
+  for version in earlier:
+    present = versions.present_name(op := version.op)
+    if version.signature is not None and present != version.name:
+      gone[version.name] = cause = f"a reload changed the signature of {op}"
+      version.retire(f"This was made before {cause}. Make it again.")
+      _say(
+        [op] if op != present else [],
+        f"the signature of {{}} changed, and TensorFlow knows it as {present}. "
+        "Restart Python before you save or load a SavedModel that holds it.",
+      )
+  return gone
 
 
 def _say(ops: Iterable[str], text: str) -> None:
   if listed := ", ".join(sorted(ops)):
     print(f"tf_opkit: {text.format(listed)}", file=sys.stderr)
-
-
-def _tell(
-  ops: Sequence[str],
-  changed: Mapping[str, str],
-  used: Sequence[versions.Version],
-  compiled: Sequence[str],
-) -> None:
-  """Says what was reloaded, and all that still runs old code."""
-  _say(
-    ops,
-    "reloaded {}. Random ops that have a seed start their sequences again; a "
-    "tf.random.Generator does not.",
-  )
-  for op, name in changed.items():
-    _tensorflow.before_saving(_warn_of_unsavable)
-    advice = (
-      f" TensorFlow knows the new one as {name}, so restart Python before you "
-      "save or load a SavedModel that holds it."
-    )
-    _say(
-      [op],
-      "the signature of {} changed. Wrappers and traced functions from before "
-      f"keep the old op and its kernel.{advice * (op != name)}",
-    )
-  for version in used:
-    version.replaced = [slot for slot in version.replaced if slot.alive()]
-  _say(
-    [version.op for version in used if version.replaced],
-    "a tf.data iterator, a Session or a running call from before still holds the "
-    "old kernel of {}. Make the iterator or the Session again.",
-  )
-  _say(
-    [
-      version.op
-      for version in used
-      for output in _tensorflow.op_def(version.name).output_arg
-      if output.type == tf.variant.as_datatype_enum
-    ],
-    "datasets and other variants that {} made before keep the old code. Make "
-    "them again.",
-  )
-  _say(
-    compiled,
-    "functions that XLA has already compiled keep the old {}. Wrap them in a new "
-    "tf.function.",
-  )
-
-
-def _tell_of_leftovers(
-  earlier: Iterable[versions.Loaded | None], digest: bytes
-) -> None:
-  _say(
-    {
-      x.op
-      for x in versions.known
-      if x.owner in earlier and x.owner and x.owner.digest != digest
-      if x.signature is None or x is versions.of(x.op)[-1]
-    },
-    "this build lacks {}, so whatever calls it keeps the old kernel.",
-  )
-
-
-def _warn_of_unsavable(ops: set[str]) -> None:
-  if found := sorted(ops & versions.unsavable()):
-    warnings.warn(
-      f"This model holds {', '.join(found)}, whose signature changed in a reload, "
-      "so no other process can load it. Save a checkpoint of its weights, restart "
-      "Python, and save the model there.",
-      RuntimeWarning,
-      stacklevel=1,
-    )

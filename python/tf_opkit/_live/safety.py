@@ -2,11 +2,11 @@
 
 import gc
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from tf_opkit import _tensorflow
 from tf_opkit._library import elf, record, registry
-from tf_opkit._live import build, versions
+from tf_opkit._live import build, holders, versions
 from tf_opkit._toolchain import errors
 
 # What TensorFlow takes only once, by part of a symbol that registers it.
@@ -77,13 +77,28 @@ def check(
     raise refusal(
       library.path, f"TensorFlow cannot drop the XLA kernel of {compiled[0]}"
     )
-  if any(code.resources() for code in builds):
+  if any(code.objects() for code in builds):
     gc.collect()
-    _tensorflow.clear_kernel_cache()  # A kernel may own one.
-  if types := sorted({name for code in builds for name in code.resources()}):
+    for code in builds:  # A kernel may own one.
+      code.drop_kernels()
+  if types := sorted({name for code in builds for name in code.objects()}):
     raise refusal(
       library.path,
-      f"a resource of its type {' and '.join(types)} is alive, and the new code "
-      "might lay that out otherwise",
-      "Destroy the resource and load again, or restart",
+      f"a resource, a dataset or a variant of its type {' and '.join(types)} is "
+      "alive, and has the old code and layout",
+      "Destroy that and load again, or restart",
     )
+
+
+def survey(library: elf.Elf, ops: Mapping[str, str]) -> holders.Holders:
+  """Returns what holds those ops, unless that rules out a reload."""
+  if (found := holders.Holders(ops)).has_a_session():
+    del found
+    gc.collect()
+    if (found := holders.Holders(ops)).has_a_session():
+      raise refusal(
+        library.path,
+        "an open Session has its ops, and would keep their old results",
+        "Close the Session and load again, or restart",
+      )
+  return found

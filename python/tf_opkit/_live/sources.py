@@ -32,7 +32,7 @@ def load_sources(
   Sources that include opkit/op.h, and nothing of TensorFlow's, give a portable
   library. The result is cached, and built again whenever an empty cache might give
   another. After an edit, a second call replaces the ops' code throughout the
-  process, and prints a line for anything that keeps the old.
+  process. What cannot take the new code raises an error when it is used.
 
   Args:
     srcs: One source file or several. Those named .cu or .cu.cc need nvcc.

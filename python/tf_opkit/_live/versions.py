@@ -21,15 +21,17 @@ class Loaded:
     origin: What is equal for two builds if one surely follows the other.
     kin: What two builds must share one of, for one to replace the other's ops.
     digest: Of the file.
-    module: Its ops' functions.
+    when: The time of its load, in the process that built it.
     build: Its code.
+    module: Its ops' functions.
   """
 
   origin: object
   kin: frozenset[str]
   digest: bytes
-  module: types.ModuleType
+  when: int
   build: build.Build
+  module: types.ModuleType
 
 
 @dataclasses.dataclass(eq=False)
@@ -41,35 +43,47 @@ class Version:
     name: Its name in TensorFlow.
     signature: See `signature`. It is None for an op that is not the library's.
     owner: The build whose kernels are made now.
-    held: The slots that TensorFlow chooses from, by their `kernel_def`.
-    running: The owner's slots, which those of `held` point to.
-    replaced: Earlier builds' slots, of which a kernel may still exist.
+    op_def: What TensorFlow has, less its docs.
+    slots: By `kernel_def`, those that TensorFlow holds and each later build's.
+    is_retired: Whether it only fails, as the last build of its sources lacks it.
   """
 
   op: str
   name: str
   signature: Any
   owner: Loaded | None = None
-  held: dict[bytes, build.Slot] = dataclasses.field(default_factory=dict)
-  running: Sequence[build.Slot] = ()
-  replaced: Sequence[build.Slot] = ()
+  op_def: Any = None
+  slots: dict[bytes, list[build.Slot]] = dataclasses.field(default_factory=dict)
+  is_retired: bool = False
+
+  @property
+  def kernels(self) -> list[contents.Kernel]:
+    """Those of its owner."""
+    return list(map(contents.Kernel.parse, self.slots))
 
   def start(self, owner: Loaded, slots: Sequence[build.Slot]) -> None:
     """Notes the slots of a build that registered them itself."""
-    self.owner, self.running = owner, slots
-    self.held = {slot.kernel_def: slot for slot in slots}
+    self.owner, self.is_retired = owner, False
+    self.slots = {slot.kernel_def: [slot] for slot in slots}
     # An op's last version is the one that its sources now declare.
     known[:] = [*(other for other in known if other is not self), self]
 
+  def retire(self, message: str) -> None:
+    """Has its kernels fail, until a build takes over."""
+    self.is_retired = True
+    for slot in itertools.chain(*self.slots.values()):
+      slot.retire(message)
+
   def take_over(self, owner: Loaded, slots: Sequence[build.Slot]) -> None:
-    """Has TensorFlow make a later build's kernels from now on."""
-    held, self.replaced = self.held, [*self.replaced, *self.running]
+    """Has TensorFlow run a later build's kernels from now on."""
+    held = self.slots
     self.start(owner, slots)
-    if held.keys() == self.held.keys():
+    if held.keys() == self.slots.keys():
       # Every eager call reads all of an op's registrations, so we add none.
       for slot in slots:
-        held[slot.kernel_def].redirect(slot)
-      self.held = held
+        for earlier in held[slot.kernel_def]:
+          earlier.redirect(slot)
+        self.slots[slot.kernel_def][:0] = held[slot.kernel_def]
       return
     # Priority also ranks devices, so all the kernels rise together.
     rivals = map(contents.Kernel.parse, _tensorflow.kernel_defs(self.name))
@@ -83,7 +97,7 @@ class Version:
       ):  # Else the rivals are others' kernels.
         kernel.priority += max(rise, 0)
       slot.register(kernel.SerializeToString())
-    for slot in held.values():
+    for slot in itertools.chain(*held.values()):
       slot.retire(
         f"The present build of {self.op} has no {slot.kernel.device} kernel for "
         "these types and attrs, though an earlier one had. Register it again."
@@ -91,15 +105,22 @@ class Version:
 
 
 known: list[Version] = []
+functions: dict[str, Any] = {}  # By op. A reload changes each in place.
 
 
-def signature(op_def: Any) -> Any:
-  """Returns the parts of an OpDef that cannot change under one name."""
+def without_docs(op_def: Any) -> Any:
+  """Returns a copy of an OpDef."""
   bare = type(op_def).FromString(op_def.SerializeToString())
   bare.ClearField("summary")
   bare.ClearField("description")
   for part in (*bare.input_arg, *bare.output_arg, *bare.attr):
     part.ClearField("description")
+  return bare
+
+
+def signature(op_def: Any) -> Any:
+  """Returns the parts of an OpDef that cannot change under one name."""
+  bare = without_docs(op_def)
   for attr in bare.attr:
     attr.ClearField("allowed_values")
   return bare

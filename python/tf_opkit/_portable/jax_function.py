@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax import numpy as jnp
 
-from tf_opkit._library import attrs, portable, specs, stubs, wire
+from tf_opkit._library import attrs, portable, signatures, specs, wire
 from tf_opkit._portable import shapes
 
 
@@ -163,17 +163,18 @@ def make(
   parameters = inspect.Signature(
     [
       inspect.Parameter(
-        parameter,
+        x.identifier,
         inspect.Parameter.POSITIONAL_OR_KEYWORD,
-        default=None if annotation.endswith("...") else inspect.Parameter.empty,
+        default=None if x.has_default else inspect.Parameter.empty,
       )
-      for parameter, annotation, _ in stubs.parameters(op_def)
+      for x in signatures.parameters(op_def)
     ]
   )
   parts = [*(arg.name for arg in op.signature.inputs), *op.signature.attrs]
-  in_specs = {stubs.identifier(part): part for part in parts}
-  fields = [stubs.identifier(x.name) for x in op.signature.outputs]
-  outputs = collections.namedtuple(name.replace(">", "_"), fields)  # type: ignore[misc]
+  in_specs = {signatures.identifier(part): part for part in parts}
+  fields = [x.identifier for x in signatures.outputs(op_def)]
+  result = signatures.identifier(signatures.raw_name(name))
+  outputs = collections.namedtuple(result, fields)  # type: ignore[misc]
 
   def function(*arguments: Any, **keywords: Any) -> Any:
     if op.obstacle:
@@ -190,7 +191,7 @@ def make(
       raise kind(f"{name}: {error}") from None
     return outputs(*results) if results[1:] else results[0]
 
-  function.__name__ = function.__qualname__ = stubs.function_name(name)
-  function.__doc__ = stubs.documentation(name, op_def)
+  function.__name__ = function.__qualname__ = signatures.function_name(name)
+  function.__doc__ = signatures.documentation(name, op_def)
   vars(function)["__signature__"] = parameters
   return function

@@ -1,12 +1,20 @@
 """Loads a portable library as a module of JAX functions."""
 
 import ctypes
+import functools
 import os
 import threading
 import types
 
 from tf_opkit._debug import watching
-from tf_opkit._library import dynamic_linker, elf, portable, record, stubs
+from tf_opkit._library import (
+  dynamic_linker,
+  elf,
+  portable,
+  record,
+  signatures,
+  wire,
+)
 from tf_opkit._runtime import copies, loaded
 from tf_opkit._toolchain import errors, target
 
@@ -61,10 +69,20 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       handler = jax.ffi.pycapsule(code.opkit_ffi_1)
       jax.ffi.register_ffi_target(name, handler, platform="cpu")
       _modules[digest] = module = types.ModuleType(name)
+      defs = {op.signature.name: wire.Message(op.op_def) for op in ops}
+      unclear = signatures.ambiguities(defs)  # Only an older build has these.
       for op in ops:
-        function = jax_function.make(op, code, name)
-        setattr(module, stubs.function_name(op.signature.name), function)
+        key = signatures.function_name(op.signature.name)
+        vars(module)[key] = (
+          functools.partial(_refuse, unclear[key])
+          if key in unclear
+          else jax_function.make(op, code, name)
+        )
     return _modules[digest]
+
+
+def _refuse(ambiguity: str, /, *_: object, **__: object) -> None:
+  raise NameError(f"{ambiguity}. Rename one.")
 
 
 def _load(library: elf.Elf) -> ctypes.CDLL:

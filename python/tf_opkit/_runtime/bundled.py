@@ -10,7 +10,7 @@ from typing import Any
 
 from tf_opkit import _layout
 from tf_opkit._build import builder, orders
-from tf_opkit._library import elf, picker, record, stubs
+from tf_opkit._library import elf, picker, record, signatures
 from tf_opkit._runtime import loader
 from tf_opkit._toolchain import (
   cuda,
@@ -77,12 +77,15 @@ def path(folder: str) -> pathlib.Path:
   return _load(folder)[0]
 
 
-def functions(folder: str) -> dict[str, Callable[..., Any]]:
-  """Loads a library, and returns its ops' functions, named without namespace."""
+def functions(folder: str, home: str) -> dict[str, Callable[..., Any]]:
+  """Loads a library, and names its ops' functions for the module `home`."""
+  from tf_opkit._library import wrappers
+
   module = _load(folder)[1]
   found = {}
   for op in loader.contents_of(module).ops:
-    function = getattr(module, stubs.function_name(op))
-    function.__name__ = stubs.function_name(stubs.without_namespace(op))
-    found[function.__name__] = function
+    function = getattr(module, signatures.function_name(op))
+    name = signatures.function_name(signatures.without_namespace(op))
+    wrappers.publish(function, home, name)
+    found[name] = function
   return found

@@ -1,20 +1,23 @@
 """Loads op libraries, refusing those that would break the process."""
 
+import contextlib
+import ctypes
 import importlib
 import os
 import threading
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from tf_opkit import _forks
+from tf_opkit import _forks, _ops
 from tf_opkit._debug import watching
 from tf_opkit._library import (
   contents,
   dynamic_linker,
   elf,
   record,
+  statics,
 )
-from tf_opkit._runtime import clashes, loaded
+from tf_opkit._runtime import clashes, copies, loaded
 from tf_opkit._toolchain import errors, simulated, target
 
 _checking = threading.Lock()
@@ -55,7 +58,8 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
   """
   with _forks.held_off:
     tensorflow = target.installed()
-    importlib.import_module("tf_opkit._tensorflow")
+    for name in ("_tensorflow", "_library.wrappers"):
+      importlib.import_module(f"tf_opkit.{name}")
   watching.start()
   library = elf.Elf(os.path.realpath(os.fsdecode(path)))
   digest = loaded.digest(library.data)
@@ -90,20 +94,14 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
       with _forks.held_off:  # Most loads do without its imports.
         from tf_opkit._runtime import trial
       files = trial.survey(library, needed)
-    modules = {file: wrappers(file, held) for file, held in files.items()}
+    for file, held in files.items():
+      require_utf8(file, held)
     try:
       # Dependencies go first, so that each file's ops are known as its own.
       for file, held in files.items():
-        _load(
-          library if file == library.path else elf.Elf(file),
-          held,
-          modules[file],
-        )
+        module = _load(library if file == library.path else elf.Elf(file), held)
     finally:
       loaded.remember_dependencies(new)
-    module = loaded.libraries[library.path].module
-  if not (facts and facts.self_contained):  # Else its build has seen to it.
-    trial.warn_of_borrowed_statics(library)
   return module
 
 
@@ -111,35 +109,57 @@ def _same(mapped: str, library: elf.Elf) -> bool:
   return os.path.exists(mapped) and os.path.samefile(mapped, library.path)
 
 
-def wrappers(file: str, held: contents.Contents) -> types.ModuleType:
-  """Makes a library's module before the load, as that too can fail."""
-  from tf_opkit import _tensorflow
-
+def require_utf8(file: str, held: contents.Contents) -> None:
+  """Raises unless Python can read the docs of a library's ops."""
   if not held.is_utf8():
     raise errors.OpLibraryError(
       f"{file} has an op whose text, such as its Doc(), is not UTF-8. Save its "
       "sources as UTF-8, and rebuild it."
     )
-  try:
-    return _tensorflow.module_of(held.op_list)
-  except (SyntaxError, ValueError) as error:
-    raise errors.OpLibraryError(
-      f"TensorFlow cannot write Python functions for the ops of {file}: {error}. "
-      "Rename the input or attr, or remove backslashes and triple quotes from "
-      "its Doc()."
-    ) from None
 
 
-def _load(
-  library: elf.Elf, held: contents.Contents, module: types.ModuleType
-) -> None:
+@contextlib.contextmanager
+def _with_own_statics(library: elf.Elf) -> Iterator[str]:
+  """Yields the library's path, or that of a copy if it would use another's statics."""
+  if record.read(library) or not statics.would_borrow(library):
+    yield library.path
+    return
+  for name, file in dynamic_linker.dependencies(library).items():
+    if file and not dynamic_linker.loaded_path(name):  # No $ORIGIN leads to it.
+      ctypes.CDLL(file)
+  shared = statics.meant_to_be_shared(library)
+  with copies.written(
+    library.path, statics.made_private(library, shared)
+  ) as copy:
+    yield copy
+
+
+def _overridden(held: contents.Contents) -> str:
+  """Names an op whose present kernel, which may have run, a library outranks."""
+  from tf_opkit import _tensorflow
+
+  own = set(held.ops)
+  for kernel in held.kernels:
+    if kernel.op not in own and not kernel.device.startswith("XLA_"):
+      for rival in map(
+        contents.Kernel.parse, _tensorflow.kernel_defs(kernel.op)
+      ):
+        if rival.priority < kernel.priority:
+          return kernel.op
+  return ""
+
+
+def _load(library: elf.Elf, held: contents.Contents) -> types.ModuleType:
   import tensorflow as tf
 
   from tf_opkit import _tensorflow
+  from tf_opkit._library import wrappers
 
   file = library.path
-  with _forks.held_off:
+  with _forks.held_off, contextlib.ExitStack() as stack:
     if not dynamic_linker.loaded_path(file):
+      file = stack.enter_context(_with_own_statics(library))
+      overridden = _overridden(held)
       try:
         tf.load_library(file)
       except (tf.errors.OpError, UnicodeError) as error:
@@ -147,14 +167,22 @@ def _load(
 
         # The dynamic linker refuses a file before any of its code has run.
         cause = diagnose.explain(library, target.installed(), str(error))
-        raise errors.OpLibraryError(f"{file} {cause}") from None
+        raise errors.OpLibraryError(f"{library.path} {cause}") from None
+      if overridden:
+        _tensorflow.clear_kernel_cache(f"{library.path} overrides {overridden}")
     elif not all(map(_tensorflow.op_exists, held.ops)):
       raise loaded.changed(file)
     if file not in loaded.libraries:
+      digest = loaded.digest(library.data)
+      name = _ops.module_name(library.path, digest)
       loaded.libraries[file] = loaded.Library(
-        loaded.digest(library.data), held, module, os.open(file, os.O_RDONLY)
+        digest,
+        held,
+        wrappers.module_of(held.op_list, name),
+        os.open(file, os.O_RDONLY),
       )
       serve_in_xla(library, file, {op: op for op in held.ops})
+    return loaded.libraries[file].module
 
 
 def serve_in_xla(library: elf.Elf, path: str, names: Mapping[str, str]) -> None:

@@ -1,18 +1,15 @@
 """Tries a library in a child process, where its record leaves doubt."""
 
 import os
-import warnings
 from collections.abc import Mapping
 
 from tf_opkit import _tensorflow
 from tf_opkit._library import (
   contents,
-  diagnose,
   dynamic_linker,
   elf,
   probe,
   registry,
-  statics,
 )
 from tf_opkit._runtime import clashes, loaded
 from tf_opkit._toolchain import errors, target
@@ -61,16 +58,4 @@ def _check_sanitizers(library: elf.Elf, needed: Mapping[str, str]) -> None:
       "whose runtime ends a process that did not load it first. Rebuild it "
       "without -fsanitize, or start Python with "
       f'LD_PRELOAD="{file or name} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0'
-    )
-
-
-def warn_of_borrowed_statics(library: elf.Elf) -> None:
-  """Warns if a library that has been loaded uses the statics of another."""
-  for symbol, owner in statics.borrowed(library)[:1]:
-    warnings.warn(
-      f"{library.path} uses the {diagnose.demangle(symbol)} of {owner} in place "
-      "of its own, as both have a static of that name. Rebuild one with TF OpKit "
-      "or with -fno-gnu-unique, or rename it.",
-      RuntimeWarning,
-      stacklevel=3,
     )

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from tf_opkit._build import builder, orders
 from tf_opkit._library import elf, finish, picker, probe, record
-from tf_opkit._ship import manylinux, packing, settings, tensorflows
-from tf_opkit._toolchain import cuda, errors, recipe, target
+from tf_opkit._ship import manylinux, packing, scrubbing, settings, tensorflows
+from tf_opkit._toolchain import cuda, errors, plan, recipe, target
 
 _REBUILD = "pip install --force-reinstall, of the package that it came in"
 _FEWEST_TO_PRECOMPILE = 3  # Sources. The header takes as long as two of them.
@@ -87,6 +87,7 @@ def _into(
   library: settings.Library,
   order: orders.Order,
 ) -> Binary:
+  order = dataclasses.replace(order, project=library.folder or os.getcwd())
   name = picker.binary_name(order.tensorflow.version, order.tensorflow.root)
   (folder / place).mkdir(parents=True, exist_ok=True)
   try:
@@ -109,8 +110,9 @@ def _one(
   if isinstance(library, recipe.Recipe):
     with builder.built(library, order) as built:
       shutil.copy(built.file, output)
-      return Binary(output, built.inputs)
-  run(library, order.tensorflow)
+    scrubbing.scrub(output)
+    return Binary(output, built.inputs)
+  run(library, order)
   made = elf.Elf(library.output)
   manylinux.refuse_simulated(made)
   if made.is_portable != library.portable:
@@ -124,7 +126,9 @@ def _one(
         f"{library.output} {misfit.replace('is installed', 'was asked for')} See "
         f"that the command builds it again when {target.VARIABLE} changes."
       )
-    shutil.copyfile(library.output, output)
+    # Its own command may name this machine's paths, and is of no use to a user.
+    facts = dataclasses.replace(facts, rebuild=order.rebuild)
+    record.write(facts, library.output, str(output), "objcopy")
   else:
     with probe.Probe(order.tensorflow) as prober:
       finish.library(
@@ -135,16 +139,22 @@ def _one(
         rebuild=order.rebuild,
         objcopy="objcopy",
       )
+  scrubbing.scrub(output)
+  scrubbing.refuse_folders(output, [order.project, order.tensorflow.root])
   return Binary(output)
 
 
-def run(command: settings.Command, tensorflow: target.Target) -> None:
-  """Runs a command, which learns its TensorFlow from the environment."""
+def run(command: settings.Command, order: orders.Order) -> None:
+  """Runs a command, which learns what to build for from the environment."""
+  tensorflow = order.tensorflow
   print(
     f"tf_opkit: running `{command.line}` for {tensorflow.name}...",
     file=sys.stderr,
   )
-  variables = {"PYTHON_BIN_PATH": sys.executable}
+  variables = {
+    "PYTHON_BIN_PATH": sys.executable,
+    plan.PROJECT_VARIABLE: order.project,
+  }
   if not tensorflow.is_portable:
     variables[target.VARIABLE] = json.dumps(dataclasses.asdict(tensorflow))
   # Not a pipe, which a server that the command starts would keep open.

@@ -48,6 +48,6 @@ def fill(module: types.ModuleType, root: str) -> None:
     ops = sources.load(library)
   else:
     order = orders.for_this_process("import it again", library.portable)
-    binaries.run(library, order.tensorflow)
+    binaries.run(library, order)
     ops = loader.load_library(library.output)
   picker.export(ops, vars(module))

@@ -5,6 +5,7 @@ modules that do the work are imported only when they are needed.
 """
 
 import atexit
+import functools
 import os
 import pathlib
 import re
@@ -13,6 +14,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hatchling.builders import sdist
 from hatchling.builders.hooks.plugin import interface
 from hatchling.plugin import hookimpl
 
@@ -24,10 +26,24 @@ class Hook(interface.BuildHookInterface[Any]):
   """Adds op libraries to a wheel. A subclass may choose them in another way."""
 
   PLUGIN_NAME = "opkit"
+  _artifacts: Sequence[str] = ()
 
   def libraries(self) -> Mapping[str, settings.Library]:
     """Returns what to build, by module."""
-    return settings.libraries(self.config, pathlib.Path(self.root))
+    return settings.libraries(
+      self.config, pathlib.Path(self.root), self.is_released
+    )
+
+  @functools.cached_property
+  def _in_sdist(self) -> set[str]:
+    builder = sdist.SdistBuilder(self.root)
+    made = {"artifacts": self._artifacts, "force_include": {}}
+    with builder.config.set_build_data(made):
+      return {os.path.abspath(x.path) for x in builder.recurse_included_files()}
+
+  def is_released(self, path: str) -> bool:
+    """Whether the sdist has a file, or an earlier hook has made it."""
+    return path in self._in_sdist
 
   def dependencies(self) -> list[str]:
     """Returns what an isolated build must install first."""
@@ -47,6 +63,7 @@ class Hook(interface.BuildHookInterface[Any]):
 
   def initialize(self, version: str, build_data: dict[str, Any]) -> None:
     """Does all the work, before hatchling starts to write the wheel."""
+    self._artifacts = build_data["artifacts"]
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
@@ -92,27 +109,30 @@ class Hook(interface.BuildHookInterface[Any]):
     folder: pathlib.Path,
   ) -> None:
     """Fills `folder` with the files to add to the wheel."""
-    from tf_opkit._ship import binaries, packing
+    from tf_opkit._ship import binaries, packing, sources
 
     by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
     for place, built in binaries.build(by_place, versions, folder).items():
       packing.add_module(built[-1].file)
-      if (
-        isinstance(what := by_place[place], recipe.Recipe) and not what.portable
-      ):
+      if isinstance(what := by_place[place], recipe.Recipe):
         inputs = {path for binary in built for path in binary.inputs}
-        packing.add_sources(folder / place, what, inputs)
+        files = sources.used(what, inputs, self.is_released)
+        if not what.portable:
+          sources.add(folder / place, what, files, self.is_released)
 
 
 def _platform(folder: pathlib.Path, distribution: str) -> str:
   """Returns the binaries' tag, once the libraries that they need are beside them."""
-  from tf_opkit._library import elf
-  from tf_opkit._ship import manylinux, vendoring
+  from tf_opkit._library import elf, picker
+  from tf_opkit._ship import manylinux, scrubbing, vendoring
 
   machine = os.uname().machine
   libraries = [elf.Elf(str(x)) for x in folder.rglob("*.so")]
   if any(map(manylinux.foreign, libraries)):
     minor = vendoring.repair(folder, distribution)
+    for file in folder.rglob("*.so*"):
+      if picker.SOURCES not in file.relative_to(folder).parts:
+        scrubbing.forget_folders(file)
   else:
     minor = manylinux.floor(libraries)[0]
   return f"manylinux_2_{minor}_{machine}"

@@ -7,7 +7,7 @@ import json
 import keyword
 import os
 import pathlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from tf_opkit._toolchain import errors, recipe
@@ -81,7 +81,9 @@ def _strings(key: str, value: object, example: str) -> list[str]:
   return items
 
 
-def _matches(key: str, pattern: str, root: pathlib.Path) -> list[str]:
+def _matches(
+  key: str, pattern: str, root: pathlib.Path, takes: Callable[[str], bool]
+) -> list[str]:
   if not pathlib.Path(os.path.abspath(root / pattern)).is_relative_to(root):
     raise _error(
       key,
@@ -91,11 +93,11 @@ def _matches(key: str, pattern: str, root: pathlib.Path) -> list[str]:
   if (root / pattern).exists():
     return [pattern]
   found = sorted(glob.glob(pattern, root_dir=root, recursive=True))
-  if not found:
+  if not (found := [x for x in found if takes(os.path.abspath(root / x))]):
     raise _error(
       key,
-      f"names {pattern}, but {root} has no such file. Correct it or, in a build "
-      "from an sdist, see that the sdist does not exclude it.",
+      f"names {pattern}, but {root} has no such file. Correct it, or see that "
+      "the sdist does not exclude it.",
     )
   return found
 
@@ -113,7 +115,9 @@ def _command(key: str, table: Mapping[str, Any], root: pathlib.Path) -> Command:
   return Command(table["command"], str(root), output, *switches)
 
 
-def _library(module: str, table: object, root: pathlib.Path) -> Library:
+def _library(
+  module: str, table: object, root: pathlib.Path, takes: Callable[[str], bool]
+) -> Library:
   key = f".libraries.{json.dumps(module)}"
   if not isinstance(table, dict):
     raise _error(key, 'must be a table, such as { srcs = ["my_op.cc"] }.')
@@ -153,7 +157,7 @@ def _library(module: str, table: object, root: pathlib.Path) -> Library:
       options[name] = [
         path
         for x in options[name]
-        for path in _matches(f"{key}.{name}", x, root)
+        for path in _matches(f"{key}.{name}", x, root, takes)
       ]
   try:
     return recipe.make(root=root, **options)
@@ -162,16 +166,21 @@ def _library(module: str, table: object, root: pathlib.Path) -> Library:
 
 
 def libraries(
-  table: Mapping[str, Any], root: pathlib.Path
+  table: Mapping[str, Any],
+  root: pathlib.Path,
+  takes: Callable[[str], bool] = bool,
 ) -> dict[str, Library]:
-  """Returns what to build for each module, or raises BuildError."""
+  """Returns what to build for each module, or raises BuildError.
+
+  A pattern matches only the files whose absolute paths `takes` accepts.
+  """
   _check_keys("", set(table) - set(_HATCHLINGS), ("libraries", "tensorflow"))
   listed = table.get("libraries")
   if not (listed and isinstance(listed, dict)):
     raise _error(
       "", 'lists no library. Add: libraries."my_ops._ops".srcs = ["my_op.cc"]'
     )
-  return {name: _library(name, x, root) for name, x in listed.items()}
+  return {name: _library(name, x, root, takes) for name, x in listed.items()}
 
 
 def versions(table: Mapping[str, Any]) -> list[str]:

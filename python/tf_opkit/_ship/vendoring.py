@@ -7,11 +7,25 @@ import sys
 import sysconfig
 import tempfile
 import zipfile
+from collections.abc import Mapping
 
+from tf_opkit._library import elf
 from tf_opkit._ship import manylinux, wheel_file
-from tf_opkit._toolchain import compiler, errors, target
+from tf_opkit._toolchain import compiler, errors, plan, target
 
-REQUIREMENTS = ("auditwheel>=6.2", "patchelf>=0.14.5")
+REQUIREMENTS = ("auditwheel>=6.4", "patchelf>=0.14.5")
+
+
+def _search_path(files: Mapping[str, pathlib.Path]) -> str:
+  """Spells out the folders that binaries name from here, as auditwheel leaves."""
+  folders = [
+    os.getcwd() + folder.removeprefix(plan.HERE)
+    for file in files.values()
+    for path in elf.Elf(str(file)).search_paths.values()
+    for folder in path.split(":")
+    if folder.startswith(plan.HERE)
+  ]
+  return ":".join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
 
 
 def repair(folder: pathlib.Path, distribution: str) -> int:
@@ -33,7 +47,14 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
       for x in (target.FRAMEWORK, target.TENSORFLOW_CC, *manylinux.DRIVER)
     ]
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    result = compiler.run(["env", f"PATH={path}", *command])
+    result = compiler.run(
+      [
+        "env",
+        f"PATH={path}",
+        f"LD_LIBRARY_PATH={_search_path(files)}",
+        *command,
+      ]
+    )
     if result.returncode:
       said = "\n  ".join(result.stdout.splitlines()[-3:])
       raise errors.BuildError(

@@ -16,20 +16,38 @@ def text_of(source: str) -> str:
   return pathlib.Path(source).read_text(encoding="utf-8-sig", errors="replace")
 
 
-def are_portable(sources: Sequence[str], folders: Sequence[str]) -> bool:
-  """Whether sources include opkit/op.h, and nothing of TensorFlow's.
+def _followed(
+  sources: Sequence[str], folders: Sequence[str]
+) -> Iterator[tuple[str, list[str]]]:
+  """Yields each source and header, with what it includes under any #if.
 
   It follows the headers that lie beside a file or in one of `folders`.
   """
-  files, found = list(sources), False
+  files, seen = list(sources), set(map(os.path.realpath, sources))
   for file in files:
-    for name in _INCLUDE.findall(text_of(file)):
-      if name.startswith(("tensorflow/", "tf_ops/common/")):
-        return False
-      found |= name == "opkit/op.h"
+    yield file, (names := _INCLUDE.findall(text_of(file)))
+    for name in names:
       for folder in (os.path.dirname(file), *folders):
-        path = os.path.realpath(os.path.join(folder, name))
-        files += [path] * (os.path.isfile(path) and path not in files)
+        path = os.path.join(folder, name)
+        if (
+          os.path.isfile(path) and (real := os.path.realpath(path)) not in seen
+        ):
+          seen.add(real)
+          files.append(path)
+
+
+def reached(sources: Sequence[str], folders: Sequence[str]) -> list[str]:
+  """Returns the sources, and the headers that they may include."""
+  return [file for file, _ in _followed(sources, folders)]
+
+
+def are_portable(sources: Sequence[str], folders: Sequence[str]) -> bool:
+  """Whether sources include opkit/op.h, and nothing of TensorFlow's."""
+  found = False
+  for _, names in _followed(sources, folders):
+    if any(x.startswith(("tensorflow/", "tf_ops/common/")) for x in names):
+      return False
+    found |= "opkit/op.h" in names
   return found
 
 

@@ -6,6 +6,7 @@ import os
 import pathlib
 import re
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
 
 from tf_opkit._toolchain import compiler, cuda, errors, messages, simulated
@@ -51,6 +52,7 @@ class Job:
     nvcc_opts: The user's flags, as nvcc takes them.
     final_flags: Macros that override the user's.
     source: The file to compile.
+    seed: For an object that is the same from any folder, the source's name there.
   """
 
   toolkit: cuda.Toolkit
@@ -60,6 +62,7 @@ class Job:
   nvcc_opts: Sequence[str]
   final_flags: Sequence[str]
   source: str
+  seed: str = ""
 
   def run(self, output: str, run: compiler.Run, depfile: str = "") -> str:
     """Writes the object file and any list of headers, and returns nvcc's warnings."""
@@ -73,8 +76,14 @@ class Job:
       *self.final_flags,
     ]
     self._check_release(command, run)
-    command += ["-Xcompiler=-fPIC", "-c", self.source, "-o", output]
+    # nvcc names private symbols after the main file's path, and its own process id.
+    is_seeded = bool(self.seed) and self._version >= (12, 9)
+    main = os.devnull if is_seeded else self.source
+    command += ["-Xcompiler=-fPIC", "-c", main, "-o", output]
     command += self._guard(command, run)
+    if is_seeded:
+      number = zlib.crc32(os.fsencode(self.seed))
+      command += ["-include", f'"{self.source}"', f"-frandom-seed={number}"]
     command += ["-MD", "-MF", depfile] if depfile else []
     if not self.toolkit.is_simulated:
       result = run(command)
@@ -97,6 +106,10 @@ class Job:
       )
     raise errors.BuildError(messages.of_failure(result.stdout, command, []))
 
+  @property
+  def _version(self) -> tuple[int, ...]:
+    return tuple(map(int, self.toolkit.version.split(".")[:2]))
+
   def _options(self) -> list[str]:
     options = ["-Wno-deprecated-gpu-targets", *self.nvcc_opts]
     if self.toolkit.is_simulated:
@@ -113,7 +126,7 @@ class Job:
 
   def _guard(self, command: Sequence[str], run: compiler.Run) -> list[str]:
     """Returns the flags that add cuda_guard.h, and tell it what the object holds."""
-    major, minor = map(int, self.toolkit.version.split(".")[:2])
+    major, minor = self._version
     flags = ["-include", f'"{_GUARD}"']
     flags.append(f"-DOPKIT_CUDA_VERSION={1000 * major + 10 * minor}")
     if self.toolkit.is_simulated:

@@ -9,9 +9,11 @@ import dataclasses
 import glob
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tf_opkit import _layout
 from tf_opkit._toolchain import (
   compiler,
   cuda,
@@ -23,6 +25,11 @@ from tf_opkit._toolchain import (
 )
 
 _OPTIMIZE = ("-O2", "-ftree-vectorize")
+# The wheel hook gives a command its `Plan.project` in this.
+PROJECT_VARIABLE = "OPKIT_WHEEL_OF"
+
+HERE = "/proc/self/cwd"
+_SYSTEM = ("", "/", "/usr")
 _CUDA_DEFINES = ("GOOGLE_CUDA=1",)
 _LINK_FLAGS = (
   "-Wl,-z,relro,-z,now",
@@ -35,6 +42,8 @@ _LINK_FLAGS = (
 # Without the first, each call within the header would go through a table. With the
 # second, no result depends on which vector instructions the processor has.
 _PORTABLE_FLAGS = ("-fvisibility=hidden", "-ffp-contract=off")
+# The build holds the names of a portable kernel's parameters against the op's.
+_PARAMETER_NAMES = ("-gdwarf-4", "-g2")
 _PORTABLE_LINK_FLAGS = ("-ldl",)
 
 # TensorFlow has no sanitizer, so its headers must not notice one, as some would
@@ -42,6 +51,7 @@ _PORTABLE_LINK_FLAGS = ("-ldl",)
 # checks break absl's constant expressions.
 _BESIDE_SANITIZERS = (
   "-U__SANITIZE_ADDRESS__",
+  "-Daddress_sanitizer=opkit_hidden",  # They also ask __has_feature, by a macro.
   "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
 )
 
@@ -97,7 +107,7 @@ def for_rules(tensorflow: target.Target) -> dict[str, Any]:
     "line_numbers": _LINE_NUMBERS,
     "link_flags": _LINK_FLAGS,
     "optimize": _OPTIMIZE,
-    "portable_flags": _PORTABLE_FLAGS,
+    "portable_flags": (*_PORTABLE_FLAGS, *_PARAMETER_NAMES),
     "portable_link_flags": _PORTABLE_LINK_FLAGS,
     "precompiled_source": precompile.SOURCE,
     "precompiled_twins": precompile.TWINS,
@@ -122,7 +132,9 @@ def for_source(
     own: TensorFlow's include folders, as `command` spells them.
     precompiled: Gives the precompiled header's folder, if there can be one.
   """
-  if precompiled and precompile.fits(command, source, copts, own):
+  if "opkit/op.h" in includes.text_of(source) and "-g2" not in command:
+    command = [*command, *_PARAMETER_NAMES]  # A classic library's portable op.
+  elif precompiled and precompile.fits(command, source, copts, own):
     return [*command, *precompile.flags(source, precompiled())]
   return includes.tensorflows_first(command, source, own)
 
@@ -136,12 +148,31 @@ class Plan:
     host: The C++ compiler.
     what: The user's sources and options.
     toolkit: The CUDA toolkit, in a CUDA build.
+    project: For a wheel, the project's folder. No path of this machine may get
+      into the binary then.
   """
 
   tensorflow: target.Target
   host: compiler.Compiler
   what: recipe.Recipe
   toolkit: cuda.Toolkit | None = None
+  project: str = ""
+
+  def _hiding(self, with_project: bool) -> list[str]:
+    """Returns the flags that keep this machine's folders out of __FILE__."""
+    names = {str(_layout.WORKSPACE): "opkit", str(_layout.PACKAGE): "opkit"}
+    for index, folder in enumerate(self.tensorflow.include_dirs):
+      names[folder] = f"tensorflow/include{index or ''}"
+    for tool in (*self.host.command[:1], self.toolkit and self.toolkit.nvcc):
+      if (
+        prefix := os.path.dirname(os.path.dirname(tool or ""))
+      ) not in _SYSTEM:
+        names[prefix] = "toolchain"
+    if with_project:
+      names[self.project] = "."
+    # GCC takes the last that fits, and older clangs the longest.
+    ordered = sorted(names, key=len) if self.project else []
+    return [f"-ffile-prefix-map={x}={names[x]}" for x in ordered if x != "/"]
 
   def _tensorflow_flags(self) -> list[str]:
     defines, folders = self.tensorflow.defines, self.tensorflow.include_dirs
@@ -159,7 +190,8 @@ class Plan:
   def _flags(self, language: str, users: Sequence[str]) -> list[str]:
     if self.tensorflow.is_portable:
       standard = [self.tensorflow.standard] * (language != "c")
-      return ["-fPIC", *_OPTIMIZE, *_PORTABLE_FLAGS, *standard, *users]
+      flags = ["-fPIC", *_OPTIMIZE, *_PORTABLE_FLAGS, *standard]
+      return [*flags, *users, *_PARAMETER_NAMES]
     return [
       *("-fPIC", *_OPTIMIZE, *self._tensorflow_flags()),
       *(_LINE_NUMBERS if self.toolkit and self.toolkit.is_simulated else ()),
@@ -172,9 +204,8 @@ class Plan:
   def compile_flags(self, language: str) -> list[str]:
     """The flags that every source of "c" or "c++" gets, with any compiler."""
     roots = _each("-iquote", self.what.roots)
-    return self._flags(
-      language, [*roots, *self._user_flags(), *self.what.copts]
-    )
+    users = [*roots, *self._user_flags(), *self.what.copts]
+    return self._flags(language, [*self._hiding(True), *users])
 
   def _host_command(self, language: str) -> list[str]:
     return [
@@ -194,7 +225,11 @@ class Plan:
   def precompile(self) -> list[str]:
     """The command, less its files, that compiles `precompile.SOURCE`."""
     # Without -c, conda's GCC would go on to link.
-    return [*self._host_command("c++-header"), *self._flags("c++", []), "-c"]
+    return [
+      *self._host_command("c++-header"),
+      *self._flags("c++", self._hiding(False)),
+      "-c",
+    ]
 
   def compile(
     self, source: str, precompiled: Callable[[], str] | None
@@ -210,14 +245,8 @@ class Plan:
       precompiled if self.host.is_gcc and self.sonames else None,
     )
 
-  def compile_own(self, source: str) -> list[str]:
-    """The same for a C++ file of ours that includes nothing of TensorFlow's."""
-    flags = ["-fPIC", "-O2", "-w", "-std=c++17", "-fvisibility=hidden"]
-    abi = _abi_flags(self.tensorflow)
-    return [*self._host_command("c++"), *flags, *abi, "-c", source]
-
   def compile_stubs(self, source: str) -> list[str]:
-    """The same for `simulated.stubs_source`."""
+    """The command, less `-o`, that compiles `simulated.stubs_source`."""
     return [*self._host_command("c"), "-fPIC", "-w", "-c", source]
 
   def compile_cuda(self, source: str) -> nvcc.Job:
@@ -228,6 +257,11 @@ class Plan:
       *(f"-I{root}" for root in self.what.roots),
       *self._user_flags(),
       *nvcc.preprocessor_flags(self.what.copts),
+      *(
+        f"-Xcompiler={shlex.quote(x)}"
+        for x in self._hiding(True)
+        if "," not in x
+      ),
     ]
     return nvcc.Job(
       self.toolkit,
@@ -237,6 +271,7 @@ class Plan:
       self.what.nvcc_opts,
       _abi_flags(self.tensorflow),
       source,
+      self.project and os.path.relpath(source, self.project),
     )
 
   @property
@@ -279,5 +314,8 @@ class Plan:
         continue
       folder = os.path.abspath(os.path.join(self.what.folder, folder))
       if glob.glob("*.so*", root_dir=folder):
+        # A wheel loses this path, but not the room that it took.
+        if self.project == os.getcwd():
+          folder = f"{HERE}/{os.path.relpath(folder)}"
         command += ["-Xlinker", f"-rpath={folder}"]
     return command

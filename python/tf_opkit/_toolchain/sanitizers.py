@@ -21,10 +21,16 @@ def added(
   what: recipe.Recipe, host: compiler.Compiler, kinds: str
 ) -> recipe.Recipe:
   """Returns a recipe with -fsanitize=KINDS."""
+  linkopts = what.linkopts
+  if (
+    not host.is_gcc
+  ):  # Its runtime lies where the dynamic linker does not look.
+    folder = os.path.dirname(runtimes(host)[0])
+    linkopts += ("-shared-libsan", "-Xlinker", f"-rpath={folder}")
   return dataclasses.replace(
     what,
     copts=(*what.copts, f"-fsanitize={kinds}", "-fno-sanitize-recover=all"),
-    linkopts=(*what.linkopts, *["-shared-libsan"] * (not host.is_gcc)),
+    linkopts=linkopts,
   )
 
 

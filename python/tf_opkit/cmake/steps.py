@@ -20,7 +20,7 @@ sys.modules["tf_opkit"] = _package = types.ModuleType("tf_opkit")
 _package.__path__ = [str(pathlib.Path(os.path.abspath(__file__)).parents[1])]
 
 from tf_opkit._library import finish, picker, probe
-from tf_opkit._ship import packing, tensorflows
+from tf_opkit._ship import packing, scrubbing, tensorflows
 from tf_opkit._toolchain import (
   compiler,
   cuda,
@@ -65,6 +65,7 @@ def _describe(
   module: str,
   versions: str,
   simulated_gpu: str,
+  wheel_of: str,
 ) -> None:
   if module and not all(map(str.isidentifier, module.split("."))):
     raise errors.BuildError(
@@ -108,7 +109,9 @@ def _describe(
       quiet.import_tensorflow()
       targets = [target.for_building()]
     for tensorflow in targets:
-      how = plan.Plan(tensorflow, compiler.Compiler([cxx], version=""), what)
+      host = compiler.Compiler([cxx], version="")
+      project = wheel_of or os.environ.get(plan.PROJECT_VARIABLE, "")
+      how = plan.Plan(tensorflow, host, what, project=project)
       _describe_one(
         work / tensorflow.version,
         name,
@@ -121,6 +124,7 @@ def _describe(
     sources=what.srcs,
     versions=[tensorflow.version for tensorflow in targets],
     place=module.replace(".", "/"),
+    module_files=["__init__.py", "__init__.pyi", *picker.SIBLINGS],
     also_for_linker=f"^({'|'.join(flags)})",
   )
   _write(work / "library.cmake", text)
@@ -174,6 +178,7 @@ def _compile_cuda(
     compiler.Compiler(**saved["host"]),
     recipe.Recipe(**saved["what"] | {"defines": _items(defines)}),
     cuda.Toolkit(**saved["toolkit"]),
+    saved["project"],
   )
   job = how.compile_cuda(source)
   sys.stderr.write(job.run(output, compiler.run, depfile=f"{output}.d"))
@@ -195,6 +200,8 @@ def _finish(work: pathlib.Path, library: str) -> None:
       )
   finally:
     os.unlink(linked)
+  if request["plan"]["project"]:
+    scrubbing.scrub(pathlib.Path(library))
   if request["module"]:
     packing.add_module(pathlib.Path(library))
 

@@ -54,12 +54,17 @@ function(tf_opkit_add_library name)
     set(simulated TRUE)
   endif()
 
+  set(wheel_of "")
+  if(SKBUILD_STATE STREQUAL "wheel")
+    set(wheel_of "${CMAKE_SOURCE_DIR}")
+  endif()
+
   set(work "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.opkit")
   execute_process(
     COMMAND ${_TF_OPKIT_STEP} describe "${work}" "${name}" "${CMAKE_CXX_COMPILER}"
       "${arg_SOURCES}" "${arg_GPU_SOURCES}" "${arg_NVCC_OPTS}" "${arg_CUDA}"
       "${arg_TENSORFLOW_CC}" "${arg_PORTABLE}" "${arg_MODULE}" "${arg_TENSORFLOW}"
-      "${simulated}"
+      "${simulated}" "${wheel_of}"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     RESULT_VARIABLE failed)
   if(failed)
@@ -105,9 +110,8 @@ function(_tf_opkit_complete name)
     _tf_opkit_for_version(${target} "${work}/${version}")
   endforeach()
   if(place)
-    install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${place}/__init__.py"
-      "${CMAKE_CURRENT_BINARY_DIR}/${place}/__init__.pyi"
-      DESTINATION "${place}" OPTIONAL)
+    list(TRANSFORM module_files PREPEND "${CMAKE_CURRENT_BINARY_DIR}/${place}/")
+    install(FILES ${module_files} DESTINATION "${place}" OPTIONAL)
   endif()
 endfunction()
 

@@ -2,4 +2,4 @@
 
 from tf_opkit._runtime import bundled as _bundled
 
-globals().update(_bundled.functions("examples/add_one"))
+globals().update(_bundled.functions("examples/add_one", __name__))

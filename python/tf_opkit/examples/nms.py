@@ -2,4 +2,4 @@
 
 from tf_opkit._runtime import bundled as _bundled
 
-globals().update(_bundled.functions("examples/nms"))
+globals().update(_bundled.functions("examples/nms", __name__))

@@ -2,4 +2,4 @@
 
 from tf_opkit._runtime import bundled as _bundled
 
-globals().update(_bundled.functions("examples/zero_out_1"))
+globals().update(_bundled.functions("examples/zero_out_1", __name__))

@@ -3,4 +3,4 @@
 from tf_opkit._runtime import bundled as _bundled
 from tf_opkit.examples import _zero_out_vectorizing  # noqa: F401
 
-globals().update(_bundled.functions("examples/zero_out_2"))
+globals().update(_bundled.functions("examples/zero_out_2", __name__))

@@ -19,18 +19,20 @@
 //       .Kernels(Scale<float>, Scale<double>);
 //
 // A kernel returns void or a Status. Its parameters of each kind follow the
-// order of the op's declaration:
+// order of the op's declaration. The build refuses one that has the name of
+// another than it would get, and a declared type that has no kernel.
 //
-//   Input("x: T")        Input<T>, or Input<T, 2> to insist on a rank
-//   Output("y: T")       Output<T>, or DynamicOutput<T> if the data sets its
-//   size "xs: N * T"          List<> of one of those "xs: Types"
-//   List<Input<void>>, for an attr "Types: list(type)" Attr("k: int")       any
-//   integer type that holds the value Attr("k: float")     float or double
-//   Attr("k: bool")      bool
-//   Attr("k: string")    std::string_view or std::string
-//   Attr("k: shape")     Shape
-//   Attr("k: type")      Type
-//   Attr("k: list(int)") std::vector of one of those
+//   Input("x: T")         Input<T>, or Input<T, 2> to insist on a rank
+//   Output("y: T")        Output<T>, or DynamicOutput<T> if data sets its size
+//   "xs: N * T"           List<> of one of those
+//   "xs: Types"           List<Input<void>>, for an attr "Types: list(type)"
+//   Attr("k: int")        any integer type that holds the value
+//   Attr("k: float")      float or double
+//   Attr("k: bool")       bool
+//   Attr("k: string")     std::string_view or std::string
+//   Attr("k: shape")      Shape
+//   Attr("k: type")       Type
+//   Attr("k: list(int)")  std::vector of one of those
 //
 // An attr that an input or an output names, as T and N are, has no parameter.
 // A kernel may also take a Context& and a State<S>, in any position.
@@ -182,7 +184,7 @@ void Elementwise(Shapes& shapes);
 // An element is a bool, an integer, a float, a double, a std::complex, a
 // String, or one of these from numbers.h: Half and BFloat16, which convert to
 // and from float; and QInt8, QUInt8, QInt16, QUInt16 and QInt32, which hold a
-// `value`.
+// `value`. Each of those has its std::numeric_limits.
 class String {
  public:
   String(const String&) = delete;

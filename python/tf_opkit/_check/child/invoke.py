@@ -12,7 +12,7 @@ from tensorflow.core.framework import op_def_pb2
 from tf_opkit import _tensorflow
 from tf_opkit._check.child import devices
 from tf_opkit._check.inputs import calls
-from tf_opkit._library import stubs
+from tf_opkit._library import signatures, wrappers
 
 # How an op, or its Python function, refuses a call.
 REFUSALS = (
@@ -31,10 +31,10 @@ def _function(op: str) -> tuple[Any, Any]:
   op_def = _tensorflow.op_def(op)
   if op_def is None:
     raise ValueError(f"There is no op {op}.")
-  module = _tensorflow.module_of(
-    op_def_pb2.OpList(op=[op_def]).SerializeToString()
+  module = wrappers.module_of(
+    op_def_pb2.OpList(op=[op_def]).SerializeToString(), f"{__name__}.{op}"
   )
-  return getattr(module, stubs.function_name(op)), op_def
+  return getattr(module, signatures.function_name(op)), op_def
 
 
 def fresh_tensor(array: calls.Array) -> tf.Tensor:
@@ -81,7 +81,7 @@ def result(
   given = inputs(op, arguments, convert, handle)
   with devices.placing(op):
     return _function(op)[0](
-      **{stubs.identifier(k): v for k, v in given.items()}
+      **{signatures.identifier(k): v for k, v in given.items()}
     )
 
 

@@ -9,7 +9,7 @@ from tensorflow.core.framework import kernel_def_pb2
 
 from tf_opkit import _tensorflow
 from tf_opkit._check.inputs import calls
-from tf_opkit._library import stubs
+from tf_opkit._library import signatures
 
 # The types that we can make values of, the most useful first.
 TYPES = [
@@ -73,8 +73,8 @@ class Signature:
       return "it has a reference input or output, which eager mode lacks"
     if any("func" in attr.type for attr in self.given_attrs):
       return "it takes a function"
-    if not stubs.has_function(self.name):
-      return "TensorFlow gives it no Python function"
+    if not signatures.has_function(self.name):
+      return "it has no Python function"
     if not self.typings():
       return "its kernels take no type that we can make"
     return ""

@@ -14,6 +14,7 @@
     "A portable op runs only on the CPU. For a GPU kernel, write a classic op."
 #endif
 
+// Not <cstdlib> alone, after which abs(0.5f) would be the integer 0.
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -21,7 +22,9 @@
 #include <cstring>
 #include <exception>
 #include <initializer_list>
+#include <limits>
 #include <new>
+#include <stdlib.h>
 #include <type_traits>
 #include <utility>
 

@@ -78,7 +78,7 @@ struct Site {
     return Create(op, construction);
   }
   OPKIT_PRIVATE_COLD static void Infer(void* context, void* status) {
-    InferShapes(op, context, status);
+    internal::Infer(op, context, status);
   }
   OPKIT_PRIVATE_COLD static Declaration Start(const char* name,
                                               const char* file, int line) {

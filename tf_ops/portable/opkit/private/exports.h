@@ -3,6 +3,8 @@
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_EXPORTS_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_EXPORTS_H_
 
+#include <dlfcn.h>
+
 #include "opkit/private/calling.h"
 
 namespace opkit::internal {
@@ -19,6 +21,27 @@ OPKIT_PRIVATE_COLD const char* Obstacle(const Op& op) {
     }
   }
   return nullptr;
+}
+
+// Gives the kernel's address in the file, and "role:name" for each parameter.
+OPKIT_PRIVATE_COLD void SayBinding(const Op& op, const Kernel& kernel,
+                                   void (*say)(const char*, const char*)) {
+  Dl_info file;
+  if (!dladdr(reinterpret_cast<void*>(kernel.function), &file)) return;
+  char text[32];
+  std::snprintf(text, sizeof text, "%zx",
+                static_cast<size_t>(reinterpret_cast<char*>(kernel.function) -
+                                    static_cast<char*>(file.dli_fbase)));
+  say("binding", text);
+  for (int i = 0; i < kernel.parameter_count && !op.problem; ++i) {
+    const Parameter& parameter = kernel.parameters[i];
+    Message bound;
+    if (parameter.role <= kAttr) {
+      bound.Add(kRoleNames[parameter.role]), bound.Add(":");
+      bound.Add(op.specs[parameter.role][parameter.index].name);
+    }
+    say("parameter", parameter.role <= kAttr ? bound.chars : "other");
+  }
 }
 
 // Calls `say` with each fact. An "op" comes before those that are about it, and
@@ -48,6 +71,7 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_describe_1(
             bound.Add(kernel->types[i]);
         say("type", bound.chars);
       }
+      SayBinding(*op, *kernel, say);
     }
   }
 }

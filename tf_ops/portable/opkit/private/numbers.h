@@ -30,6 +30,7 @@ To SameBits(From from) {
 
 struct HalfFormat {
   static constexpr Type kType = Type::kFloat16;
+  static constexpr int kDigits = 11, kMaxExponent = 16;
 
   static float Widen(uint16_t bits) {
     const uint32_t rest = bits & 0x7fff, shifted = rest << 13;
@@ -54,6 +55,7 @@ struct HalfFormat {
 
 struct BFloat16Format {
   static constexpr Type kType = Type::kBFloat16;
+  static constexpr int kDigits = 8, kMaxExponent = 128;
 
   static float Widen(uint16_t bits) {
     return SameBits<float>(uint32_t{bits} << 16);
@@ -72,6 +74,7 @@ struct Float16 {
   static constexpr Type kType = Format::kType;
 
   Float16() = default;
+  constexpr Float16(Format, int of) : bits(static_cast<uint16_t>(of)) {}
   Float16(float value) : bits(Format::Narrow(value)) {}
   operator float() const { return Format::Widen(bits); }
   Float16& operator+=(float other) { return *this = *this + other; }
@@ -151,5 +154,61 @@ using QUInt16 = internal::Quantized<uint16_t, Type::kQUInt16>;
 using QInt32 = internal::Quantized<int32_t, Type::kQInt32>;
 
 }  // namespace opkit
+
+// Without these, each limit would be 0.
+
+template <typename Format>
+struct std::numeric_limits<opkit::internal::Float16<Format>>
+    : std::numeric_limits<float> {
+  using T = opkit::internal::Float16<Format>;
+
+  static constexpr int digits = Format::kDigits;
+  static constexpr int max_exponent = Format::kMaxExponent;
+  static constexpr int min_exponent = 3 - max_exponent;
+  // 0.30103 is log10(2).
+  static constexpr int digits10 = (digits - 1) * 30103 / 100000;
+  static constexpr int max_digits10 = digits * 30103 / 100000 + 2;
+  static constexpr int max_exponent10 = max_exponent * 30103 / 100000;
+  static constexpr int min_exponent10 = (min_exponent - 1) * 30103 / 100000;
+  static constexpr bool is_iec559 = digits == 11;
+
+  static constexpr T min() noexcept { return {Format(), kTwice}; }
+  static constexpr T max() noexcept { return {Format(), kInfinity - 1}; }
+  static constexpr T lowest() noexcept {
+    return {Format(), 0x8000 + kInfinity - 1};
+  }
+  static constexpr T epsilon() noexcept {
+    return {Format(), (max_exponent - digits) * kTwice};
+  }
+  static constexpr T round_error() noexcept {
+    return {Format(), (max_exponent - 2) * kTwice};
+  }
+  static constexpr T infinity() noexcept { return {Format(), kInfinity}; }
+  static constexpr T quiet_NaN() noexcept {
+    return {Format(), kInfinity + kTwice / 2};
+  }
+  static constexpr T signaling_NaN() noexcept {
+    return {Format(), kInfinity + kTwice / 4};
+  }
+  static constexpr T denorm_min() noexcept { return {Format(), 1}; }
+
+ private:
+  // Adding the first to a number's bits doubles it.
+  static constexpr int kTwice = 1 << (digits - 1), kInfinity = 0x8000 - kTwice;
+};
+
+template <typename Integer, opkit::Type kWhich>
+struct std::numeric_limits<opkit::internal::Quantized<Integer, kWhich>>
+    : std::numeric_limits<Integer> {
+  using T = opkit::internal::Quantized<Integer, kWhich>;
+
+  static constexpr T min() noexcept {
+    return {std::numeric_limits<Integer>::min()};
+  }
+  static constexpr T max() noexcept {
+    return {std::numeric_limits<Integer>::max()};
+  }
+  static constexpr T lowest() noexcept { return min(); }
+};
 
 #endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_NUMBERS_H_

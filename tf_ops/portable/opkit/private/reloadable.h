@@ -24,43 +24,94 @@ struct Slot {
   char kernel_def[128];
   size_t kernel_def_size;
   Slot* target;
+  Text failure;  // Why there is no target.
   // Those of the slot's own build.
-  Handle (*create)(const Op&, Handle construction);
+  void (*infer)(const Op&, Handle context, Handle status);
+  Handle (*create)(const Op&, Bytes node_def, const TfStatus& failure);
   void (*compute)(Handle node, Handle context);
   void (*destroy)(Handle node);
-  int64_t made, alive;
-  void (*fail)(Handle construction, Handle status);
-  Handle status;
   Slot* next;
 };
 OPKIT_PRIVATE_VARIABLE Slot* slots;
 
-struct Instance {
-  Slot* slot;
-  Handle node;
+OPKIT_PRIVATE_COLD Slot* SlotOf(const Op& op) {
+  Slot* slot = slots;
+  while (slot && slot->op != &op) slot = slot->next;
+  return slot;
+}
+
+inline Slot* TargetOf(Slot* slot) {
+  return __atomic_load_n(&slot->target, __ATOMIC_ACQUIRE);
+}
+
+OPKIT_PRIVATE_COLD void Infer(const Op& op, Handle context, Handle status) {
+  Slot* own = SlotOf(op);
+  const Slot* slot = own ? TargetOf(own) : nullptr;
+  slot ? slot->infer(*slot->op, context, status)
+       : InferShapes(op, context, status);
+}
+
+// What TensorFlow holds in place of a node. It keeps the nodes of earlier
+// builds, as a call may still be running one.
+struct Proxy {
+  struct Made {
+    Slot* slot;
+    Handle node;
+    Made* earlier;
+  };
+
+  // Returns the present build's node, or else sets `failure`.
+  OPKIT_PRIVATE_COLD const Made* Update(const TfStatus& failure) {
+    pthread_mutex_lock(&mutex);
+    Slot* slot = TargetOf(held);
+    Made* found = made && made->slot == slot ? made : nullptr;
+    if (!slot) {
+      tf.SetStatus(failure.handle, Code::kNotFound, held->failure);
+    } else if (Handle node =
+                   found ? nullptr
+                         : slot->create(*slot->op, *node_def, failure)) {
+      __atomic_store_n(&made, found = new Made{slot, node, made},
+                       __ATOMIC_RELEASE);
+    }
+    pthread_mutex_unlock(&mutex);
+    return found;
+  }
+
+  Slot* held;
+  Bytes* node_def;
+  Made* made = nullptr;
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 
 OPKIT_PRIVATE_COLD Handle Create(Op& op, Handle construction) {
-  Slot* held = slots;
-  while (held->op != &op) held = held->next;
-  Slot* slot = __atomic_load_n(&held->target, __ATOMIC_ACQUIRE);
-  if (!slot) return held->fail(construction, held->status), nullptr;
-  __atomic_fetch_add(&slot->made, 1, __ATOMIC_RELAXED);
-  __atomic_fetch_add(&slot->alive, 1, __ATOMIC_RELAXED);
-  return new Instance{slot, slot->create(*slot->op, construction)};
+  const TfStatus status;
+  auto* proxy = new Proxy{SlotOf(op), tf.OpKernelConstruction_GetNodeDef(
+                                          construction, status.handle)};
+  if (!proxy->node_def || !proxy->Update(status))
+    tf.OpKernelConstruction_Failure(construction, status.handle);
+  return proxy;
 }
 
-inline void ComputeInstance(Handle kernel, Handle context) {
-  const Instance* instance = static_cast<Instance*>(kernel);
-  instance->slot->compute(instance->node, context);
-}
-
-OPKIT_PRIVATE_COLD void DeleteInstance(Handle kernel) {
-  if (const Instance* instance = static_cast<Instance*>(kernel)) {
-    instance->slot->destroy(instance->node);
-    __atomic_fetch_sub(&instance->slot->alive, 1, __ATOMIC_RELAXED);
-    delete instance;
+inline void ComputeProxy(Handle kernel, Handle context) {
+  Proxy* proxy = static_cast<Proxy*>(kernel);
+  const Proxy::Made* made = __atomic_load_n(&proxy->made, __ATOMIC_ACQUIRE);
+  if (made->slot != TargetOf(proxy->held)) {
+    const TfStatus status;
+    if (!(made = proxy->Update(status)))
+      return tf.OpKernelContext_Failure(context, status.handle);
   }
+  made->slot->compute(made->node, context);
+}
+
+OPKIT_PRIVATE_COLD void DeleteProxy(Handle kernel) {
+  Proxy* proxy = static_cast<Proxy*>(kernel);
+  while (const Proxy::Made* made = proxy->made) {
+    made->slot->destroy(made->node);
+    proxy->made = made->earlier;
+    delete made;
+  }
+  if (proxy->node_def) tf.DeleteBuffer(proxy->node_def);
+  delete proxy;
 }
 
 OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_register(Slot* slot,
@@ -71,7 +122,7 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_register(Slot* slot,
   Message name;
   name.Add(op.bytes);
   Handle builder = tf.NewKernelBuilder(name.chars, "CPU", slot->op->create,
-                                       ComputeInstance, DeleteInstance);
+                                       ComputeProxy, DeleteProxy);
   void (*set_priority)(Handle, int64_t);
   if (priority.Find(6) && Bind(set_priority, "TF_KernelBuilder_Priority"))
     set_priority(builder, priority.number);
@@ -79,7 +130,7 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_register(Slot* slot,
 }
 
 // Puts a definition in the place of TensorFlow's, if that has one of the name.
-OPKIT_PRIVATE_COLD bool Redefine(Handle builder, Text name) {
+OPKIT_PRIVATE_COLD bool Redefine(Handle builder, Text name, bool has_changed) {
   struct {  // A std::string.
     Bytes text;
     char rest[16];
@@ -92,25 +143,29 @@ OPKIT_PRIVATE_COLD bool Redefine(Handle builder, Text name) {
   Bind(finalize, "_ZNK10tensorflow12OpDefBuilder8FinalizeEPNS_18OpRegistrationDataE");
   // clang-format on
   Handle registered = look_up(registry(), &text);
-  if (registered) finalize(TfStatus().handle, builder, registered);
+  if (registered && has_changed)
+    finalize(TfStatus().handle, builder, registered);
   return registered;
 }
 
 OPKIT_PRIVATE_COLD void Register(Op& op) {
   Text name = op.name;
   if (orders.process && orders.process != getpid()) return;
-  for (Text* pair = orders.names; pair && *pair; pair += 2)
-    if (!std::strcmp(pair[0], op.name)) name = pair[1];
+  bool has_changed = true;
+  for (Text* names = orders.names; names && *names; names += 3) {
+    if (!std::strcmp(names[0], op.name))
+      name = names[1], has_changed = *names[2];
+  }
   Handle builder = OpBuilder(op, name);
-  if (!orders.process || !Redefine(builder, name))
+  if (!orders.process || !Redefine(builder, name, has_changed))
     tf.RegisterOpDefinition(builder, TfStatus().handle);
 
   if (op.problem) return;
 
   Slot* slot = new Slot();
   slot->op = &op, slot->target = slot, slot->next = slots, slots = slot;
-  slot->create = CreateNode, slot->compute = Compute,
-  slot->destroy = DeleteNode;
+  slot->infer = InferShapes, slot->create = CreateNode;
+  slot->compute = Compute, slot->destroy = DeleteNode;
   const int size = static_cast<int>(std::strlen(op.name));
   slot->kernel_def_size =
       std::snprintf(slot->kernel_def, sizeof slot->kernel_def,
@@ -132,20 +187,10 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_redirect(Slot* slot,
   __atomic_store_n(&slot->target, to, __ATOMIC_RELEASE);
 }
 
-OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_retire(
-    Slot* slot, void (*fail)(Handle, Handle), Handle status) {
-  slot->fail = fail, slot->status = status;
+OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_retire(Slot* slot,
+                                                          Text message) {
+  slot->failure = strdup(message);
   opkit_redirect(slot, nullptr);
-}
-
-OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD bool opkit_was_used(Slot* slot) {
-  return slot->made;
-}
-
-OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD size_t opkit_alive(Slot* slot, Text*,
-                                                           size_t most) {
-  const size_t alive = slot ? slot->alive : 0;
-  return alive < most ? alive : most;
 }
 
 }  // namespace opkit::internal

@@ -156,23 +156,21 @@ OPKIT_PRIVATE_COLD void DeleteNode(Handle node) {
   delete static_cast<Node*>(node);
 }
 
-OPKIT_PRIVATE_COLD Handle CreateNode(const Op& op, Handle construction) {
-  const TfStatus status;
+// Returns a node, or else sets `failure`.
+OPKIT_PRIVATE_COLD Handle CreateNode(const Op& op, Bytes node_def,
+                                     const TfStatus& failure) {
   Node* node = nullptr;
   try {
     node = new Node{&op};
-    Bytes* given =
-        tf.OpKernelConstruction_GetNodeDef(construction, status.handle);
-    status.Check();
-    const size_t size = given->size;
-    node->node_def = static_cast<char*>(Zeros(size, 1));
-    std::memcpy(node->node_def, given->data, size);
-    tf.DeleteBuffer(given);
-    Prepare(*node, {node->node_def, size});
+    node->node_def = static_cast<char*>(Zeros(node_def.size, 1));
+    std::memcpy(node->node_def, node_def.data, node_def.size);
+    Prepare(*node, {node->node_def, node_def.size});
+    return node;
   } catch (...) {
-    tf.OpKernelConstruction_Failure(construction, status.Set(Caught()));
+    failure.Set(Caught());
   }
-  return node;
+  delete node;
+  return nullptr;
 }
 
 // ---- Registering
@@ -197,7 +195,16 @@ OPKIT_PRIVATE_COLD Handle OpBuilder(const Op& op, Text name) {
 
 #ifndef OPKIT_RELOADABLE
 OPKIT_PRIVATE_COLD Handle Create(Op& op, Handle construction) {
-  return CreateNode(op, construction);
+  const TfStatus status;
+  Bytes* def = tf.OpKernelConstruction_GetNodeDef(construction, status.handle);
+  Handle node = def ? CreateNode(op, *def, status) : nullptr;
+  if (def) tf.DeleteBuffer(def);
+  if (!node) tf.OpKernelConstruction_Failure(construction, status.handle);
+  return node;
+}
+
+OPKIT_PRIVATE_COLD void Infer(const Op& op, Handle context, Handle status) {
+  InferShapes(op, context, status);
 }
 
 OPKIT_PRIVATE_COLD void Register(Op& op) {

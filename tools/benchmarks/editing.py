@@ -74,9 +74,14 @@ def _many_reloads(project: projects.Project, source: pathlib.Path) -> None:
   twin.write_text(source.read_text("ascii").replace("Small", "Twin"), "ascii")
   x = tf.constant([1])
   ops = _load(source).small, _load(twin).twin
-  before = _megabytes()
-  for _ in range(_RELOADS):
+  texts = []
+  for _ in range(2):
     _edit(project, source)()
+    texts.append(source.read_bytes())
+  before = _megabytes()
+  for turn in range(_RELOADS):  # Each is loaded anew, though the cache has it.
+    source.write_bytes(texts[turn % 2])
+    _load(source).small(1)
   grown = _megabytes() - before
   measure.table(f"After {_RELOADS} reloads")
   traced = [tf.function(op).get_concrete_function(x) for op in ops]

@@ -272,6 +272,16 @@ class WrappersTest(tf.test.TestCase, parameterized.TestCase):
 
     self.assertAllEqual(tf.function(slope)() if in_graph else slope(), [1, 3])
 
+  def test_says_that_a_tensor_is_a_graphs(self):
+    leaked = tf.function(lambda: tf.ones([])).get_concrete_function().outputs[0]
+    with self.assertRaisesRegex(TypeError, "out of scope"):
+      module_of(op_def_registry.get("Neg")).neg(leaked)
+
+  def test_takes_variables_and_arrays(self):
+    add_n = module_of(op_def_registry.get("AddN")).add_n
+    values = [tf.Variable([1.0]), tf.keras.Variable([2.0]), np.ones(1), [3]]
+    self.assertAllEqual(add_n(values), [7])
+
   def test_takes_part_in_dispatch(self):
     class Masked(tf.experimental.ExtensionType):
       values: tf.Tensor

@@ -209,6 +209,7 @@ class _Call:
   def _eagerly(self, name: str | None, given: dict[str, Any]) -> Any:
     """Makes tensors of the inputs, and then takes the quick way after all."""
     ctx = context.context()
+    ctx.ensure_initialized()
     lengths: dict[str, int] = {}
     for arg, dtype, length in self._inputs:
       value = given[arg]
@@ -237,6 +238,10 @@ class _Call:
     except core._NotOkStatusException as error:
       ops.raise_from_not_ok_status(error, name)
     except core._FallbackException as error:
+      tensors = tf.nest.flatten(arguments[:inputs])
+      if not all(isinstance(x, ops.EagerTensor) for x in tensors):
+        # It says where a graph's tensor came from.
+        execute.execute(self.name.encode(), 1, tensors, None, ctx, name)
       raise TypeError(
         f"{self.name} cannot take its arguments: {error}"
       ) from None

@@ -165,9 +165,11 @@ class ReloadTest(absltest.TestCase):
       strategy = tf.distribute.OneDeviceStrategy("CPU:0")
       shared = iter(strategy.experimental_distribute_dataset(
         tf.data.Dataset.from_tensors(x).repeat().map(ops.my_live)))
-      gives(2, lambda: next(items), lambda: next(shared))
+      make = lambda: tf.data.Dataset.from_tensors(x).repeat().map(ops.my_live).prefetch(2)
+      returned = [function(lambda: iter(make()))(), iter(function(make)())]
+      gives(2, lambda: next(items), lambda: next(shared), *(each.get_next for each in returned))
       load(3)
-      for iterator in items, shared:
+      for iterator in items, shared, *returned:
         with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "My>Live was reloaded. Make the iterator again"):
           next(iterator)
       gives(0, lambda: next(others))

@@ -102,7 +102,10 @@ def mark(
     cause: What the errors say has happened.
   """
   datasets = [(x, *_made_from(x)) for x in holders if isinstance(x, _Dataset)]
-  outdated: set[int] = set()
+  # What a function returned may hold any op.
+  outdated = {
+    id(x) for x, _, _ in datasets if isinstance(x, dataset_ops._VariantDataset)
+  }
 
   def has_old_results(handle: Any) -> bool:
     return id(getattr(handle, "_opkit_dataset", None)) in outdated
@@ -136,7 +139,15 @@ def mark(
         traces.outdate(graph)
   for kind, names in KINDS.items():
     for holder in holders:
-      if isinstance(holder, kind) and has_old_results(
-        vars(holder).get(names[0])
-      ):
+      handle = vars(holder).get(names[0]) if isinstance(holder, kind) else None
+      if has_old_results(handle) or _was_returned(holder, handle):
         _expire(holder, names, cause)
+
+
+def _was_returned(holder: Any, handle: Any) -> bool:
+  """Whether it is an iterator that a function made, over nobody knows what."""
+  return (
+    isinstance(holder, iterator_ops.OwnedIterator)
+    and not (handle is None or tf.is_symbolic_tensor(handle))
+    and not (hasattr(holder, "_dataset") or hasattr(handle, "_opkit_dataset"))
+  )

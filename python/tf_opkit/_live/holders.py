@@ -167,10 +167,9 @@ class Holders:
         traces.expire(node.graph, cause)
     for graph in self.graphs():
       traces.outdate(graph)
-    if self._nodes:
-      cause = f"{', '.join(sorted(set(self._ops.values())))} was reloaded"
-      self._expire_compiled(since, cause)
-      datasets.mark(self._of(tuple(datasets.KINDS)), self._graphs, since, cause)
+    cause = f"{', '.join(sorted(set(self._ops.values())))} was reloaded"
+    self._expire_compiled(since, cause)
+    datasets.mark(self._of(tuple(datasets.KINDS)), self._graphs, since, cause)
     return bool(self._nodes)
 
   def _expire_compiled(self, since: int, cause: str) -> None:

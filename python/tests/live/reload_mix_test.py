@@ -120,22 +120,26 @@ FRESH = (
   "print(json.dumps({name: float(make()()) for name, make in makers.items()}))"
 )
 MIX = """
-def attempt(call):
+def attempt(call, is_settled=lambda: True):
   try:
     return float(call())
   except tf.errors.OpError as error:
-    assert " again" in error.message, error
+    assert " again" in error.message or not is_settled(), error
   except tf_opkit.OpLibraryError as error:
     assert "restart Python" in str(error), error
+  except Exception:
+    if is_settled():
+      raise
 
-# A call in another thread may give the result of any build that was there meanwhile.
+# A call that overlaps a reload may give either build's result, or fail.
 history, settled, done = [first], [0], threading.Event()
 def keep_calling(name):
   call, count = makers[name](), 0
   while not done.wait(0.002):
     start = settled[0]
-    found = attempt(call)
-    if settled[0] == start == len(history) - 1:
+    is_settled = lambda: settled[0] == start == len(history) - 1
+    found = attempt(call, is_settled)
+    if is_settled():
       assert found in (None, fresh[history[start]][name]), (name, found, history)
       count += found is not None
   return count

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -87,6 +88,31 @@ def _implies(new: _Shapes, old: _Shapes) -> bool:
   return all(map(tf.TensorShape.is_subtype_of, new, old))
 
 
+def _instances() -> list[Any]:
+  """Returns every object of the _KINDS.
+
+  A thread that is filling a tuple fails if it finds another reference to that. So
+  this runs no bytecode, which would let other threads in, while it holds all objects.
+  """
+  gc.unfreeze()
+  kinds = {x for kind in _KINDS for x in _with_subclasses(kind)} - {_Scratch}
+  # By id, as a metaclass may hash in Python.
+  is_wanted = set(map(id, kinds)).__contains__
+  later = itertools.starmap(gc.get_objects, [()])
+  padding = [None] * 200  # tee keeps its last few items.
+  objects, again = itertools.tee(
+    itertools.chain.from_iterable(itertools.chain(later, [padding]))
+  )
+  wanted = map(is_wanted, map(id, map(type, again)))
+  was_enabled = gc.isenabled()
+  gc.disable()  # A collection may run finalizers.
+  try:
+    return list(itertools.compress(objects, wanted))
+  finally:
+    if was_enabled:
+      gc.enable()
+
+
 class Holders:
   """What exists at one moment.
 
@@ -95,12 +121,7 @@ class Holders:
   """
 
   def __init__(self, ops: Mapping[str, str]) -> None:
-    gc.unfreeze()
-    kinds = {x for kind in _KINDS for x in _with_subclasses(kind)} - {_Scratch}
-    self._ops, self._all = (
-      ops,
-      [x for x in gc.get_objects() if type(x) in kinds],
-    )
+    self._ops, self._all = ops, _instances()
     self._graphs = [x for x in self._of(tf.Graph) if hasattr(x, "_collections")]
     self._nodes = [
       node

@@ -162,6 +162,16 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
         assert load_library("whole.so").number() == 1
     """)
 
+  def test_a_library_of_the_first_release_keeps_its_statics(self):
+    self.check("""
+        from tf_opkit._library import record
+        facts = record.Record(tf.__version__, "", None)
+        record.write(facts, "plain_statics_2.so", "released.so", "objcopy")
+        first, second = load_library("plain_statics_1.so"), load_library("released.so")
+        assert first.statics1().numpy().tolist() == [1, 1, 1]
+        assert second.statics2().numpy().tolist() == [2, 1, 2]
+    """)
+
   def test_a_pickled_op_loads_its_library_in_a_worker(self):
     self.check("""
         import pickle

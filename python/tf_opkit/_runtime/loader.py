@@ -121,7 +121,9 @@ def require_utf8(file: str, held: contents.Contents) -> None:
 @contextlib.contextmanager
 def _with_own_statics(library: elf.Elf) -> Iterator[str]:
   """Yields the library's path, or that of a copy if it would use another's statics."""
-  if record.read(library) or not statics.would_borrow(library):
+  facts = record.read(library)
+  # The build of a self-contained one has seen to it.
+  if (facts and facts.self_contained) or not statics.would_borrow(library):
     yield library.path
     return
   for name, file in dynamic_linker.dependencies(library).items():

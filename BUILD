@@ -1,5 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_binary")
-load("//tools:internal.bzl", "bool_flag", "own_wheel")
+load("//tools:internal.bzl", "bool_flag", "if_simulated", "own_wheel")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -22,8 +22,8 @@ bool_flag(
 
 py_binary(
     name = "demo",
-    srcs = ["//python/tf_opkit:_demo.py"],
-    main = "_demo.py",
+    srcs = ["//python:run_demo.py"],
+    main = "run_demo.py",
     deps = ["//python:all_ops"],
 )
 
@@ -40,9 +40,7 @@ own_wheel(
     name = "wheel",
     libraries = "//tf_ops:libraries",
     sources = "@opkit_sources//:sources.tar",
-    target_compatible_with = select({
-        "//third_party/cuda:simulated": ["@platforms//:incompatible"],
-        "//conditions:default": [],
-    }),
+    tags = ["manual"],  # Another Python may lack hatchling.
+    target_compatible_with = if_simulated(["@platforms//:incompatible"]),
     version = "0.1.0",
 )

@@ -1,5 +1,10 @@
 load("@rules_python//python:defs.bzl", "py_binary", "py_library")
 
+exports_files(
+    ["run_demo.py"],
+    visibility = ["//:__pkg__"],
+)
+
 py_library(
     name = "all_ops",
     visibility = ["//:__subpackages__"],

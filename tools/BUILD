@@ -10,10 +10,3 @@ py_binary(
     srcs = ["compile_commands.py"],
     visibility = ["//visibility:public"],
 )
-
-py_binary(
-    name = "opkit_wheel",
-    srcs = ["opkit_wheel.py"],
-    visibility = ["//:__subpackages__"],
-    deps = ["//python/tf_opkit"],
-)

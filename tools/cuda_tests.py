@@ -15,11 +15,14 @@ import tempfile
 from collections.abc import Sequence
 from concurrent import futures
 
+from tf_opkit._toolchain import commands, target
+
 _ROOT = pathlib.Path(__file__).absolute().parents[1]
 sys.path.insert(0, str(_ROOT / "python"))
 
 from tf_opkit import _layout
-from tf_opkit._toolchain import compiler, cuda, errors, nvcc, simulated, target
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import compiler, cuda, nvcc, simulated
 
 _SKIPPED = 77  # As in tf_ops/common/launch_testing.cu.h.
 _FROM_AMPERE = ("-arch=sm_80", "-gencode=arch=compute_80,code=sm_90")
@@ -27,8 +30,8 @@ _ONLY_SIMULATED = "defects_test.cu.cc"
 
 
 def _tool(*command: object) -> None:
-  if (result := compiler.run(list(map(str, command)))).returncode:
-    raise errors.BuildError(result.stdout)
+  if (result := commands.run(list(map(str, command)))).returncode:
+    raise BuildError(result.stdout)
 
 
 class _Builder:
@@ -72,7 +75,7 @@ class _Builder:
       job = nvcc.Job(
         toolkit, "", host_flags, [f"-I{_ROOT}"], ["-w"], [], str(source)
       )
-      job.run(output := f"{program}.{len(objects)}.o", compiler.run)
+      job.run(output := f"{program}.{len(objects)}.o", commands.run)
       objects.append(output)
     objects += self._simulator if is_simulated else [toolkit.runtime]
     _tool(
@@ -83,7 +86,7 @@ class _Builder:
 
 def _on_real_gpu(program: pathlib.Path, expected: str) -> int:
   """Returns the exit status, or 1 if it prints other than the simulated GPU did."""
-  result = compiler.run([str(program)])
+  result = commands.run([str(program)])
   if result.returncode:
     print(result.stdout[-2000:], end="")
     return result.returncode
@@ -107,7 +110,7 @@ def _run(builder: _Builder, test: pathlib.Path) -> tuple[int, int | None]:
   kinds = [True] if test.name == _ONLY_SIMULATED else [True, False]
   with futures.ThreadPoolExecutor() as pool:
     programs = list(pool.map(lambda kind: builder.build(test, kind), kinds))
-  result = compiler.run([str(programs[0])])
+  result = commands.run([str(programs[0])])
   if result.returncode:
     print(result.stdout, end="")
   real = _on_real_gpu(programs[1], result.stdout) if programs[1:] else None
@@ -145,5 +148,5 @@ def main() -> None:
 if __name__ == "__main__":
   try:
     main()
-  except errors.BuildError as error:
+  except BuildError as error:
     sys.exit(str(error))

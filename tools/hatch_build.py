@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../python"))
 
 from tf_opkit import _layout
-from tf_opkit._runtime import bundled
-from tf_opkit._ship import binaries, hook, settings, tensorflows
+from tf_opkit._build import bundled, tensorflows
+from tf_opkit._ship import binaries, hook, settings
 
 
 class _OwnHook(hook.Hook):
@@ -21,14 +21,17 @@ class _OwnHook(hook.Hook):
     listing = runpy.run_path(str(_layout.WORKSPACE / "tf_ops/libraries.bzl"))
     return {
       f"tf_opkit/_workspace/tf_ops/{folder}": dataclasses.replace(
-        bundled.recipe_of(folder), cuda=False
+        bundled.options_of(folder), cuda=False
       )
       for folder in listing["FOLDERS"]
     }
 
   def initialize(self, version: str, build_data: dict[str, object]) -> None:
+    if tag := os.environ.get("OPKIT_PREBUILT_TAG"):
+      # //:wheel has put a binary beside each library's sources.
+      build_data.update(tag=tag, pure_python=False)
     # In an editable install, the wrappers build their libraries themselves.
-    if version != "editable":
+    elif version != "editable":
       super().initialize(version, build_data)
 
   def build(

@@ -13,6 +13,7 @@ test_suite(
 py_library(
     name = "support",
     srcs = [
+        "calling.py",
         "fork_server.py",
         "support.py",
     ],
@@ -22,6 +23,14 @@ py_library(
         "//third_party/py/absl",
         "//third_party/py/numpy",
     ],
+)
+
+py_library(
+    name = "pages",
+    srcs = ["pages.py"],
+    data = ["//:docs"],
+    imports = [".."],
+    visibility = ["//:__subpackages__"],
 )
 
 py_library(
@@ -44,7 +53,6 @@ py_binary(
 py_library(
     name = "everything",
     data = [
-        "//:docs",
         "//python/tests/testdata",
         "//python/tests/testdata:op_def_oracle.so",
         "//python/tests/testdata:planted",
@@ -53,6 +61,7 @@ py_library(
     visibility = ["//python:__pkg__"],
     deps = [
         ":generated_lib",
+        ":pages",
         "//python/tests/build:project",
         "//python/tests/portable:library",
         "//python/tf_opkit:cli",
@@ -69,12 +78,12 @@ tf_py_test(
     name = "docs_test",
     size = "large",
     srcs = ["docs_test.py"],
-    data = ["//:docs"],
     tags = [
         "block-network",  # It starts a cluster, as points_cluster_test does.
         "noasan",
     ] + manual_if_slow("docs_test"),
     deps = [
+        ":pages",
         ":support",
         "//python:all_ops",
     ],
@@ -85,6 +94,15 @@ tf_py_test(
     srcs = ["generated_test.py"],
     tags = ["noasan"],
     deps = [":generated_lib"],
+)
+
+tf_py_test(
+    name = "layout_test",
+    size = "small",
+    srcs = ["layout_test.py"],
+    data = ["//:docs"],
+    tags = ["noasan"],
+    deps = ["//python:all_ops"],
 )
 
 tf_py_test(

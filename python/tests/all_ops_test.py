@@ -7,9 +7,8 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tests import generated, support
-from tf_opkit import tutorial
-from tf_opkit._library import elf, record
-from tf_opkit._runtime import bundled
+from tf_opkit import _bundled, tutorial
+from tf_opkit._binary import elf, record
 from tf_opkit.examples import zero_out_op_2
 from tf_opkit.fixtures import faults, test_ops
 
@@ -22,8 +21,8 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
     support.in_new_process(
       """
         from tensorflow.python.framework import test_ops as theirs
-        from tf_opkit._runtime import bundled
-        ops = {folder: bundled.functions(folder, __name__) for folder in folders}
+        from tf_opkit import _bundled
+        ops = {folder: _bundled.functions(folder, __name__) for folder in folders}
         for version in "123":
           zeroed = ops[f"examples/zero_out_{version}"]["zero_out"]([2, 1])
           assert zeroed.numpy().tolist() == [2, 0]
@@ -48,7 +47,8 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
       """
         from tf_opkit import tutorial
         from tf_opkit.examples import zero_out_op_2
-        from tf_opkit.fixtures import faults, test_ops
+        from tf_opkit.fixtures import faults
+        from tf_opkit.fixtures import test_ops
         y, label = tf.saved_model.load(folder).compute([[[[2.0, 3.0]]]])
         print(y.numpy().tolist(), label.numpy().decode())
         """,
@@ -65,7 +65,7 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
 
   @parameterized.parameters(*FOLDERS)
   def test_needs_nothing_of_cuda_at_run_time(self, folder):
-    library = elf.Elf(str(bundled.path(folder)))
+    library = elf.Elf(str(_bundled.path(folder)))
     self.assertEmpty(
       [name for name in library.needed if name.startswith("libcu")]
     )
@@ -76,11 +76,13 @@ class AllOpsTest(tf.test.TestCase, parameterized.TestCase):
   @parameterized.parameters(*FOLDERS)
   def test_loads_without_a_trial_process(self, folder):
     self.assertTrue(
-      record.read(elf.Elf(str(bundled.path(folder)))).self_contained
+      record.read(elf.Elf(str(_bundled.path(folder)))).self_contained
     )
 
   def test_demo(self):
-    output = support.in_new_process("from tf_opkit import _demo; _demo.main()")
+    output = support.in_new_process(
+      "from tf_opkit._cli import demo; demo.main()"
+    )
     self.assertStartsWith(
       output, "My label is: default\nMy label is: overload_1\n"
     )

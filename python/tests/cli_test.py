@@ -10,10 +10,9 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tests import generated, support
-from tf_opkit import tutorial
+from tf_opkit import _bundled, tutorial
+from tf_opkit._binary import elf, record
 from tf_opkit._cli import inspection
-from tf_opkit._library import elf, record
-from tf_opkit._runtime import bundled
 
 WHOLE = "python/tests/testdata/whole.so"
 
@@ -145,7 +144,7 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
       module = {"_fault_ops": "faults", "_test_ops": "test_ops"}.get(
         stem := pathlib.Path(stub).stem, stem
       )
-      for op in record.read(elf.Elf(str(bundled.path(folder)))).contents.ops:
+      for op in record.read(elf.Elf(str(_bundled.path(folder)))).contents.ops:
         self.assertEndsWith(
           inspection.provider(op),
           "tutorial" if "tutorial" in folder else module,

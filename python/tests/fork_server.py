@@ -1,12 +1,18 @@
 """Gives each request a new process, without the seconds of importing TensorFlow."""
 
+import gc
 import json
 import os
 import signal
 import sys
 import tempfile
 
-import tensorflow as tf
+gc.disable()
+import tensorflow as tf  # noqa: E402
+
+# Or each child would spend a second copying pages, in collections and at its exit.
+gc.freeze()
+gc.enable()
 
 for line in sys.stdin:
   request = json.loads(line)

@@ -11,9 +11,10 @@ import sys
 from google.protobuf import text_format
 from tensorflow.core.framework import op_def_pb2
 
-from tests import support
-from tf_opkit._library import compatibility, contents, elf, record, stubs
-from tf_opkit._runtime import bundled
+from tests import calling, support
+from tf_opkit import _bundled
+from tf_opkit._binary import elf, record
+from tf_opkit._opdef import compatibility, contents, stubs
 
 SNAPSHOT = "python/tests/op_defs.pbtxt"
 
@@ -23,12 +24,12 @@ def wrappers():
   return {
     f"{path.relative_to(support.ROOT)}i": found[1]
     for path in sorted(support.ROOT.glob("python/tf_opkit/*/*.py"))
-    if (found := re.search(r'bundled.functions\("(.*)"', path.read_text()))
+    if (found := re.search(r'_bundled.functions\("(.*)"', path.read_text()))
   }
 
 
 def op_list(folder):
-  return record.read(elf.Elf(str(bundled.path(folder)))).contents.op_list
+  return record.read(elf.Elf(str(_bundled.path(folder)))).contents.op_list
 
 
 def current_ops():
@@ -36,7 +37,7 @@ def current_ops():
     op_def_pb2.OpList.FromString(op_list(f)) for f in wrappers().values()
   ]
   return {
-    op.name: support.without_docs(op) for found in lists for op in found.op
+    op.name: calling.without_docs(op) for found in lists for op in found.op
   }
 
 

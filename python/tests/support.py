@@ -1,4 +1,4 @@
-"""What several tests share."""
+"""Runs code and commands in new processes, and finds what Bazel built."""
 
 import atexit
 import functools
@@ -12,58 +12,14 @@ import tempfile
 import textwrap
 import unittest
 
-import numpy as np
-import tensorflow as tf
-
 # The root of the runfiles, or of the checkout.
 ROOT = pathlib.Path(os.path.abspath(__file__)).parents[2]
 
-# New processes leave the user's cache alone.
-_CACHE = tempfile.TemporaryDirectory(dir=os.environ.get("TEST_TMPDIR"))
-atexit.register(_CACHE.cleanup)
-
-MODES = ("eager", "function", "session")
-
-
-def run(mode, fn, *args):
-  """Returns fn(*args) as NumPy values. Graphs know nothing of the shapes."""
-  tensors = [tf.convert_to_tensor(arg) for arg in args]
-  if mode == "session":
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-      inputs = [tf.compat.v1.placeholder(t.dtype) for t in tensors]
-      feeds = {i: t.numpy() for i, t in zip(inputs, tensors, strict=True)}
-      return session.run(fn(*inputs), feeds)
-  if mode == "function":
-    signature = [tf.TensorSpec(None, t.dtype) for t in tensors]
-    fn = tf.function(fn, input_signature=signature, autograph=False)
-  return tf.nest.map_structure(lambda t: t.numpy(), fn(*tensors))
-
-
-def keep_first(x):
-  """What ZeroOut should return."""
-  return np.where(np.arange(x.size).reshape(x.shape) == 0, x, x.dtype.type(0))
-
-
-def without_docs(op):
-  """Returns a copy of an OpDef with no summary and no description."""
-  bare = type(op).FromString(op.SerializeToString())
-  bare.ClearField("summary")
-  for part in (bare, *bare.input_arg, *bare.output_arg, *bare.attr):
-    part.ClearField("description")
-  return bare
-
-
-def require_gpu():
-  """Skips the test if there is no GPU, or fails it under --config=gpu."""
-  if not tf.config.list_physical_devices("GPU"):
-    if (
-      os.environ.get("OPKIT_REQUIRE_GPU")
-      and os.environ.get("CUDA_VISIBLE_DEVICES") != "-1"
-    ):
-      raise AssertionError(
-        "--config=gpu was given, but TensorFlow sees no GPU."
-      )
-    raise unittest.SkipTest("TensorFlow sees no GPU")
+# New processes leave the user's cache alone. .ci/run gives all tests one, so that
+# they share a precompiled header.
+_SCRATCH = tempfile.TemporaryDirectory(dir=os.environ.get("TEST_TMPDIR"))
+atexit.register(_SCRATCH.cleanup)
+CACHE = os.environ.get("OPKIT_TEST_CACHE") or _SCRATCH.name
 
 
 @functools.cache
@@ -88,7 +44,7 @@ def in_new_process(code, *, env=None, status=0, **variables):
     "code": textwrap.dedent(code),
     "env": {
       "CUDA_VISIBLE_DEVICES": "-1",
-      "OPKIT_CACHE": _CACHE.name,
+      "OPKIT_CACHE": CACHE,
       **(env or {}),
     },
     "variables": variables,

@@ -1,48 +1,63 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@rules_python//python:defs.bzl", "py_library")
+load("//tools:internal.bzl", "if_simulated")
 
 py_library(
     name = "tf_opkit",
     srcs = glob(
         ["**/*.py"],
-        exclude = [
-            "_cli/**",
-            "_workspace/**",
-            "__main__.py",
-            "cmake/**",
-        ],
+        exclude = ["_workspace/**"],
     ),
     data = [
+        "_build/cache/tracer.c",
         "_build/reloadable.cc",
-        "_build/tracer.c",
         "_debug/crash.c",
         "py.typed",
         ":toolchain_files",
         "//python/tf_opkit/_simulator:files",
         "//tf_ops/portable:headers",
         "//third_party/tensorflow:override_files",
-    ] + glob(["_check/native/*"]) + select({
-        "//third_party/cuda:simulated": ["//python/tf_opkit/_simulator:simulator.so"],
-        "//conditions:default": [],
-    }),
+    ] + glob(["_check/fuzz/native/*"]) + if_simulated(["//python/tf_opkit/_simulator:simulator.so"]),
     imports = [".."],
     visibility = ["//visibility:public"],
     deps = ["//third_party/tensorflow:tensorflow_py"],
 )
 
-# What build actions run. It needs only the standard library.
+# What every compile runs. It is kept small, as a change compiles everything again.
 filegroup(
-    name = "base_sources",
+    name = "compile_sources",
     srcs = [
-        "_ship/__init__.py",
-        "_ship/manylinux.py",
-        "_ship/scrubbing.py",
-        "_ship/wheel_file.py",
-        ":plan_sources",
+        "__init__.py",
+        "_drivers/__init__.py",
+        "_drivers/bazel/__init__.py",
+        "_drivers/bazel/compile.py",
+        "_errors.py",
+        "_forks.py",
+        "_text.py",
+        "_toolchain/__init__.py",
+        "_toolchain/flags.py",
+        "_toolchain/hints.py",
+        "_toolchain/includes.py",
+        "_toolchain/messages.py",
+        "_toolchain/precompile.py",
+    ],
+    visibility = ["//tools:__subpackages__"],
+)
+
+# What the other build actions run.
+filegroup(
+    name = "action_sources",
+    srcs = [
+        "_layout.py",
+        ":compile_sources",
         ":toolchain_files",
     ] + glob([
-        "_library/*.py",
-        "_ptx/*.py",
+        "_binary/*.py",
+        "_drivers/bazel/*.py",
+        "_opdef/*.py",
+        "_standalone/*.py",
+        "_toolchain/**/*.py",
+        "_wheel/*.py",
     ]),
     visibility = ["//tools:__subpackages__"],
 )
@@ -55,19 +70,11 @@ filegroup(
     ]),
 )
 
-# The part of that which every compile runs.
-filegroup(
-    name = "plan_sources",
-    srcs = ["_layout.py"] + glob(["_toolchain/*.py"]),
-    visibility = ["//tools:__subpackages__"],
-)
-
 py_library(
     name = "cli",
-    srcs = ["__main__.py"] + glob(["_cli/*.py"]),
     data = glob([
         "_cli/template/**",
-        "cmake/*",
+        "cmake/*.cmake",
     ]) + [
         "//:.bazelrc",
         "//:.bazelversion",
@@ -82,27 +89,20 @@ py_library(
 cc_library(
     name = "trace",
     srcs = [
-        "_check/native/shared.h",
-        "_check/native/trace.c",
+        "_check/fuzz/native/shared.h",
+        "_check/fuzz/native/trace.c",
     ],
     copts = ["-O2"],
     linkstatic = True,
     visibility = ["//tools/private:__pkg__"],
 )
 
-# What a library's Python package has a copy of. picker.py lists the others.
+# What a library's Python package has a copy of.
 filegroup(
     name = "module_sources",
-    srcs = [
-        "_library/picker.py",
-        "_library/signatures.py",
-        "_library/wire.py",
-        "_library/wrappers.py",
-    ],
+    srcs = glob(
+        ["_standalone/*.py"],
+        exclude = ["_standalone/__init__.py"],
+    ),
     visibility = ["//tools:__subpackages__"],
-)
-
-exports_files(
-    ["_demo.py"],
-    visibility = ["//:__pkg__"],
 )

@@ -1,6 +1,7 @@
 """Where this package's files are.
 
-The projects that `opkit new` writes read both names, so they must stay.
+Users' Bazel projects read both names. They link to `BUILD`, `tf_ops`, `third_party`
+and `tools` in WORKSPACE, so the rules can use nothing outside those.
 """
 
 import os

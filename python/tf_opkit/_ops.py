@@ -5,31 +5,16 @@ unpickles an op imports that module, and the finder here loads the library.
 """
 
 import importlib.machinery
-import os
 import sys
 import types
-import urllib.parse
 
-from tf_opkit._library import elf
-from tf_opkit._runtime import loaded
-from tf_opkit._toolchain import errors
+import tf_opkit
+from tf_opkit._binary import elf
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._live import reloading
+from tf_opkit._load import loaded, pickling
 
 __path__: list[str] = []
-
-_DIGITS = 16
-
-
-def module_name(path: str, digest: bytes, *history: str) -> str:
-  """Names a library's module.
-
-  Args:
-    path: The library's.
-    digest: Of its bytes.
-    *history: If it can be reloaded, a source of it and the time of its load.
-  """
-  fields = [digest.hex()[:_DIGITS], path, *history]
-  quoted = (urllib.parse.quote(os.fsencode(field)) for field in fields)
-  return f"{__name__}.{':'.join(quoted).replace('.', '%2E')}"
 
 
 def _load(
@@ -39,13 +24,9 @@ def _load(
     if known.digest.hex().startswith(digest):
       return known.module
   if not loaded.digest(elf.Elf(path).data).hex().startswith(digest):
-    raise errors.OpLibraryError(f"{path} has changed since.")
+    raise OpLibraryError(f"{path} has changed since.")
   if not source:
-    from tf_opkit._runtime import loader
-
-    return loader.load_library(path)
-  from tf_opkit._live import reloading
-
+    return tf_opkit.load_library(path)
   return reloading.load(path, object(), frozenset([source]), int(when))
 
 
@@ -61,11 +42,10 @@ class _Finder:
     """Asks for a plain module, which the library's own then replaces."""
 
   def exec_module(self, module: types.ModuleType) -> None:
-    quoted = module.__name__.rpartition(".")[2].split(":")
-    fields = [os.fsdecode(urllib.parse.unquote_to_bytes(x)) for x in quoted]
+    fields = pickling.fields_of(module.__name__)
     try:
       sys.modules[module.__name__] = _load(*fields)
-    except errors.OpLibraryError as error:
+    except OpLibraryError as error:
       raise ImportError(
         f"Cannot load the library of a pickled op: {error}\nPickle the op again, "
         "or call tf_opkit.load_library or load_sources in this process, or ship the "

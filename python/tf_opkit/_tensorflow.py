@@ -33,9 +33,26 @@ def kernel_defs(op: str) -> list[bytes]:
   return [kernel.SerializeToString() for kernel in found.kernel]
 
 
+def has_kernel(op: str, device: str) -> bool:
+  """Whether an op has a kernel of its own for a type of device."""
+  found = kernels.get_registered_kernels_for_op(op).kernel
+  return any(kernel.device_type == device for kernel in found)
+
+
+def has_xla_kernel(op: str) -> bool:
+  """Whether XLA can compile an op for the CPU."""
+  return has_kernel(op, "XLA_CPU_JIT")
+
+
+def must_compile(function: Any) -> bool:
+  """Whether an AtomicFunction has `jit_compile=True`."""
+  attr = function.cached_definition.attr.get("_XlaMustCompile")
+  return bool(attr and attr.b)
+
+
 def has_run_an_op() -> bool:
   """Whether TensorFlow has turned its XLA registrations into kernels."""
-  return any(b"XLA_CPU_JIT" in kernel for kernel in kernel_defs("Abs"))
+  return has_xla_kernel("Abs")
 
 
 def has_devices() -> bool:
@@ -54,8 +71,7 @@ def run_xla_on_cpu() -> None:
 
   @functools.wraps(call)
   def call_flat(function: Any, *arguments: Any) -> Any:
-    must_compile = function.cached_definition.attr.get("_XlaMustCompile")
-    if not (must_compile and must_compile.b):
+    if not must_compile(function):
       return call(function, *arguments)
     with tf.device("CPU:0"):
       return call(function, *arguments)
@@ -142,9 +158,8 @@ def op_callback(callback: Callable[..., None]) -> Iterator[None]:
   try:
     yield
   finally:
-    with contextlib.suppress(
-      KeyError
-    ):  # A test has reset TensorFlow's context.
+    # A test may have reset TensorFlow's context.
+    with contextlib.suppress(KeyError):
       op_callbacks.remove_op_callback(callback)
 
 

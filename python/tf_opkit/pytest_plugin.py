@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from tf_opkit._simulator import starting
-from tf_opkit._toolchain import errors
+from tf_opkit._errors import OpLibraryError
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -29,8 +28,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def _simulate_if_asked(options: argparse.Namespace) -> None:
   if options.opkit_simulate_gpu:
     try:
-      starting.simulate_gpu()
-    except (errors.OpLibraryError, RuntimeError) as error:
+      importlib.import_module("tf_opkit.testing").simulate_gpu()
+    except (ImportError, OpLibraryError, RuntimeError) as error:
       raise pytest.UsageError(str(error)) from None
 
 
@@ -41,9 +40,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
   """Records for the whole run, if asked to."""
-  _simulate_if_asked(
-    config.option
-  )  # A conftest.py may have loaded this plugin.
+  # A conftest.py may have loaded this plugin.
+  _simulate_if_asked(config.option)
   if path := config.getoption("--opkit-record-samples"):
     if config.getoption("numprocesses", None):
       raise pytest.UsageError(

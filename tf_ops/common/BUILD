@@ -9,6 +9,7 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":simd_map",
+        "//tf_ops/portable:threads",
         "//third_party/tensorflow:framework",
     ],
 )

@@ -13,11 +13,8 @@
 #include "tensorflow/core/framework/op_kernel.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
-#include <memory>
 #include <sys/mman.h>
-#include <thread>
 #include <type_traits>
 #include <utility>
 
@@ -26,15 +23,13 @@
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/util/work_sharder.h"
 #include "tf_ops/common/simd_map.h"
+#include "tf_ops/portable/opkit/private/threads.h"
 
 namespace tf_opkit {
 namespace internal {
 
 // Below this much output for each thread, waking one costs more than it saves.
 inline constexpr int64_t kBytesPerThread = 1 << 20;
-
-// Enough for the threads to finish together, even if some start late.
-inline constexpr int64_t kBlocksPerThread = 16;
 
 // An output this large will have left the cache before anyone reads it.
 inline constexpr int64_t kHugeBytes = 32 << 20;
@@ -49,34 +44,9 @@ inline void AdviseHugePages(void* data, int64_t bytes) {
   madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 
-// In a chain of ops on one large buffer, each starts at the end where the last
-// one stopped, which is still in the cache.
-inline bool NextGoesBackward() {
-  static std::atomic<unsigned> calls = 0;
-  return calls++ % 2;
-}
-
-// Calls work(i) for each i in [0, blocks), on this thread and up to `helpers`
-// of the pool's. Each takes the next free block, so unlike tensorflow::Shard,
-// this never waits for a thread that is slow to wake or busy with another op.
-template <typename Work>
-void ShareBlocks(tensorflow::thread::ThreadPool* pool, int helpers,
-                 int64_t blocks, const Work& work) {
-  struct Progress {
-    std::atomic<int64_t> taken = 0, done = 0;
-  };
-  // A helper may start after we have returned. It then finds no block left, and
-  // so does not touch `work`.
-  const auto progress = std::make_shared<Progress>();
-  const auto take_blocks = [progress, blocks, work = &work] {
-    for (int64_t i; (i = progress->taken++) < blocks; ++progress->done) {
-      (*work)(i);
-    }
-  };
-  for (int i = 0; i < helpers; ++i) pool->Schedule(take_blocks);
-  take_blocks();
-  // At most one block's time, which is often less than sleeping would cost.
-  while (progress->done < blocks) std::this_thread::yield();
+inline void Schedule(void* pool, void (*task)(void*), void* data) {
+  static_cast<tensorflow::thread::ThreadPool*>(pool)->Schedule(
+      [=] { task(data); });
 }
 
 template <typename Fn, typename T, typename... In>
@@ -91,19 +61,15 @@ void ParallelMap(tensorflow::OpKernelContext* context, Fn fn, int64_t n, T* out,
   }
   const auto* cpu = context->device()->tensorflow_cpu_worker_threads();
   const int64_t threads = std::min<int64_t>(
-      {cpu->num_threads, tensorflow::GetPerThreadMaxParallelism(),
-       bytes / kBytesPerThread});
-  if (threads < 2) return SimdMap(BestIsa(), stores, fn, n, out, in...);
-
-  // Whole cache lines, so that no two threads write to one.
-  const int64_t block = (n / (threads * kBlocksPerThread) / 64 + 1) * 64;
-  const int64_t blocks = (n - 1) / block + 1;
-  const bool backward = in_place && NextGoesBackward();
-  ShareBlocks(cpu->workers, threads - 1, blocks, [&](int64_t i) {
-    const int64_t begin = (backward ? blocks - 1 - i : i) * block;
-    SimdMap(BestIsa(), stores, fn, std::min(block, n - begin), out + begin,
-            (in + begin)...);
-  });
+      tensorflow::GetPerThreadMaxParallelism(), bytes / kBytesPerThread);
+  const auto map = [&](int64_t begin, int64_t end) {
+    SimdMap(BestIsa(), stores, fn, end - begin, out + begin, (in + begin)...);
+  };
+  const auto range = [](const void* work, int64_t begin, int64_t end) {
+    (*static_cast<decltype(map)*>(work))(begin, end);
+  };
+  opkit::internal::ShareLoop({cpu->num_threads, Schedule, cpu->workers},
+                             threads, n, in_place, range, &map);
 }
 
 template <typename T, typename Fn, int... kInputs>

@@ -8,6 +8,16 @@ cc_library(
     visibility = ["//visibility:public"],
 )
 
+cc_library(
+    name = "threads",
+    hdrs = [
+        "opkit/private/abi.h",
+        "opkit/private/macros.h",
+        "opkit/private/threads.h",
+    ],
+    visibility = ["//tf_ops/common:__pkg__"],
+)
+
 # For `load_sources` in a Bazel program.
 filegroup(
     name = "headers",

@@ -50,8 +50,19 @@ def _compare(project: projects.Project) -> None:
     warm_up=False,
   )
   measure.table("Other builds")
+  config = [
+    sys.executable,
+    "-m",
+    "tf_opkit",
+    "config",
+    "--cxxflags",
+    "--ldflags",
+  ]
   measure.compare(
-    {"`load_sources`, cached": load_sources},
+    {
+      "`load_sources`, cached": load_sources,
+      "`opkit config`": lambda: project.run(*config)[0],
+    },
     "`import tensorflow`",
     functools.partial(project.python, _IMPORT),
     rounds=5,

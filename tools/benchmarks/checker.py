@@ -5,18 +5,20 @@ import pathlib
 
 from tools.benchmarks import measure
 
-from tf_opkit._check import launch, request
+from tf_opkit._check.fuzz import launch
+from tf_opkit._check.fuzz.request import Request
+from tf_opkit._toolchain.options import BuildOptions
 
 
 def _timer(count: int, from_source: bool) -> measure.Timer:
   ops = [f"Twice{i}" for i in range(count)]
-  what = request.Request(str(pathlib.Path(__file__).with_name("peers.so")), ops)
+  request = Request(str(pathlib.Path(__file__).with_name("peers.so")), ops)
   if from_source:
     source = (
       f"{os.environ['BUILD_WORKSPACE_DIRECTORY']}/tools/benchmarks/peers.cc"
     )
-    what = request.Request("", ops, sources=[source])
-  return measure.timer(lambda: launch.run(what))
+    request = Request("", ops, options=BuildOptions.parse(source))
+  return measure.timer(lambda: launch.run(request))
 
 
 def run() -> None:

@@ -131,9 +131,12 @@ def _examples() -> None:
         timer(_chain(theirs, size)),
         _ROUNDS,
       )
+  # The largest size is apart, as huge pages decide it.
   medians = [ratio.median for ratio in measure.RESULTS["Kernels"].values()]
+  largest = len(medians) - len(medians) // len(_SIZES)
   print(
-    f"\nGeometric mean {statistics.geometric_mean(medians):.2f}; "
+    f"\nGeometric mean {statistics.geometric_mean(medians[:largest]):.2f}, and "
+    f"{statistics.geometric_mean(medians[largest:]):.2f} on {_SIZES[-1]:,} floats; "
     f"worst {max(medians):.2f}."
   )
 

@@ -10,22 +10,23 @@ import tensorflow as tf
 from tools.benchmarks import measure
 
 import tf_opkit
-from tf_opkit._runtime import bundled
+from tf_opkit import _bundled
 
 _PROGRAM = """
-import sys, time, tensorflow as tf, tf_opkit
+import sys, time, tensorflow
 start = time.perf_counter()
-{load}(sys.argv[1])
+import {package}
+{package}.{load}(sys.argv[1])
 print(time.perf_counter() - start)
 """
 
 
-def _seconds(load: str, folder: str) -> float:
+def _seconds(package: str, load: str, folder: str) -> float:
   command = [
     sys.executable,
     "-c",
-    _PROGRAM.format(load=load),
-    str(bundled.path(folder)),
+    _PROGRAM.format(package=package, load=load),
+    str(_bundled.path(folder)),
   ]
   # With bytecode, as an installed package has.
   env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
@@ -35,7 +36,7 @@ def _seconds(load: str, folder: str) -> float:
 
 
 def _calls() -> None:
-  ours = tf_opkit.load_library(path := bundled.path("examples/zero_out_3"))
+  ours = tf_opkit.load_library(path := _bundled.path("examples/zero_out_3"))
   pair = [x.zero_out_v3_zero_out for x in (ours, tf.load_op_library(str(path)))]
   x = tf.constant([1, 2])
 
@@ -67,10 +68,10 @@ def run() -> None:
     measure.compare(
       {
         f"`load_library`, {work}": functools.partial(
-          _seconds, "tf_opkit.load_library", folder
+          _seconds, "tf_opkit", "load_library", folder
         )
       },
       "`tf.load_op_library`",
-      functools.partial(_seconds, "tf.load_op_library", folder),
+      functools.partial(_seconds, "tensorflow", "load_op_library", folder),
       rounds=5,
     )

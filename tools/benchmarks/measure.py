@@ -60,8 +60,9 @@ def compare(
 ) -> None:
   """Prints a row for each of our works. The order flips from round to round."""
   timers = [theirs, *ours.values()]
-  for work in timers * warm_up:
-    work()
+  if warm_up:
+    for work in timers:
+      work()
   times: list[list[float]] = [[] for _ in timers]
   for turn in range(rounds):
     for index in range(len(timers))[:: 1 if turn % 2 else -1]:

@@ -63,7 +63,10 @@ def _calls() -> None:
   )
   measure.table("Calling a portable op")
   for size in 1, 1_000_000, 16_000_000:
-    timer, work = kernels.timers(1, size), f"{size:,} float{'s' * (size > 1)}"
+    timer, work = (
+      kernels.timers(1, size),
+      f"{size:,} float{'s' if size > 1 else ''}",
+    )
     ways = {"eager": ops}
     if size == 1:
       ours, theirs = (kernels.concrete(_chain(op), 1, size) for op in ops)

@@ -11,6 +11,9 @@ import sys
 
 from tools.benchmarks import measure
 
+from tf_opkit._check.fuzz.request import Request
+from tf_opkit._toolchain.options import BuildOptions
+
 _SOURCE = pathlib.Path(__file__).with_name("simulated_ops.cu.cc")
 _ELEMENTS = 1 << 24
 
@@ -24,7 +27,7 @@ def _measure() -> None:
 
   import tf_opkit
   from tf_opkit import testing
-  from tf_opkit._check import launch, request
+  from tf_opkit._check.fuzz import launch
 
   testing.simulate_gpu()
   ops = tf_opkit.load_sources(_SOURCE)
@@ -52,7 +55,7 @@ def _measure() -> None:
     measure.compare(ours, "a plain loop on the CPU", timer(op, x, "CPU:0"), 5)
 
   def check(op: str) -> measure.Timer:
-    what = request.Request("", [op], sources=[str(_SOURCE)])
+    what = Request("", [op], options=BuildOptions.parse(_SOURCE))
     return measure.timer(lambda: launch.run(what))
 
   ours = {

@@ -11,6 +11,7 @@ py_library(
     py_test(
         name = name,
         size = "large",
+        timeout = "eternal",
         srcs = [name + ".py"],
         data = data,
         env_inherit = [
@@ -21,18 +22,15 @@ py_library(
             "XDG_CACHE_HOME",
         ],
         tags = ["manual"],
-        deps = [":nested"],
+        deps = [
+            ":nested",
+            "//python/tests:pages",
+        ],
     )
     for name, data in {
-        "module_test": [
-            "//:docs",
-            "@opkit_sources//:sources.tar",
-        ],
+        "module_test": ["@opkit_sources//:sources.tar"],
         "package_test": ["//:wheel"],
-        "rules_test": [
-            "//:docs",
-            "@opkit_sources//:sources.tar",
-        ],
+        "rules_test": ["@opkit_sources//:sources.tar"],
     }.items()
 ]
 

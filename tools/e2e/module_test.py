@@ -11,6 +11,8 @@ import tempfile
 from absl.testing import absltest, parameterized
 from tools.e2e import nested
 
+from tests import pages
+
 OTHER = "--extra_toolchains=//python:other"
 
 
@@ -22,8 +24,7 @@ class ModuleTest(parameterized.TestCase):
     root = nested.sources(cls.home)
     cls.launcher, cls.workspace = root / "tools/bazel", cls.home / "my ops"
     shutil.copytree(root / "tools/e2e/workspace", cls.workspace)
-    for page in nested.ROOT.glob("docs/*.md"):
-      nested.write_files_of(page, cls.workspace)
+    pages.write_files(cls.workspace)
     # The docs' has only our line. Python rules of one's own need theirs.
     cls.module = cls.workspace / "MODULE.bazel"
     cls.documented = cls.module.read_text()
@@ -123,8 +124,7 @@ class ModuleTest(parameterized.TestCase):
       keys = [info["key"] for info in action.get("executionInfo", [])]
       self.assertIn("no-remote", keys, action["mnemonic"])
 
-  # Last, as it makes Bazel look for Python again.
-  def test_z_only_an_op_needs_tensorflow(self):
+  def test_without_an_op_it_needs_no_tensorflow(self):
     cache = self.home / "cache"
     env = {"PYTHON_BIN_PATH": "", "PIP_NO_INDEX": "1"}
     private = f"--repo_env=OPKIT_CACHE={cache}"

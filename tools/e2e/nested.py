@@ -2,11 +2,11 @@
 
 import os
 import pathlib
-import re
 import shutil
 import site
 import subprocess
 import sys
+import unittest
 
 ROOT = pathlib.Path(__file__).absolute().parents[2]
 
@@ -34,6 +34,13 @@ STRICT = (
   "--incompatible_config_setting_private_default_visibility",
   "--incompatible_default_to_explicit_init_py",
   "--incompatible_disallow_empty_glob",
+)
+
+
+# For a variant of something that another test covers.
+only_before_a_release = unittest.skipUnless(
+  os.environ.get("OPKIT_TEST_ALL"),
+  "it is slow, so only `.ci/run --all` runs it",
 )
 
 
@@ -99,7 +106,9 @@ def offline_bzlmod(
     if name in real:
       shutil.copytree(external / "external" / name, modules / name)
     (modules / name).mkdir(exist_ok=True)
-    text = f"module(name = {name!r})\n" + _PLATFORMS * (name == "platforms")
+    text = f"module(name = {name!r})\n"
+    if name == "platforms":
+      text += _PLATFORMS
     (modules / name / "MODULE.bazel").write_text(text)
     flags.append(f"--override_module={name}={modules / name}")
   return flags
@@ -121,12 +130,3 @@ def environment(folder: pathlib.Path, wheel: pathlib.Path) -> pathlib.Path:
     )
   )
   return python
-
-
-def write_files_of(page: pathlib.Path, folder: pathlib.Path) -> None:
-  """Writes the code blocks of a page of the docs that follow a path in bold."""
-  for name, text in re.findall(
-    r"\*\*`(\S+)`\*\*\n\n```\w*\n(.*?)```", page.read_text(), re.DOTALL
-  ):
-    (folder / name).parent.mkdir(exist_ok=True)
-    (folder / name).write_text(text)

@@ -4,7 +4,6 @@ import json
 import os
 import pathlib
 import re
-import shutil
 import tempfile
 import zipfile
 
@@ -21,6 +20,15 @@ class PackageTest(absltest.TestCase):
     cls.home = pathlib.Path(tempfile.mkdtemp(dir=os.environ["TEST_TMPDIR"]))
     cls.python = nested.environment(cls.home / "venv", WHEEL)
     cls.opkit = cls.python.with_name("opkit")
+    cls.project = cls.home / "my_ops"
+    cls.path = f"{cls.python.parent}:{os.environ['PATH']}"
+    nested.run(
+      [cls.opkit, "new", cls.project, "--op", "SoftClip", "--cuda"], cls.home
+    )
+    cls.project.joinpath("user.bazelrc").write_text(
+      f"startup --output_user_root={cls.home / 'out'}"
+    )
+    cls.addClassCleanup(cls.bazel, "shutdown")
 
   def test_the_wheel_is_small_and_installs_no_tensorflow(self):
     self.assertLess(WHEEL.stat().st_size, 30e6)
@@ -46,6 +54,7 @@ class PackageTest(absltest.TestCase):
 
   def test_a_library_for_another_tensorflow_is_compiled_once(self):
     (stale,) = self.home.glob("venv/**/zero_out_1.so")
+    self.addCleanup(stale.write_bytes, stale.read_bytes())
     stale.write_bytes(
       stale.read_bytes().replace(b'"tensorflow": "2', b'"tensorflow": "1')
     )
@@ -60,25 +69,17 @@ class PackageTest(absltest.TestCase):
       self.assertIn("[7 0]", output)
       self.assertEqual("tf_opkit: compiling" in output, compiles)
 
+  @classmethod
+  def bazel(cls, command, *arguments, fails=False):
+    start = nested.bazel(cls.project / "tools/bazel", cls.home, command)
+    return nested.run([*start, *arguments], cls.project, fails, PATH=cls.path)
+
   def test_a_new_project(self):
-    project = self.home / "my_ops"
-    nested.run(
-      [self.opkit, "new", project, "--op", "SoftClip", "--cuda"], self.home
-    )
-    path = f"{self.python.parent}:{os.environ['PATH']}"
-    (project / "user.bazelrc").write_text(
-      f"startup --output_user_root={self.home / 'out'}"
-    )
-
-    def bazel(command, *arguments, fails=False):
-      start = nested.bazel(project / "tools/bazel", self.home, command)
-      return nested.run([*start, *arguments], project, fails, PATH=path)
-
-    self.addCleanup(bazel, "shutdown")
+    project, bazel = self.project, self.bazel
     self.assertIn("2 tests pass", bazel("test", "//..."))
 
     bazel("build", "//:wheel")
-    (wheel,) = project.glob("bazel-bin/*.whl")
+    (wheel,) = project.glob("bazel-bin/*-linux_*.whl")
     program = "import my_ops; print(my_ops.soft_clip([-9.0, 1.0]))"
     self.assertIn(
       "[-0.9  0.5]",
@@ -90,6 +91,7 @@ class PackageTest(absltest.TestCase):
 
     self.assertEndsWith(wheel.name, f"-py3-none-linux_{os.uname().machine}.whl")
     build = project / "BUILD"
+    self.addCleanup(build.write_text, build.read_text())
     more = """license = "MIT", license_files = ["README.md"], project_urls = {"Docs": "a"},
       classifiers = ["Typing :: Typed"], manylinux = "manylinux_2_17", version ="""
     build.write_text(build.read_text().replace("version =", more))
@@ -112,26 +114,26 @@ class PackageTest(absltest.TestCase):
     ]
     nested.run([*kernel["arguments"], "-fsyntax-only"], kernel["directory"])
 
-    if shutil.which("nvcc"):
-      bazel("build", "--config=cuda", "//:wheel")
-      (library,) = project.glob("bazel-bin/my_ops/*_ops.so")
-      self.assertIn(
-        "SoftClip on GPU", nested.run([self.opkit, "inspect", library], project)
-      )
-      self.assertIn(
-        "3 tests pass", bazel("test", "--config=simulated_gpu", "//...")
-      )
-      refusal = bazel("build", "--config=simulated_gpu", "//:wheel", fails=True)
-      self.assertIn("incompatible", refusal)
-    else:
-      print("SKIPPED the CUDA build, as there is no nvcc.")
+  @nested.only_before_a_release
+  def test_a_new_project_with_cuda(self):
+    self.bazel("build", "--config=cuda", "//:wheel")
+    (library,) = self.project.glob("bazel-bin/my_ops/*_ops.so")
+    said = nested.run([self.opkit, "inspect", library], self.project)
+    self.assertIn("SoftClip on GPU", said)
+    simulated = "--config=simulated_gpu"
+    self.assertIn("3 tests pass", self.bazel("test", simulated, "//..."))
+    refusal = self.bazel("build", simulated, "//:wheel", fails=True)
+    self.assertIn("incompatible", refusal)
 
+  @nested.only_before_a_release
+  def test_a_new_project_under_bzlmod(self):
+    launcher = self.project / "tools/bazel"
     bzlmod = nested.offline_bzlmod(
-      project / "tools/bazel", self.home, project, PATH=path
+      launcher, self.home, self.project, PATH=self.path
     )
-    said = bazel("test", "--config=bzlmod", *bzlmod, "//...")
+    said = self.bazel("test", "--config=bzlmod", *bzlmod, "//...")
     self.assertIn("2 tests pass", said)
-    (wheel,) = project.glob(f"bazel-bin/*-{tag}_*.whl")
+    (wheel,) = self.project.glob("bazel-bin/*-linux_*.whl")
     self.assertIn("my_ops/__init__.py", zipfile.ZipFile(wheel).namelist())
 
 

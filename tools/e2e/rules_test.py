@@ -13,6 +13,8 @@ from xml.etree import ElementTree
 from absl.testing import absltest, parameterized
 from tools.e2e import nested
 
+from tests import pages
+
 
 class RulesTest(parameterized.TestCase):
   @classmethod
@@ -22,8 +24,7 @@ class RulesTest(parameterized.TestCase):
     nested.sources(cls.home)
     cls.workspace = cls.home / "my ops"
     shutil.copytree(cls.home / "tf-opkit/tools/e2e/workspace", cls.workspace)
-    for page in nested.ROOT.glob("docs/*.md"):
-      nested.write_files_of(page, cls.workspace)
+    pages.write_files(cls.workspace)
     cls.addClassCleanup(cls.bazel, "shutdown")
 
   @classmethod
@@ -124,7 +125,7 @@ class RulesTest(parameterized.TestCase):
       [sys.executable, "-c", LOAD_SOURCES],
       self.workspace,
       PYTHONPATH=self.home / "tf-opkit/python",
-      OPKIT_CACHE=self.home / "cache",
+      OPKIT_CACHE=os.environ.get("OPKIT_TEST_CACHE", self.home / "cache"),
     )
     self.assertNotIn("is deprecated", said)
     by_load_sources = json.loads(said.splitlines()[-1])
@@ -184,7 +185,6 @@ class RulesTest(parameterized.TestCase):
       "needs nvcc, and there is none in CUDA_HOME (/absent)", output
     )
 
-  # The tests named `z` go last, as each makes Bazel look for TensorFlow again.
   @parameterized.parameters(
     (
       {"PYTHON_BIN_PATH": "/absent"},
@@ -193,12 +193,12 @@ class RulesTest(parameterized.TestCase):
     ({"PYTHON_BIN_PATH": "true"}, "does not run as Python"),
     ({"CC": "absent"}, "Cannot find gcc or CC (absent)"),
   )
-  def test_z_a_broken_machine(self, env, message):
+  def test_with_a_broken_machine(self, env, message):
     self.assertIn(
       message, self.bazel("build", "//:awkward.so", fails=True, **env)
     )
 
-  def test_z_tensorflow_comes_and_goes(self):
+  def test_with_a_tensorflow_that_comes_and_goes(self):
     python = self.home / "venv/bin/python"
     subprocess.run(
       [sys.executable, "-m", "venv", "--without-pip", python.parents[1]],

@@ -1,6 +1,6 @@
 """Builds wheels as authors do, and runs them as their users do. It needs pip's index.
 
-Usage: PYTHON -m tools.e2e.ship_test SECOND THIRD [ARGUMENT...]
+Usage: PYTHONPATH=python PYTHON -m tools.e2e.ship_test SECOND THIRD [ARGUMENT...]
 
 The three are Pythons with different minor versions of TensorFlow. Wheels are built
 for the first two.
@@ -18,6 +18,8 @@ import zipfile
 from absl.testing import absltest
 from tools.e2e import nested
 
+from tests import pages
+
 PYTHONS = [sys.executable, *sys.argv[1:3]]
 CLIP = "import my_ops; print(my_ops.soft_clip([-9.0, 1.0]))"
 CLIPPED = "[-0.9  0.5]"
@@ -29,7 +31,7 @@ class ShipTest(absltest.TestCase):
     super().setUpClass()
     cls.home = pathlib.Path(tempfile.mkdtemp())
     cls.addClassCleanup(shutil.rmtree, cls.home, ignore_errors=True)
-    cls.env = dict(os.environ, OPKIT_TENSORFLOW="")
+    cls.env = dict(os.environ, OPKIT_TENSORFLOW="", PYTHONPATH="")
     links = cls.home / "links"
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", links]
     cls.call([*pip, nested.ROOT])
@@ -109,6 +111,7 @@ class ShipTest(absltest.TestCase):
     self.edit("my_ops/soft_clip.h", "return x /", "return 10 * x /")
     self.assertIn("[-9.  5.]", self.call(["python", "-c", CLIP]))
 
+  @nested.only_before_a_release
   def test_a_failure_names_its_cause_and_leaves_no_wheel(self):
     self.here("opkit new . --build pip")
     minor = self.versions[1].partition(".")[2]
@@ -126,8 +129,9 @@ class ShipTest(absltest.TestCase):
       self.assertNotIn("Traceback", said)
       self.assertEmpty(list(self.project.glob("dist/*")))
 
+  @nested.only_before_a_release
   def test_the_docs_project_with_a_linked_library(self):
-    nested.write_files_of(nested.ROOT / "docs/ship.md", self.project)
+    pages.write_files(self.project, "ship.md")
     (self.project / "README.md").write_text("An op.")
     (self.project / "vendor").mkdir()
     (self.project / "vendor/answer.c").write_text("int answer() { return 42; }")
@@ -154,6 +158,7 @@ class ShipTest(absltest.TestCase):
     self.here("auditwheel repair --exclude 'libtensorflow_*' dist/*.whl")
     self.check_wheel("wheelhouse")
 
+  @nested.only_before_a_release
   def test_plain_cmake_with_cuda_and_the_load_check(self):
     self.here("opkit new . --build cmake --cuda")
     build = 'cmake -B build -Dtf_opkit_DIR="$(opkit config --cmake-dir)" && cmake --build build -j2'
@@ -172,6 +177,7 @@ class ShipTest(absltest.TestCase):
     self.assertIn("symbols that nothing defines", self.here(build, fails=True))
     self.assertFalse(library.exists())
 
+  @nested.only_before_a_release
   def test_bazel_reaches_the_same_wheel(self):
     self.project = self.home / "my_ops"  # Bazel 7 takes only ASCII.
     self.call(["opkit", "new", self.project])
@@ -194,9 +200,8 @@ class ShipTest(absltest.TestCase):
           self.call, ["tools/bazel", "clean", "--expunge"], self.project
         )
         self.assertIn("2 tests pass", self.here("tools/bazel test //..."))
-      self.here(
-        f"python -m build --wheel{' --no-isolation' * (build == 'bazel')}"
-      )
+      isolation = "--no-isolation" if build == "bazel" else ""
+      self.here(f"python -m build --wheel {isolation}")
       (wheel,) = self.project.glob("dist/*.whl")
       names = zipfile.ZipFile(wheel).namelist()
       self.assertLen([name for name in names if name.endswith(".so")], 1)
@@ -214,7 +219,7 @@ class ShipTest(absltest.TestCase):
             key = machine, f"{family}_{name}"
             first[key] = min(minor, first.get(key, minor))
     program = (
-      "import json, sys; from tf_opkit._ship import manylinux\n"
+      "import json, sys; from tf_opkit._wheel import manylinux\n"
       "print(json.dumps(list(map(manylinux.floor_of, sys.argv[1:]))))"
     )
     ours = json.loads(

@@ -8,8 +8,9 @@ import os
 import pathlib
 import sys
 
-from tf_opkit._check import launch, presenting, report, request
-from tf_opkit._toolchain import errors
+from tf_opkit._check.fuzz import formats, launch, report
+from tf_opkit._check.fuzz.request import Request
+from tf_opkit._errors import OpLibraryError
 
 if __name__ == "__main__":
   parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
@@ -25,12 +26,12 @@ if __name__ == "__main__":
   options = vars(parser.parse_args())
   allow_unexercised = options.pop("allow_unexercised")
   try:
-    found = launch.run(request.Request(**options))
-  except errors.OpLibraryError as error:
+    found = launch.run(Request(**options))
+  except OpLibraryError as error:
     sys.exit(str(error))
-  print(presenting.as_text(found, unreached=True))
+  print(formats.as_text(found, unreached=True))
   if path := os.environ.get("XML_OUTPUT_FILE"):
-    pathlib.Path(path).write_bytes(presenting.as_junit(found))
+    pathlib.Path(path).write_bytes(formats.as_junit(found))
   if (status := found.verdict(allow_unexercised)) == 2:
     print(
       "No op was exercised. Give this test `samples`, or `allow_unexercised = True`."

@@ -58,7 +58,7 @@ compile_wrapper = rule(
         "portable": attr.bool(),
         "srcs": attr.label_list(allow_files = True),
         "traced": attr.bool(doc = "Whether to instrument it for the checker."),
-        "_plan": attr.label(default = "//python/tf_opkit:plan_sources"),
+        "_plan": attr.label(default = "//python/tf_opkit:compile_sources"),
         "_usual_headers": attr.label(default = ":usual_headers"),
     },
     toolchains = TOOLCHAINS,

@@ -43,7 +43,7 @@ def _cuda_objects_impl(ctx):
         "defines": context.defines.to_list(),
         "include_dirs": folders,
         "nvcc_opts": _words(ctx, ctx.attr.nvcc_opts),
-        "roots": includes,
+        "quote_dirs": includes,
     }
 
     headers = [file for file in ctx.files.srcs if file.extension not in _SOURCE_EXTENSIONS]
@@ -57,7 +57,7 @@ def _cuda_objects_impl(ctx):
         ))
         run_step(
             ctx,
-            "compile-cuda",
+            "compile_cuda",
             request = {
                 "compiler": find_cpp_toolchain(ctx).compiler_executable,
                 "options": options,

@@ -1,4 +1,4 @@
-"""Compiler flags. Their source is python/tf_opkit/_toolchain/plan.py."""
+"""Compiler flags. Their source is python/tf_opkit/_toolchain/flags.py."""
 
 load(":toolchain.bzl", "facts")
 

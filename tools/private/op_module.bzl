@@ -8,7 +8,7 @@ OpStubInfo = provider("The type stub of an op library, and whether that is porta
 
 def _op_modules_impl(ctx):
     files, needed = [], []
-    sources = {f.basename.replace("picker", "__init__"): f for f in ctx.files._sources}
+    sources = {f.basename.replace("wheel_init", "__init__"): f for f in ctx.files._sources}
     for target in ctx.attr.libraries:
         library = target[DefaultInfo].files.to_list()[0]
         module = library.basename.removesuffix(".so")

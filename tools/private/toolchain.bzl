@@ -16,18 +16,18 @@ TOOLCHAIN_ATTRS = {
         default = "//tools/private:steps.py",
         allow_single_file = True,
     ),
-    "_sources": attr.label(default = "//python/tf_opkit:base_sources"),
+    "_sources": attr.label(default = "//python/tf_opkit:action_sources"),
 }
 
 def facts(ctx):
-    """Returns what the step `describe-tensorflow` found, and the key "python"."""
+    """Returns what the step `describe` found, and the key "python"."""
     return ctx.toolchains[TENSORFLOW].facts
 
 def system_includes(context):
     """Returns the folders that a compilation context passes by -isystem."""
     return depset(transitive = [context.system_includes, context.external_includes])
 
-def run_step(ctx, step, request, inputs, arguments = [], execution_requirements = {}, **kwargs):
+def run_step(ctx, step, request, inputs, arguments = [], execution_requirements = {}, isolated = True, **kwargs):
     """Registers an action.
 
     Args:
@@ -37,13 +37,14 @@ def run_step(ctx, step, request, inputs, arguments = [], execution_requirements 
       inputs: A list of depsets of files.
       arguments: More words for its command line.
       execution_requirements: Those besides LOCAL.
+      isolated: Whether it needs only the standard library.
       **kwargs: Passed to `ctx.actions.run`.
     """
     ctx.actions.run(
         executable = facts(ctx)["python"],
         execution_requirements = execution_requirements | {LOCAL: "1"},
         toolchain = TENSORFLOW,
-        arguments = ["-ISB", ctx.file._main.path, step, json.encode(request)] + arguments,
+        arguments = ["-ISB" if isolated else "-B", ctx.file._main.path, step, json.encode(request)] + arguments,
         inputs = depset(transitive = inputs + [find_cpp_toolchain(ctx).all_files]),
         tools = ctx.files._main + ctx.files._sources,
         use_default_shell_env = True,

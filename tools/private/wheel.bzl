@@ -23,7 +23,7 @@ def wheel_file_name(ctx, distribution, version, platform = "linux"):
     words = distribution.lower().replace("-", "_").replace(".", "_").split("_")
     if not ("".join(words).isalnum() and words[0] and words[-1]):
         fail("distribution is {}. Use letters and digits, with - or _ between them.".format(repr(distribution)))
-    if not version[:1].isdigit() or not version.replace(".", "").replace("+", "").isalnum():
+    if not version.replace(".", "").replace("+", "").isalnum():
         fail("version is {}. Write one such as 1.0.0 or 1.0rc1.".format(repr(version)))
     name = "_".join([word for word in words if word])
     return "{}-{}-py3-none-{}_{}.whl".format(name, version, platform, facts(ctx)["target"]["machine"])
@@ -77,7 +77,8 @@ def _wheel_impl(ctx):
     }))
     run_step(
         ctx,
-        "package",
+        "wheel",
+        isolated = False,
         request = request.path,
         inputs = [depset(files.values() + ctx.files.readme + [request])],
         outputs = [output],

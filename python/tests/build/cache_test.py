@@ -18,6 +18,8 @@ from tests.build import project
 class CacheTest(project.TestCase):
   """Uses libraries without ops, which are quick to build."""
 
+  has_own_cache = True
+
   def setUp(self):
     super().setUp()
     self.source = self.write(
@@ -177,7 +179,7 @@ class CacheTest(project.TestCase):
     self.in_new_process(
       """
         import pathlib, signal, time
-        from tf_opkit._build import locks
+        from tf_opkit._build.cache import locks
         with locks.opened(pathlib.Path(file)) as lock:
           assert lock.take()
           ready, say = os.pipe()

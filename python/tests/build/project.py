@@ -1,4 +1,4 @@
-"""A test with a folder of sources and a cache of its own."""
+"""A test with a folder of sources."""
 
 import contextlib
 import io
@@ -10,17 +10,19 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tf_opkit
+from tests import support
 
 
 class TestCase(tf.test.TestCase, parameterized.TestCase):
+  has_own_cache = False
+
   def setUp(self):
     super().setUp()
     self.folder = pathlib.Path(self.create_tempdir(), "my café, $(false) #1")
     self.folder.mkdir()
     self.cache = self.folder.parent / "cache"
-    self.enter_context(
-      unittest.mock.patch.dict(os.environ, OPKIT_CACHE=str(self.cache))
-    )
+    cache = str(self.cache) if self.has_own_cache else support.CACHE
+    self.enter_context(unittest.mock.patch.dict(os.environ, OPKIT_CACHE=cache))
     os.environ.pop("OPKIT_CACHE_MB", None)
 
   def write(self, name, text):

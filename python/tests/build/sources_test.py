@@ -13,7 +13,7 @@ import tf_opkit
 from tests import support
 from tests.build import project
 from tf_opkit import _tensorflow
-from tf_opkit._library import elf
+from tf_opkit._binary import elf
 
 OP = """\
 #include "tensorflow/core/framework/op.h"
@@ -252,7 +252,6 @@ class OpsTest(project.TestCase):
       "a.cc",
       f'#include "tensorflow/core/framework/op.h"\nREGISTER_OP("Unwrapped"){rest};',
     )
-    os.environ["OPKIT_CACHE_MB"] = "100"
     with self.assertRaisesRegex(tf_opkit.OpLibraryError, message):
       tf_opkit.load_sources(source)
     self.assertFalse(_tensorflow.op_exists("Unwrapped"))

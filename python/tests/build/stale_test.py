@@ -14,8 +14,9 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tests.build import project
-from tf_opkit._build import builder, making, orders
-from tf_opkit._toolchain import recipe
+from tf_opkit._build import build, builder
+from tf_opkit._build.config import BuildConfig
+from tf_opkit._toolchain.options import BuildOptions
 
 SOURCE = """\
 #include <stdint.h>
@@ -50,15 +51,17 @@ KEPT = {"one/far.h", "two/far.h", "b/inner.h", "b/libhelper.a"}
 
 
 class StaleTest(project.TestCase):
+  has_own_cache = True
+
   def setUp(self):
     super().setUp()
     self.addCleanup(os.chdir, os.getcwd())
     os.chdir(self.folder)
     # The load check is most of the time, and no part of what is tested here.
-    self.enter_context(unittest.mock.patch.object(making.probe, "Probe"))
+    self.enter_context(unittest.mock.patch.object(build.probe, "Probe"))
     self.enter_context(
       unittest.mock.patch.object(
-        making.finish, "library", lambda a, b, *_, **__: shutil.copy(a, b)
+        build.finish, "library", lambda a, b, *_, **__: shutil.copy(a, b)
       )
     )
     self.number = 100
@@ -91,18 +94,13 @@ class StaleTest(project.TestCase):
 
   def build(self):
     """Returns the library's bytes, and whether it compiled anything."""
-    what = recipe.make(
+    what = BuildOptions.parse(
       self.folder / "src/a.c",
-      gpu_srcs=(),
-      defines=(),
-      nvcc_opts=(),
-      cuda=None,
-      tensorflow_cc=False,
       **self.options,
     )
     with (
       contextlib.redirect_stderr(io.StringIO()) as said,
-      builder.built(what, orders.for_this_process("")) as (library, _),
+      builder.built(what, BuildConfig.for_this_process("")) as (library, _),
     ):
       return library.read_bytes(), bool(said.getvalue())
 

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests import support
+from tests import calling, support
 from tf_opkit import testing, tutorial
 from tf_opkit.examples import zero_out_grad_2, zero_out_op_2  # noqa: F401
 
@@ -13,9 +13,9 @@ OPS = {
   "add1": (tutorial.add1, 1, ANY_SHAPES, lambda x: x + 1),
   "add1_grad": (tutorial.add1_grad, 1, [(3,)], lambda x: x),
   "custom_add": (tutorial.custom_add, 2, [(1, 0, 1, 1), (2, 1, 3, 2)], np.add),
-  "zero_out": (zero_out_op_2.zero_out, 1, ANY_SHAPES, support.keep_first),
-  "zero_out2": (zero_out_op_2.zero_out2, 1, [(3,)], support.keep_first),
-  "zero_out3": (zero_out_op_2.zero_out3, 1, [(3,)], support.keep_first),
+  "zero_out": (zero_out_op_2.zero_out, 1, ANY_SHAPES, calling.keep_first),
+  "zero_out2": (zero_out_op_2.zero_out2, 1, [(3,)], calling.keep_first),
+  "zero_out3": (zero_out_op_2.zero_out3, 1, [(3,)], calling.keep_first),
 }
 
 

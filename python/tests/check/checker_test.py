@@ -10,8 +10,10 @@ from absl.testing import absltest, parameterized
 
 from tests import support
 from tf_opkit import testing
-from tf_opkit._check import launch, request
-from tf_opkit._library import elf, record, wire
+from tf_opkit._binary import elf, record
+from tf_opkit._check.fuzz import launch
+from tf_opkit._check.fuzz.request import Request
+from tf_opkit._standalone import wire
 
 GRADIENTS = "tests.testdata.planted_gradients"
 
@@ -96,9 +98,7 @@ class CheckerTest(parameterized.TestCase):
     if "SEEDS" in os.environ:
       ops += """ArgMax BiasAdd Bincount Cast Cumsum MatMul OneHot Pad Relu Reshape Softmax
           StringLength Sum Tile TopKV2 Transpose""".split()  # noqa: SIM905
-    statuses = {
-      op.op: op.status for op in launch.run(request.Request("", ops)).ops
-    }
+    statuses = {op.op: op.status for op in launch.run(Request("", ops)).ops}
     self.assertEqual(statuses, dict.fromkeys(ops, "passed"))
 
   def test_a_check_that_ran_nothing_says_why_and_fails(self):

@@ -81,12 +81,7 @@ class GuidedTest(parameterized.TestCase):
 
   def test_an_import_gets_the_instrumented_build_of_its_library(self):
     folder = pathlib.Path(self.create_tempdir())
-    support.opkit(
-      "build",
-      FOLDER / "guarded.cc",
-      folder=folder,
-      env={"OPKIT_CACHE_MB": "999"},
-    )
+    support.opkit("build", FOLDER / "guarded.cc", folder=folder)
     (folder / "wrapper.py").write_text(
       "import tensorflow as tf\n"
       "tf.load_op_library('./guarded.so').sound([1.0])\n"

@@ -9,7 +9,8 @@ from absl.testing import absltest
 import tf_opkit
 from tests import support
 from tf_opkit import testing
-from tf_opkit._check import launch, request
+from tf_opkit._check.fuzz import launch
+from tf_opkit._check.fuzz.request import Request
 
 
 class RecordingTest(absltest.TestCase):
@@ -34,10 +35,10 @@ class RecordingTest(absltest.TestCase):
     self.assertEqual(
       self.recorded(), {"NeedsSample": [[12345]], "SoundTwice": [[2]]}
     )
-    what = request.Request(
+    request = Request(
       str(self.library), ["NeedsSample"], samples=str(self.file)
     )
-    self.assertEqual(launch.run(what).ops[0].status, "passed")
+    self.assertEqual(launch.run(request).ops[0].status, "passed")
 
   def test_a_function_that_it_watched_is_saved_without_it(self):
     ops, model = tf_opkit.load_library(self.library), tf.Module()

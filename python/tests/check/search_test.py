@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import absltest, parameterized
 
-from tf_opkit._check.inputs import (
+from tf_opkit._check.fuzz.inputs import (
   calls,
   generate,
   knobs,

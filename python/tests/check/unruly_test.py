@@ -11,7 +11,8 @@ import time
 from absl.testing import absltest
 
 from tests import support
-from tf_opkit._library import elf, record, wire
+from tf_opkit._binary import elf, record
+from tf_opkit._standalone import wire
 
 
 def is_running(pid):

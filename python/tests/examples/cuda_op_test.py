@@ -1,14 +1,14 @@
 import numpy as np
 import tensorflow as tf
 
-from tests import support
+from tests import calling
 from tf_opkit.examples import cuda_op
 
 
 class CudaOpTest(tf.test.TestCase):
   def setUp(self):
     super().setUp()
-    support.require_gpu()
+    calling.require_gpu()
 
   def test_runs_on_the_gpu(self):
     for size in (0, 1, 1025, 3_000_001):

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests import support
+from tests import calling
 from tf_opkit import testing
 from tf_opkit.examples import nms
 
@@ -81,11 +81,11 @@ class NmsTest(tf.test.TestCase, parameterized.TestCase):
       {"boxes": (8,), "threshold": 0.5, "message": "boxes must have rank 2"},
       {"boxes": (2, 4), "threshold": 1.5, "message": "from 0 to 1, got 1.5"},
     ],
-    mode=support.MODES,
+    mode=calling.MODES,
   )
   def test_refuses(self, boxes, threshold, message, mode):
     with self.assertRaisesRegex(tf.errors.InvalidArgumentError, message):
-      support.run(
+      calling.run(
         mode,
         lambda *x: nms.non_max_suppression(*x, threshold),
         np.ones(boxes, "f"),

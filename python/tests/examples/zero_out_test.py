@@ -2,7 +2,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests import support
+from tests import calling
 from tf_opkit.examples import (
   zero_out_grad_2,  # noqa: F401
   zero_out_op_1,
@@ -19,10 +19,10 @@ ALL = (zero_out_op_1.zero_out, *VERSION_2, zero_out_op_3.zero_out)
 
 
 class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
-  @parameterized.product(zero_out=ALL, mode=support.MODES)
+  @parameterized.product(zero_out=ALL, mode=calling.MODES)
   def test_keeps_the_first_element(self, zero_out, mode):
     self.assertAllEqual(
-      support.run(mode, zero_out, [5, 4, 3, 2, 1]), [5, 0, 0, 0, 0]
+      calling.run(mode, zero_out, [5, 4, 3, 2, 1]), [5, 0, 0, 0, 0]
     )
 
   @parameterized.parameters(*ALL[:-1])
@@ -31,7 +31,7 @@ class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
     shapes = [random.integers(0, 6, rank) for rank in list(range(6)) * 5]
     for shape in [*shapes, [1_000_003], [9_000_001]]:
       x = np.asarray(random.integers(1, 99, shape, np.int32))
-      self.assertAllEqual(zero_out(x), support.keep_first(x))
+      self.assertAllEqual(zero_out(x), calling.keep_first(x))
 
   @parameterized.parameters(*ALL)
   def test_keeps_the_static_shape(self, zero_out):
@@ -61,7 +61,7 @@ class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
       )
 
   def test_reuses_a_buffer_without_losing_the_first_element(self):
-    zeroed = support.run(
+    zeroed = calling.run(
       "function", lambda x: zero_out_op_2.zero_out(x * x), [3.0, 4.0]
     )
     self.assertAllEqual(zeroed, [9.0, 0.0])
@@ -75,15 +75,15 @@ class ZeroOutTest(tf.test.TestCase, parameterized.TestCase):
         inner.watch(x)
         y = zero_out(x) ** 3
       first = inner.gradient(y, x)
-    self.assertAllClose(first, support.keep_first(np.full(shape, 12.0)))
+    self.assertAllClose(first, calling.keep_first(np.full(shape, 12.0)))
     self.assertAllClose(
-      outer.gradient(first, x), support.keep_first(np.full(shape, 12.0))
+      outer.gradient(first, x), calling.keep_first(np.full(shape, 12.0))
     )
 
-  @parameterized.parameters(*support.MODES)
+  @parameterized.parameters(*calling.MODES)
   def test_preserve_index(self, mode):
     def zero_out(index, x):
-      return support.run(
+      return calling.run(
         mode, lambda x: zero_out_op_3.zero_out(x, index), np.int32(x)
       )
 

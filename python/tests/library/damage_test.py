@@ -13,7 +13,7 @@ from absl.testing import parameterized
 
 import tf_opkit
 from tests import support
-from tf_opkit._library import elf, record
+from tf_opkit._binary import elf, record
 
 TESTDATA = "python/tests/testdata"
 

@@ -8,8 +8,10 @@ from absl.testing import absltest
 from tensorflow.core.framework import kernel_def_pb2
 
 from tests import support
-from tf_opkit._library import contents, elf, record, wire
-from tf_opkit._toolchain import errors
+from tf_opkit._binary import elf, record
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._opdef import contents
+from tf_opkit._standalone import wire
 
 
 def whole_library():
@@ -122,7 +124,7 @@ class RecordTest(absltest.TestCase):
       try:
         library = elf.Elf(file.full_path)
         record.read(library), library.needed
-      except errors.OpLibraryError:
+      except OpLibraryError:
         refused += 1
     self.assertGreater(refused, 0)
 

@@ -10,7 +10,8 @@ TESTDATA = "python/tests/testdata"
 
 PRELUDE = """
 import os, shutil, unittest
-from tf_opkit import OpLibraryError, load_library
+from tf_opkit import OpLibraryError
+from tf_opkit import load_library
 os.chdir(folder)
 
 def refused(path, pattern):
@@ -133,7 +134,7 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
   def test_a_fork_during_another_threads_load(self):
     self.check("""
         import threading, time
-        from tf_opkit._runtime import loader
+        from tf_opkit._load import loader
         loading = threading.Thread(target=load_library, args=["variant_1.so"])
         loading.start()
         while loading.is_alive() and not loader._checking.locked():
@@ -164,7 +165,7 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
 
   def test_a_library_of_the_first_release_keeps_its_statics(self):
     self.check("""
-        from tf_opkit._library import record
+        from tf_opkit._binary import record
         facts = record.Record(tf.__version__, "", None)
         record.write(facts, "plain_statics_2.so", "released.so", "objcopy")
         first, second = load_library("plain_statics_1.so"), load_library("released.so")

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import _pywrap_python_op_gen, op_def_registry
 
-from tf_opkit._library import stubs
+from tf_opkit._opdef import stubs
 
 
 def functions(ops):

@@ -14,7 +14,9 @@ from absl.testing import parameterized
 from tensorflow.core.framework import attr_value_pb2, node_def_pb2, op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
-from tf_opkit._library import registry, signatures, stubs, wrappers
+from tf_opkit._binary import registry
+from tf_opkit._opdef import stubs
+from tf_opkit._standalone import signatures, wrappers
 
 # Python's words, and the names that a generated function might use itself.
 NAMES = """name op_type_name in lambda print exec len list tuple dict isinstance ctx

@@ -22,9 +22,8 @@ py_library(
         name = name,
         size = "large" if name == "tools_test" else "medium",
         srcs = [name + ".py"],
-        data = ["//:docs"] if name == "jax_test" else [],
         tags = tags + manual_if_slow(name),
-        deps = [":library"],
+        deps = [":library"] + (["//python/tests:pages"] if name == "jax_test" else []),
     )
     for name, tags in {
         "header_test": [],

@@ -9,18 +9,24 @@ import sys
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
-from tensorflow.core.framework import op_def_pb2
+from tensorflow.core.framework import op_def_pb2, types_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
-from tests import support
+from tests import calling, support
 from tests.portable import library
-from tf_opkit._library import attrs, contents, elf, record
+from tf_opkit._binary import elf, record
+from tf_opkit._opdef import contents
 
 ops = tf.load_op_library(library.path())
-HAS_THREADS = platform.machine() == "x86_64" and bool(
-  re.fullmatch(r"2\.(1[6-9]|2[0-2])\.\d+", tf.__version__)
-)
+# A new TensorFlow fails here until opkit/private/c_api.h knows it.
+HAS_THREADS = platform.machine() == "x86_64"
 SEES_ATTRS = HAS_THREADS and not os.path.isdir(f"{sys.prefix}/conda-meta")
+# All of TensorFlow's, but for those that the docs rule out.
+ELEMENT_TYPES = [
+  tf.as_dtype(number).name
+  for name, number in types_pb2.DataType.items()
+  if not re.search(r"INVALID|_REF|RESOURCE|VARIANT|FLOAT[48]|INT[24]$", name)
+]
 
 
 def shapes_of(function, *shapes):
@@ -35,7 +41,7 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
     op_list = op_def_pb2.OpList.FromString(held.op_list)
     self.assertLen(op_list.op, 13)
     for op in op_list.op:
-      self.assertEqual(support.without_docs(op), op_def_registry.get(op.name))
+      self.assertEqual(calling.without_docs(op), op_def_registry.get(op.name))
       self.assertCountEqual(
         [kernel for kernel in held.kernels if kernel.op == op.name],
         [
@@ -48,7 +54,7 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
   def test_it_links_to_no_tensorflow(self):
     self.assertNotIn("tensorflow", str(elf.Elf(library.path()).needed))
 
-  @parameterized.product(name=list(attrs.ELEMENT_TYPES), mode=support.MODES[:2])
+  @parameterized.product(name=ELEMENT_TYPES, mode=calling.MODES[:2])
   def test_every_element_type(self, name, mode):
     dtype, random = tf.as_dtype(name), np.random.default_rng(0)
     for shape in (), (0,), (2, 0, 3), (7,), (2, 3), (1,) * 15 + (2,):
@@ -56,7 +62,7 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
       if name == "string":
         x = np.vectorize(lambda n: b"\xff\0" * n + b".", [object])(x)
       x = tf.constant(np.asarray(x).astype(dtype.as_numpy_dtype), dtype)
-      y = np.asarray(support.run(mode, ops.flip, x))
+      y = np.asarray(calling.run(mode, ops.flip, x))
       self.assertEqual(y.shape, shape)
       self.assertEqual(y.ravel().tolist(), np.ravel(x.numpy()).tolist()[::-1])
 
@@ -73,26 +79,26 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
         x.astype(every.dtype).astype(np.float32),
       )
 
-  @parameterized.parameters(*support.MODES)
+  @parameterized.parameters(*calling.MODES)
   def test_several_outputs_and_a_temporary(self, mode):
     x = np.random.default_rng(1).integers(-9, 9, (3, 7)).astype(np.float32)
-    sums, tops = support.run(mode, lambda x: ops.pool(x, window=3), x)
+    sums, tops = calling.run(mode, lambda x: ops.pool(x, window=3), x)
     self.assertAllEqual(sums, x[:, :6].reshape(3, 2, 3).sum(2))
     self.assertAllEqual(tops, x[:, :6].reshape(3, 2, 3).max(2))
 
-  @parameterized.parameters(*support.MODES)
+  @parameterized.parameters(*calling.MODES)
   def test_lists(self, mode):
     x = np.arange(40, dtype=np.float32).reshape(20, 2)
-    sums = support.run(mode, lambda *xs: ops.accumulate(xs), *x)
+    sums = calling.run(mode, lambda *xs: ops.accumulate(xs), *x)
     self.assertAllEqual(sums, x.cumsum(0))
     self.assertEqual(
-      support.run(mode, lambda *xs: ops.total(xs), [1, 2], 0.5), 3.5
+      calling.run(mode, lambda *xs: ops.total(xs), [1, 2], 0.5), 3.5
     )
 
-  @parameterized.parameters(*support.MODES)
+  @parameterized.parameters(*calling.MODES)
   def test_an_output_that_the_data_sizes(self, mode):
     text = b"a " + b"long" * 99 + b"  \0"
-    self.assertEqual(list(support.run(mode, ops.words, text)), text.split(b" "))
+    self.assertEqual(list(calling.run(mode, ops.words, text)), text.split(b" "))
 
   def test_attrs_of_every_kind(self):
     given = {"i": 127, "f": -2.25, "b": False, "s": "é", "shape": [0, None]}
@@ -136,14 +142,14 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
     x = tf.constant([5, 5])
     self.assertAllEqual(ops.is_in_place(x), [0, 0])
     self.assertAllEqual(x, [5, 5])
-    chain = support.run("function", lambda x: ops.is_in_place(ops.flip(x)), x)
+    chain = calling.run("function", lambda x: ops.is_in_place(ops.flip(x)), x)
     self.assertAllEqual(chain, [1, 1])
 
   def test_parallel_for_covers_each_element_once(self):
     random = np.random.default_rng(2)
     for size in [0, 1, 2**18 - 1, 2**18, *random.integers(0, 2**21, 5)]:
       x = random.normal(size=size).astype(np.float32)
-      y = support.run(
+      y = calling.run(
         "function", lambda x: ops.times(ops.times(ops.times(x))), x
       )
       np.testing.assert_array_equal(y, 8 * x)

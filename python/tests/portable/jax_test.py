@@ -4,7 +4,6 @@ import functools
 import importlib.util
 import os
 import pathlib
-import re
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ from absl.testing import absltest, parameterized
 
 import tf_opkit
 import tf_opkit.jax
+from tests import pages
 from tests.portable import library
 
 if HAS_JAX := importlib.util.find_spec("jax"):
@@ -20,7 +20,6 @@ if HAS_JAX := importlib.util.find_spec("jax"):
   from jax import numpy as jnp
 
 X = np.arange(24, dtype=np.float32).reshape(2, 2, 6)
-PAGE = library.SOURCE.parents[3] / "docs/portable.md"
 
 
 @absltest.skipUnless(HAS_JAX, "this Python lacks JAX")
@@ -116,9 +115,7 @@ class JaxTest(parameterized.TestCase):
 
   def test_the_docs_layer_trains_on_both_back_ends(self):
     folder = pathlib.Path(self.create_tempdir())
-    pattern = r"\*\*`(\S+)`\*\*\n\n```\w+\n(.*?)```"
-    for name, text in re.findall(pattern, PAGE.read_text(), re.DOTALL):
-      (folder / name).write_text(text)
+    pages.write_files(folder, "first-op.md", "portable.md")
     tf_opkit.build_library(folder / "scale.cc", folder / "scale_ops.so")
     for backend in "jax", "tensorflow":
       said = self.python("train.py", folder=folder, KERAS_BACKEND=backend)

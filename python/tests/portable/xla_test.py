@@ -70,7 +70,7 @@ class XlaTest(tf.test.TestCase, parameterized.TestCase):
     support.in_new_process(
       """
       import tf_opkit, unittest
-      from tf_opkit._portable import xla
+      from tf_opkit._hosts import xla
       def absent():
         raise tf_opkit.BuildError("no compiler")
       absent.cache_info, xla._bridge = xla._bridge.cache_info, absent

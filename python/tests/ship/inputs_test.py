@@ -9,7 +9,8 @@ from unittest import mock
 from absl.testing import absltest, parameterized
 
 import tf_opkit
-from tf_opkit._ship import settings, tensorflows
+from tf_opkit._build import tensorflows
+from tf_opkit._ship import settings
 
 if sys.version_info >= (3, 11):
   import tomllib

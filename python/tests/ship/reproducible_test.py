@@ -12,7 +12,7 @@ import zipfile
 import tensorflow as tf
 from absl.testing import absltest
 
-from tf_opkit._library import elf, record
+from tf_opkit._binary import elf, record
 
 FILES = {
   "pyproject.toml": """

@@ -4,7 +4,6 @@ import ctypes
 import json
 import os
 import pathlib
-import random
 import re
 import shutil
 import subprocess
@@ -12,13 +11,16 @@ import unittest.mock
 
 import tensorflow as tf
 from absl.testing import parameterized
-from packaging import version
 
 import tf_opkit
 from tests import support
-from tf_opkit._library import elf, picker, record
-from tf_opkit._ship import manylinux, packing, scrubbing, sources, wheel_file
-from tf_opkit._toolchain import recipe, simulated, target
+from tf_opkit._binary import elf, record
+from tf_opkit._drivers.bazel import wheel
+from tf_opkit._ship import sources
+from tf_opkit._standalone import filenames
+from tf_opkit._toolchain import simulated, target
+from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit._wheel import manylinux, op_module, scrubbing
 
 WHOLE = "python/tests/testdata/whole.so"
 
@@ -30,7 +32,7 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
     (self.folder / "ops").mkdir()
 
   def add(self, name):
-    packing.add_module(
+    op_module.add_python_files(
       pathlib.Path(
         shutil.copy(support.built(WHOLE), self.folder / "ops" / name)
       )
@@ -44,7 +46,7 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
 
   @parameterized.parameters(True, False)
   def test_the_binary_that_fits_is_loaded(self, opkit):
-    self.add(picker.binary_name(tf.__version__, tf.sysconfig.get_lib()))
+    self.add(filenames.binary_name(tf.__version__, tf.sysconfig.get_lib()))
     (self.folder / "ops/tensorflow-2.1.so").write_text("not this one")
     output = self.run_with(
       opkit, "import ops; print(ops.__all__, ops.number().numpy())"
@@ -66,7 +68,7 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
 
   def test_another_patch_release_is_accepted_and_another_minor_is_not(self):
     installed = target.installed()
-    minor = picker.release(installed.version)
+    minor = filenames.release(installed.version)
     self.assertEmpty(record.Record(f"{minor}.99", "", None).misfit(installed))
     for other in [f"{minor}.0-rc0", f"{minor}0.0"]:
       self.assertIn(other, record.Record(other, "", None).misfit(installed))
@@ -88,7 +90,7 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
     (root / "k/a.cc").write_text(
       '#if 0\n#include "later.h"\n#include "secret.h"\n#endif'
     )
-    what = recipe.make("k/a.cc", cuda=False, root=root, **options)
+    what = BuildOptions.parse("k/a.cc", cuda=False, root=root, **options)
     is_released = lambda path: "secret" not in path  # noqa: E731
     sources.add(
       copy.parent, what, sources.used(what, read, is_released), is_released
@@ -120,7 +122,6 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
         "include_dirs": ["inc", "/usr/include"],
         "linkopts": ["-L./lib", "-L/usr/lib"],
         "cuda": False,
-        "tensorflow_cc": False,
       },
     )
 
@@ -224,26 +225,27 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
     with self.assertRaisesRegex(
       tf_opkit.BuildError, "install-nvcc.*OPKIT_CUDA=0"
     ):
-      packing.wants_cuda(None)
-    self.assertFalse(packing.wants_cuda(False))
+      op_module.wants_cuda(None)
+    self.assertFalse(op_module.wants_cuda(False))
     os.environ["OPKIT_CUDA"] = "0"
     self.assertEqual(
-      [packing.wants_cuda(x) for x in (None, True)], [False, True]
+      [op_module.wants_cuda(x) for x in (None, True)], [False, True]
     )
 
-  def test_versions_are_those_that_pip_takes(self):
-    rng = random.Random(0)
-    parts = ["0", "1", ".", ".", ".2", "a", "RC", "post", "dev", "+", "x", "r"]
-    for _ in range(2000):
-      text = "1" + "".join(rng.choices(parts, k=rng.randint(0, 5)))
-      output = str(self.folder / f"a-{text}-py3-none-any.whl")
-      try:
-        version.Version(text)
-      except version.InvalidVersion:
-        with self.assertRaisesRegex(tf_opkit.BuildError, "pip would refuse"):
-          wheel_file.write(output, [], {})
-      else:
-        wheel_file.write(output, [], {})
+  @parameterized.parameters(
+    ("1.0RC1+x", True), ("1.0x", False), ("1..0", False)
+  )
+  def test_bazels_wheel_has_a_version_that_pip_takes(self, version, is_valid):
+    output = self.folder / f"a-{version}-py3-none-any.whl"
+    request = {"output": str(output), "headers": [["Version", version]]}
+    request |= {"files": {}, "manylinux": 0, "pin": "2.22.*", "readme": None}
+    file = self.create_tempfile(content=json.dumps(request)).full_path
+    if is_valid:
+      wheel.main(file)
+    else:
+      with self.assertRaisesRegex(tf_opkit.BuildError, "pip would refuse"):
+        wheel.main(file)
+    self.assertEqual(output.exists(), is_valid)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,19 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@rules_python//python:defs.bzl", "py_library")
-load("//tools:defs.bzl", "tf_cuda_tests_tags", "tf_custom_op_library", "tf_py_test")
-load("//tools:internal.bzl", "cuda_test")
+load("//tools:defs.bzl", "if_cuda", "tf_cuda_tests_tags", "tf_custom_op_library", "tf_py_test")
+load("//tools:internal.bzl", "cuda_test", "if_simulated")
 
 package(default_testonly = True)
 
-_ONLY_SIMULATED = select({
-    "//third_party/cuda:simulated": [],
-    "//conditions:default": ["@platforms//:incompatible"],
-})
+_ONLY_SIMULATED = if_simulated(
+    [],
+    ["@platforms//:incompatible"],
+)
 
-_ONLY_CUDA = select({
-    "//third_party/cuda:enabled": [],
-    "//conditions:default": ["@platforms//:incompatible"],
-})
+_ONLY_CUDA = if_cuda(
+    [],
+    ["@platforms//:incompatible"],
+)
 
 cc_library(
     name = "buffer",
@@ -95,10 +95,10 @@ tf_py_test(
     name = "sources_test",
     size = "large",
     srcs = ["sources_test.py"],
-    data = ["//:docs"],
     tags = tf_cuda_tests_tags(),
     target_compatible_with = _ONLY_SIMULATED,
     deps = [
+        "//python/tests:pages",
         "//python/tests:support",
         "//python/tf_opkit:cli",
         "//third_party/py/pytest",

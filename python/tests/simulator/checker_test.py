@@ -3,14 +3,13 @@
 from absl.testing import absltest
 
 from tests.simulator import planted
-from tf_opkit._check import launch, presenting, request
+from tf_opkit._check.fuzz import formats, launch
+from tf_opkit._check.fuzz.request import Request
 
 
 class CheckerTest(absltest.TestCase):
   def test_finds_each_planted_defect_and_no_other(self):
-    found = launch.run(
-      request.Request(str(planted.library()), timeout=1, budget=2)
-    )
+    found = launch.run(Request(str(planted.library()), timeout=1, budget=2))
     wanted = {
       op: kind for op, (kind, _) in planted.MARKED.items() if op != "Graph"
     }
@@ -21,7 +20,7 @@ class CheckerTest(absltest.TestCase):
       "HostOutput": "wrong-memory",
       "WrongInPlace": "eager-vs-graph",
     }
-    text = presenting.as_text(found)
+    text = formats.as_text(found)
     self.assertEqual({x.op for x in found.errors}, set(wanted), text)
     self.assertContainsSubset(
       wanted.items(), {(x.op, x.check) for x in found.errors}

@@ -10,10 +10,10 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tf_opkit
-from tests import support
+from tests import calling
 from tests.simulator import planted
 from tf_opkit import testing
-from tf_opkit._library import signatures
+from tf_opkit._standalone import signatures
 
 X = np.float32([-1, 2, 3])
 
@@ -28,9 +28,9 @@ class TestCase(tf.test.TestCase, parameterized.TestCase):
 
 
 class ProgramTest(TestCase):
-  @parameterized.parameters(*support.MODES)
+  @parameterized.parameters(*calling.MODES)
   def test_the_gpu_kernel_runs_among_built_in_ops(self, mode):
-    found = support.run(mode, lambda x: self.ops.absolute(x - 1) + 1, X)
+    found = calling.run(mode, lambda x: self.ops.absolute(x - 1) + 1, X)
     self.assertAllEqual(found, [5, 3, 5])
 
   def test_built_in_ops_run_on_the_cpu(self):

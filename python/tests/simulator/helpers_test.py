@@ -4,12 +4,12 @@ import numpy as np
 import tensorflow as tf
 
 import tf_opkit
-from tests import support
+from tests import calling, support
 
 
 class HelpersTest(tf.test.TestCase):
   def test_matches_numpy(self):
-    support.require_gpu()
+    calling.require_gpu()
     ops = tf_opkit.load_library(
       support.built("python/tests/simulator/helpers.so")
     )

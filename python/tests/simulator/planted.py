@@ -6,8 +6,10 @@ import pathlib
 import re
 import unittest
 
-from tf_opkit._build import builder, orders
-from tf_opkit._toolchain import recipe, simulated
+from tf_opkit._build import builder
+from tf_opkit._build.config import BuildConfig
+from tf_opkit._toolchain import simulated
+from tf_opkit._toolchain.options import BuildOptions
 
 SOURCE = pathlib.Path(__file__).with_name("planted.cu.cc")
 
@@ -26,9 +28,11 @@ def library():
     raise unittest.SkipTest("this needs the simulated GPU")
   if (bazels := SOURCE.with_name("planted_ops.so")).exists():
     return bazels
-  what = recipe.make(
+  options = BuildOptions.parse(
     [SOURCE.with_name("planted.cc"), SOURCE], nvcc_opts=["--extended-lambda"]
   )
-  order = dataclasses.replace(orders.for_this_process(""), may_precompile=False)
-  with builder.built(what, order) as built:
+  config = dataclasses.replace(
+    BuildConfig.for_this_process(""), may_precompile=False
+  )
+  with builder.built(options, config) as built:
     return built.file

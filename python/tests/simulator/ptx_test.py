@@ -5,8 +5,8 @@ import random
 
 from absl.testing import absltest
 
-from tf_opkit._ptx import flow, parser, syntax, translator
 from tf_opkit._toolchain import simulated
+from tf_opkit._toolchain.ptx import flow, parser, syntax, translator
 
 TEXT = r"""
 .version 8.8

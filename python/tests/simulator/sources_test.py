@@ -8,14 +8,14 @@ import sys
 
 from absl.testing import absltest
 
-from tests import support
+from tests import pages, support
 from tf_opkit._toolchain import cuda
 
-# The one that docs/cuda.md shows, with a mistake and then without.
-PAGE = (support.ROOT / "docs/cuda.md").read_text()
-(SOURCE,) = re.findall(r"```cuda\n(.*?)```", PAGE, re.DOTALL)
-(OP,) = re.findall(r"```cpp\n(.*?)```", PAGE, re.DOTALL)
-(PROGRAM,) = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
+# The one that the docs show, with a mistake and then without.
+PAGE = (support.ROOT / "docs/classic.md").read_text()
+SOURCE, OP, PROGRAM = map(
+  pages.files_of("classic.md").get, ["twice.cu.cc", "twice.cc", "try_it.py"]
+)
 FILES = ["twice.cc", "twice.cu.cc"]
 MENDED = SOURCE.replace("i <= n", "i < n")
 LINE = SOURCE[: SOURCE.index("i <= n")].count("\n") + 1

@@ -7,7 +7,8 @@ import unittest.mock
 
 from absl.testing import absltest, parameterized
 
-from tf_opkit._toolchain import compiler, cuda, errors, target
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import compiler, cuda, target
 
 
 class CompilerTest(parameterized.TestCase):
@@ -51,7 +52,7 @@ class TargetTest(absltest.TestCase):
   def test_another_system_gets_one_sentence(self):
     with unittest.mock.patch.object(sys, "platform", "darwin"):
       with self.assertRaisesRegex(
-        errors.BuildError, "only on Linux, and this is darwin"
+        BuildError, "only on Linux, and this is darwin"
       ):
         target.installed.__wrapped__()
 
@@ -72,7 +73,7 @@ class CapabilitiesTest(parameterized.TestCase):
 
   @parameterized.parameters("3.5", "8,0", "ampere", "sm_80 -o/x")
   def test_refusals(self, text):
-    with self.assertRaisesRegex(errors.BuildError, "some of: sm_80, sm_90"):
+    with self.assertRaisesRegex(BuildError, "some of: sm_80, sm_90"):
       cuda.architecture_flags(text, ["80", "90"])
 
   @parameterized.parameters(

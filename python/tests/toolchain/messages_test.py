@@ -2,7 +2,7 @@ import random
 
 from absl.testing import absltest
 
-from tf_opkit._toolchain import compiler, messages
+from tf_opkit._toolchain import commands, compiler, messages
 
 THEIRS = """\
 [[deprecated]] inline int Old() { return 0; }
@@ -24,7 +24,7 @@ class MessagesTest(absltest.TestCase):
       *flags,
       source.full_path,
     ]
-    return compiler.run(command).stdout, command, [own.full_path]
+    return commands.run(command).stdout, command, [own.full_path]
 
   def test_only_tensorflows_deprecations_become_a_count(self):
     text = "[[deprecated]] int Mine();\nint F() { int unused; return Old() + Mine() + Old(); }"

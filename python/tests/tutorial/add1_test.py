@@ -4,24 +4,24 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests import support
+from tests import calling
 from tf_opkit import tutorial
 
 
 class Add1Test(tf.test.TestCase, parameterized.TestCase):
   @parameterized.product(
-    mode=support.MODES, dtype=[np.float32, np.float64, np.int32]
+    mode=calling.MODES, dtype=[np.float32, np.float64, np.int32]
   )
   def test_matches_numpy(self, mode, dtype):
     random = np.random.default_rng(0)
     for shape in [(), (0,), (2, 0, 3), (7, 9), (1_000_003,)]:
       x = np.asarray(random.normal(0, 99, shape), dtype)
-      self.assertAllEqual(support.run(mode, tutorial.add1, x), x + dtype(1))
-      self.assertAllEqual(support.run(mode, tutorial.add1_grad, x), x)
+      self.assertAllEqual(calling.run(mode, tutorial.add1, x), x + dtype(1))
+      self.assertAllEqual(calling.run(mode, tutorial.add1_grad, x), x)
 
   def test_huge_tensors_in_and_out_of_place(self):
     x = np.arange(9_000_001, dtype=np.int32)
-    thrice = support.run(
+    thrice = calling.run(
       "function", lambda x: tutorial.add1(tutorial.add1(tutorial.add1(x))), x
     )
     self.assertTrue(np.array_equal(thrice, x + 3))
@@ -44,7 +44,7 @@ class Add1Test(tf.test.TestCase, parameterized.TestCase):
       shared = x * 2.0
       return shared, tutorial.add1(tutorial.add1(shared)), shared * 3.0
 
-    self.assertAllEqual(support.run("function", chain, [1.0]), [[2], [4], [6]])
+    self.assertAllEqual(calling.run("function", chain, [1.0]), [[2], [4], [6]])
     variable = tf.Variable([1.0])
     tf.function(lambda: tutorial.add1(variable))()
     self.assertAllEqual(variable, [1.0])

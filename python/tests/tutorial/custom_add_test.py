@@ -2,7 +2,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tests import support
+from tests import calling
 from tf_opkit import tutorial
 
 MISMATCH = (
@@ -19,21 +19,21 @@ def output_shape(a, b):
 
 class CustomAddTest(tf.test.TestCase, parameterized.TestCase):
   @parameterized.product(
-    mode=support.MODES, dtype=[np.float32, np.float64, np.int32]
+    mode=calling.MODES, dtype=[np.float32, np.float64, np.int32]
   )
   def test_matches_numpy(self, mode, dtype):
     random = np.random.default_rng(0)
     for shape in [*random.integers(0, 6, (6, 4)), (3, 5, 7, 9973)]:
       a, b = random.integers(-(2**31), 2**31, (2, *shape)).astype(dtype)
-      self.assertAllEqual(support.run(mode, tutorial.custom_add, a, b), a + b)
+      self.assertAllEqual(calling.run(mode, tutorial.custom_add, a, b), a + b)
 
   def test_adds_a_tensor_to_itself(self):
-    doubled = support.run(
+    doubled = calling.run(
       "function", lambda x: tutorial.custom_add(y := x * x, y), [[[[3.0]]]]
     )
     self.assertAllEqual(doubled, [[[[18.0]]]])
 
-  @parameterized.parameters(*support.MODES)
+  @parameterized.parameters(*calling.MODES)
   def test_refuses_bad_shapes_when_run(self, mode):
     for a, b, message in [
       ((1, 2, 3, 4), (1, 2, 4, 3), MISMATCH),
@@ -42,7 +42,7 @@ class CustomAddTest(tf.test.TestCase, parameterized.TestCase):
       ((1, 1, 1, 1), (), "must have rank 4"),
     ]:
       with self.assertRaisesRegex(tf.errors.InvalidArgumentError, message):
-        support.run(mode, tutorial.custom_add, np.ones(a), np.ones(b))
+        calling.run(mode, tutorial.custom_add, np.ones(a), np.ones(b))
 
   def test_shape_function(self):
     self.assertEqual(
@@ -63,7 +63,7 @@ class CustomAddTest(tf.test.TestCase, parameterized.TestCase):
     self.assertAllClose(found, expected)
 
   def test_runs_on_the_gpu(self):
-    support.require_gpu()
+    calling.require_gpu()
     with tf.device("GPU:0"):
       total = tutorial.custom_add(tf.ones([2, 3, 4, 5]), tf.ones([2, 3, 4, 5]))
     self.assertIn("GPU:0", total.device)

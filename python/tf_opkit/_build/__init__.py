@@ -1,6 +1,4 @@
-"""Carries out a plan without Bazel, and keeps the results in a cache.
+"""Carries out a plan without Bazel.
 
-`builder` looks for a library in the `cache`, and else has `making` take its `steps`.
-Those run under `tracing`, which tells every path that a tool asked about. `facts` turns
-the paths into what must still hold for a result to be reused.
+`builder` looks for a library in the `cache`, and else has `build` take its `steps`.
 """

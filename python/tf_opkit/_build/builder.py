@@ -10,9 +10,13 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tf_opkit import _forks
-from tf_opkit._build import cache, environment, facts, orders
-from tf_opkit._toolchain import compiler, recipe
+from tf_opkit import _text
+from tf_opkit._build import build
+from tf_opkit._build.cache import dependencies, environment, store
+from tf_opkit._build.cache.dependencies import Dependencies
+from tf_opkit._build.config import BuildConfig
+from tf_opkit._toolchain import compiler
+from tf_opkit._toolchain.options import BuildOptions
 
 _WARNING = "warning.txt"  # In a library's entry, and shown at each use.
 
@@ -25,50 +29,55 @@ class Built(NamedTuple):
 
 
 @contextlib.contextmanager
-def built(what: recipe.Recipe, order: orders.Order) -> Iterator[Built]:
+def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   """Yields a library in the cache, where it stays for the length of the block.
 
   If it is there already, no tool is run, and none need be installed.
   """
-  what = what.with_helpers()
-  if what.cuda is None and not what.gpu_srcs:
-    what = dataclasses.replace(what, cuda=False)
-  if what.cuda is False:
-    order = dataclasses.replace(order, simulated=False)
-  elif order.simulated:  # Or a test of the GPU kernel might pass without one.
-    what = dataclasses.replace(what, cuda=True)
-  key = [order, what, environment.of_processor(what)]
-  key += [what.folder or os.getcwd()] if what.linkopts else []  # For the rpath.
-  file = re.sub(r"\W(?!so$)", "_", what.file)
+  options = options.with_our_headers()
+  if options.cuda is None and not options.gpu_srcs:
+    options = dataclasses.replace(options, cuda=False)
+  if options.cuda is False:
+    config = dataclasses.replace(config, simulated=False)
+  elif config.simulated:  # Or a test of the GPU kernel might pass without one.
+    options = dataclasses.replace(options, cuda=True)
+  key = [config, options, environment.of_processor(options)]
+  key += (
+    [options.root or os.getcwd()] if options.linkopts else []
+  )  # For the rpath.
+  file = re.sub(r"\W(?!so$)", "_", options.file)
 
   given, may_be_gone = {}, None
   if not compiler.chosen():
-    may_be_gone = functools.partial(_goes_with_the_compiler, what)
+    may_be_gone = functools.partial(_goes_with_the_compiler, options)
   else:
-    given["compiler"] = cache.digest(environment.of_compiler())
-    if what.cuda is not False:
-      given["cuda"] = cache.digest(environment.of_cuda())
-  store = cache.Cache(cache.BUILDS, facts.Observer(given))
+    given["compiler"] = store.digest(environment.of_compiler())
+    if options.cuda is not False:
+      given["cuda"] = store.digest(environment.of_cuda())
+  cache = store.Cache(store.BUILDS, dependencies.Observer(given))
 
-  def make(work: pathlib.Path) -> facts.Facts:
-    with _forks.held_off:  # A cached load does without its imports.
-      from tf_opkit._build import making
+  def make(work: pathlib.Path) -> Dependencies:
+    return build.library(options, config, cache, work / file, work / _WARNING)
 
-    return making.library(what, order, store, work / file, work / _WARNING)
-
-  with store.in_use():
-    with store.explained():
-      entry = store.find(key, may_be_gone) or store.entry(key, make)
+  with cache.in_use():
+    with cache.explained():
+      entry = cache.find(key, may_be_gone) or cache.entry(key, make)
     if (warning := entry.folder / _WARNING).exists():
-      print(f"tf_opkit: {warning.read_text('utf-8')}", file=sys.stderr)
-    inputs = [name[1:] for name in entry.facts if name[0] == facts.READ]
+      print(f"tf_opkit: {_text.read(warning)}", file=sys.stderr)
+    inputs = [
+      name[1:] for name in entry.depends_on if name[0] == dependencies.READ
+    ]
     yield Built(entry.folder / file, inputs)
 
 
-def _goes_with_the_compiler(what: recipe.Recipe, fact: str) -> bool:
-  """Whether a fact is about the tools or their headers, and not the user's files."""
-  if fact[0] == facts.GIVEN:
-    return fact not in facts.UNSURE
-  path = pathlib.PurePath(fact[1:])
-  users = {*what.roots, *what.include_dirs, what.folder or os.getcwd()} - {"/"}
+def _goes_with_the_compiler(options: BuildOptions, name: str) -> bool:
+  """Whether a dependency is on the tools or their headers, and not the user's files."""
+  if name[0] == dependencies.GIVEN:
+    return name not in dependencies.UNSURE
+  path = pathlib.PurePath(name[1:])
+  users = {
+    *options.quote_dirs,
+    *options.include_dirs,
+    options.root or os.getcwd(),
+  } - {"/"}
   return path.is_absolute() and not any(map(path.is_relative_to, users))

@@ -9,32 +9,38 @@ from typing import Any
 
 import click
 
-from tf_opkit._check import launch, presenting, report, request
-from tf_opkit._cli import options
-from tf_opkit._toolchain import errors, recipe
+from tf_opkit import _parameters
+from tf_opkit._check.fuzz import formats, launch, report
+from tf_opkit._check.fuzz.request import Request
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._toolchain.options import (
+  DEFAULTS,
+  HEADER_SUFFIXES,
+  SOURCE_SUFFIXES,
+  BuildOptions,
+)
 
-_USUAL = request.Request("")
+_USUAL = Request("")
 
 
-def _request(
-  files: tuple[pathlib.Path, ...], given: dict[str, Any]
-) -> request.Request:
-  own = {field.name for field in dataclasses.fields(request.Request)}
-  build = {k: v for k, v in given.items() if k not in own}
-  what = dataclasses.replace(
-    _USUAL, **{k: v for k, v in given.items() if k in own}
-  )
-  if len(files) > 1 or files[0].name.endswith(recipe.COMPILED + recipe.HEADERS):
-    return dataclasses.replace(what, sources=list(map(str, files)), build=build)
-  if what.asan or any(build.values()):
+def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
+  build = {name: given.pop(name) for name in DEFAULTS if name in given}
+  request = dataclasses.replace(_USUAL, **given)
+  if len(files) > 1 or files[0].name.endswith(
+    SOURCE_SUFFIXES + HEADER_SUFFIXES
+  ):
+    return dataclasses.replace(
+      request, options=BuildOptions.parse(files, **build)
+    )
+  if request.asan or any(build.values()):
     raise click.UsageError(
       f"--asan and the options of a build need sources, and {files[0]} is none."
     )
-  return dataclasses.replace(what, library=str(files[0].absolute()))
+  return dataclasses.replace(request, library=str(files[0].absolute()))
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=options.EXISTING)
+@click.argument("files", nargs=-1, required=True, type=_parameters.EXISTING)
 @click.option("--op", "ops", multiple=True, help="Check only this op.")
 @click.option(
   "--import",
@@ -44,7 +50,7 @@ def _request(
 )
 @click.option(
   "--samples",
-  type=options.EXISTING,
+  type=_parameters.EXISTING,
   help="A Python file that sets SAMPLES to calls that ops accept.",
 )
 @click.option(
@@ -94,8 +100,8 @@ def _request(
   type=click.Path(dir_okay=False, writable=True, path_type=pathlib.Path),
   help="Also write the report to this file, as JUnit's XML.",
 )
-@options.JSON
-@options.of_a_build
+@_parameters.JSON
+@_parameters.build_options
 def check(
   files: tuple[pathlib.Path, ...],
   samples: pathlib.Path | None,
@@ -120,11 +126,11 @@ def check(
     click.echo(
       json.dumps(dataclasses.asdict(found), indent=2)
       if as_json
-      else presenting.as_text(found, unreached)
+      else formats.as_text(found, unreached)
     )
     if junit:
-      junit.write_bytes(presenting.as_junit(found))
-  except (errors.OpLibraryError, OSError) as error:
+      junit.write_bytes(formats.as_junit(found))
+  except (OpLibraryError, OSError) as error:
     click.echo(f"Error: {error}", err=True)
     sys.exit(2)
   if (status := found.verdict(allow_unexercised)) == 2:

@@ -1,11 +1,12 @@
 """`opkit config`."""
 
-import os
 import re
 import shlex
 
 from tf_opkit import _layout
-from tf_opkit._toolchain import compiler, plan, quiet, recipe, target
+from tf_opkit._toolchain import compiler, target
+from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit._toolchain.plan import Plan
 
 
 def words(
@@ -19,21 +20,25 @@ def words(
   """Returns what the options ask for."""
   found = []
   if cxxflags or ldflags:
-    if not portable:
-      quiet.import_tensorflow()
-    what = recipe.Recipe((), tensorflow_cc=tensorflow_cc, portable=portable)
-    tensorflow = target.for_building(portable)
-    how = plan.Plan(
-      tensorflow,
+    options = BuildOptions(tensorflow_cc=tensorflow_cc, portable=portable)
+    plan = Plan(
+      target.for_building(portable),
       compiler.Compiler([], ""),
-      what.with_helpers(),
-      project=os.environ.get(plan.PROJECT_VARIABLE, ""),
+      options.with_our_headers(),
+      project=target.given_project(),
     )
-    found += how.compile_flags("c++") * cxxflags
-    libraries = [f"-L{how.tensorflow.root}", *(f"-l:{x}" for x in how.sonames)]
+  if cxxflags:
+    found += plan.compile_flags("c++")
+  if ldflags:
+    libraries = [
+      f"-L{plan.tensorflow.root}",
+      *(f"-l:{x}" for x in plan.sonames),
+    ]
     # make would hand $ORIGIN to a shell.
-    linking = [x for x in how.link_flags(libraries) if "$" not in x]
-    found += ["-shared", *linking] * ldflags
+    found += [
+      "-shared",
+      *(x for x in plan.link_flags(libraries) if "$" not in x),
+    ]
   # In $(...), a shell keeps quotes, so only a word that it would split gets them.
   found = [shlex.quote(x) if re.search(r"\s", x) else x for x in found]
-  return found + [str(_layout.PACKAGE / "cmake")] * cmake_dir
+  return [*found, str(_layout.PACKAGE / "cmake")] if cmake_dir else found

@@ -1,20 +1,19 @@
 """`opkit doctor`."""
 
 import importlib.metadata
-import os
 import pathlib
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 
 import click
 
-from tf_opkit import _layout
-from tf_opkit._live import sources
-from tf_opkit._toolchain import compiler, cuda, errors, target
+import tf_opkit
+from tf_opkit import _layout, _text
+from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._toolchain import commands, compiler, cuda, target
 
 # It starts with a C header, so as not to wait for a header to be precompiled.
 _TRIAL = """\
@@ -38,6 +37,7 @@ def _compiler() -> str:
 
 
 def _tensorflow() -> str:
+  target.import_tensorflow(quietly=True)
   found = target.installed()
   names = {
     d.name for d in importlib.metadata.distributions(path=[f"{found.root}/.."])
@@ -46,7 +46,7 @@ def _tensorflow() -> str:
     len(copies := names & {"tensorflow", "tensorflow-cpu", "tensorflow_cpu"})
     > 1
   ):
-    raise errors.BuildError(
+    raise BuildError(
       f"{' and '.join(sorted(copies))} have overwritten each other. Uninstall "
       "both, and install one."
     )
@@ -66,19 +66,15 @@ def _cuda() -> str:
 
 
 def _bazel() -> str:
-  pinned = (_layout.WORKSPACE / ".bazelversion").read_text("utf-8-sig").strip()
+  pinned = _text.read(_layout.WORKSPACE / ".bazelversion").strip()
   version = "none"
   if present := shutil.which("bazel"):
     # Away from any workspace, whose tools/bazel a wrapper would run.
-    said = subprocess.run(
-      [present, "--version"],
-      cwd="/",
-      env={**os.environ, "USE_BAZEL_VERSION": pinned},
-      capture_output=True,
-      check=False,
+    said = commands.run(
+      [present, "--version"], "/", USE_BAZEL_VERSION=pinned
     ).stdout
-    found = re.search(rb"bazel (\d+\.\d+\.\d+)", said)
-    version = found[1].decode() if found else "unknown"
+    found = re.search(r"bazel (\d+\.\d+\.\d+)", said)
+    version = found[1] if found else "unknown"
   if version == pinned:
     return f"{version} at {present}"
   return f"{version} on PATH; a project's tools/bazel installs {pinned}"
@@ -87,17 +83,15 @@ def _bazel() -> str:
 def _trial_build() -> str:
   with tempfile.TemporaryDirectory() as folder:
     (source := pathlib.Path(folder, "trial.cc")).write_text(_TRIAL)
-    if sources.load_sources(source).op_kit_trial(1) != 2:
-      raise errors.BuildError(
-        "The op computed a wrong result. Reinstall TensorFlow."
-      )
+    if tf_opkit.load_sources(source).op_kit_trial(1) != 2:
+      raise BuildError("The op computed a wrong result. Reinstall TensorFlow.")
   return "built, loaded and ran an op"
 
 
 def _report(title: str, check: Callable[[], str], failure: str) -> bool:
   try:
     click.echo(f"ok       {title}: {check()}")
-  except (errors.OpLibraryError, OSError) as error:
+  except (OpLibraryError, OSError) as error:
     click.echo(f"{failure:8} {title}: {error}")
     return False
   return True

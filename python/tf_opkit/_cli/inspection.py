@@ -6,7 +6,7 @@ import runpy
 from typing import Any
 
 from tf_opkit import _layout
-from tf_opkit._inspect import graphs, libraries
+from tf_opkit._inspect import libraries
 from tf_opkit._toolchain import target
 
 # Other projects' ops: a pattern for their names, and the import that provides them.
@@ -36,11 +36,11 @@ def describe(path: pathlib.Path) -> dict[str, Any]:
 
 
 def _library(path: pathlib.Path) -> dict[str, Any]:
-  version, held = libraries.read(path)
+  version, registered = libraries.read(path)
   return {
     "kind": "library",
     "tensorflow": version,
-    "ops": held.ops,
+    "ops": registered.ops,
     "kernels": [
       {
         "op": kernel.op,
@@ -49,12 +49,15 @@ def _library(path: pathlib.Path) -> dict[str, Any]:
         "priority": kernel.priority,
         "constraints": kernel.readable_constraints(),
       }
-      for kernel in held.kernels
+      for kernel in registered.kernels
     ],
   }
 
 
 def _graph(path: pathlib.Path) -> dict[str, Any]:
+  target.import_tensorflow(quietly=True)
+  from tf_opkit._inspect import graphs  # A library needs no TensorFlow.
+
   used = {node.op for node in graphs.custom_ops(path).nodes}
   return {
     "kind": "graph",
@@ -63,28 +66,28 @@ def _graph(path: pathlib.Path) -> dict[str, Any]:
   }
 
 
-def as_text(facts: dict[str, Any]) -> str:
+def as_text(found: dict[str, Any]) -> str:
   """Returns the result of `describe` for people."""
-  if facts["kind"] == "graph":
-    if not facts["missing_ops"]:
-      return f"TensorFlow {facts['tensorflow']} has all of its ops."
-    lines = [f"Ops that TensorFlow {facts['tensorflow']} lacks:"]
-    for missing in facts["missing_ops"]:
+  if found["kind"] == "graph":
+    if not found["missing_ops"]:
+      return f"TensorFlow {found['tensorflow']} has all of its ops."
+    lines = [f"Ops that TensorFlow {found['tensorflow']} lacks:"]
+    for missing in found["missing_ops"]:
       way = missing["import"] or "load its library with tf_opkit.load_library()"
       lines.append(f"  {missing['op']}: {way}")
     return "\n".join(lines)
   version = (
-    facts["tensorflow"] or "unknown, as it has no record; it loads in this one"
+    found["tensorflow"] or "unknown, as it has no record; it loads in this one"
   )
   if version == target.PORTABLE.version:
     version = "any, as it is portable"
   lines = [
     f"Built for TensorFlow: {version}",
     "Ops:",
-    *(f"  {op}" for op in facts["ops"]),
+    *(f"  {op}" for op in found["ops"]),
     "Kernels:",
   ]
-  for kernel in facts["kernels"]:
+  for kernel in found["kernels"]:
     details = [
       f"{attr}={'|'.join(values)}"
       for attr, values in kernel["constraints"].items()

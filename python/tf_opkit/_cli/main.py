@@ -10,19 +10,13 @@ from typing import Any
 
 import click
 
-from tf_opkit import _demo, _layout
-from tf_opkit._build import to_file
-from tf_opkit._cli import (
-  check,
-  config,
-  debug,
-  doctor,
-  inspection,
-  options,
-  project,
-)
+from tf_opkit import _layout, _parameters
+from tf_opkit._build import output
+from tf_opkit._cli import check, config, debug, doctor, inspection, project
+from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._inspect import diff
-from tf_opkit._toolchain import errors, quiet, recipe, target
+from tf_opkit._toolchain import target
+from tf_opkit._toolchain.options import NO_GPU, BuildOptions
 
 
 class _Group(click.Group):
@@ -34,7 +28,7 @@ class _Group(click.Group):
       return super().invoke(ctx)
     except BrokenPipeError:
       raise
-    except (errors.OpLibraryError, OSError) as error:
+    except (OpLibraryError, OSError) as error:
       raise click.ClickException(str(error)) from None
 
 
@@ -46,12 +40,13 @@ def opkit() -> None:
   """Build, test and ship TensorFlow custom ops."""
 
 
-@opkit.command()
-def demo() -> None:
+@opkit.command("demo")
+def demo_command() -> None:
   """Run a short tour of the bundled ops."""
-  quiet.import_tensorflow()
-  target.installed()
-  _demo.main()
+  target.import_tensorflow(quietly=True)
+  from tf_opkit._cli import demo
+
+  demo.main()
 
 
 @opkit.command()
@@ -83,7 +78,7 @@ def new(
 ) -> None:
   """Start a project in FOLDER, with an op, its tests and a wheel."""
   if cuda and portable:
-    raise click.UsageError(recipe.NO_GPU)
+    raise click.UsageError(NO_GPU)
   project.create(folder, op, cuda, build, portable)
   steps = [f"cd {shlex.quote(str(folder))}", *project.first_steps(build, cuda)]
   click.echo("\n  ".join([f"Created {folder}. Next:", *steps]))
@@ -94,24 +89,23 @@ def new(
 @click.option(
   "-o",
   "--output",
+  "path",
   type=click.Path(dir_okay=False, path_type=pathlib.Path),
   help="The library to write. By default, the first source's name with .so.",
 )
-@options.of_a_build
+@_parameters.build_options
 def build(
-  srcs: tuple[str, ...], output: pathlib.Path | None, **given: Any
+  srcs: tuple[str, ...], path: pathlib.Path | None, **arguments: Any
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
-  what = recipe.make(srcs, **given)
-  output = output or pathlib.Path(what.file)
+  options = BuildOptions.parse(srcs, **arguments)
+  path = path or pathlib.Path(options.file)
   try:
-    to_file.check_output(output)
-  except errors.BuildError as error:
+    output.check_path(path)
+  except BuildError as error:
     raise click.BadParameter(str(error), param_hint="-o") from None
-  if not (what.portable or target.given()):
-    quiet.import_tensorflow()
-  to_file.write(what, output, shlex.join(["opkit", *sys.argv[1:]]))
-  click.echo(f"Built {output}")
+  output.write(options, path, shlex.join(["opkit", *sys.argv[1:]]))
+  click.echo(f"Built {path}")
 
 
 opkit.add_command(check.check)
@@ -119,23 +113,23 @@ opkit.add_command(debug.debug)
 
 
 @opkit.command()
-@click.argument("path", type=options.EXISTING)
-@options.JSON
+@click.argument("path", type=_parameters.EXISTING)
+@_parameters.JSON
 def inspect(path: pathlib.Path, as_json: bool) -> None:
   """List a library's ops and kernels, or the custom ops that a model needs.
 
   PATH is an op library, a SavedModel, or a GraphDef in binary or text form.
   """
-  facts = inspection.describe(path)
+  found = inspection.describe(path)
   click.echo(
-    json.dumps(facts, indent=2) if as_json else inspection.as_text(facts)
+    json.dumps(found, indent=2) if as_json else inspection.as_text(found)
   )
 
 
 @opkit.command("diff")
-@click.argument("old", type=options.EXISTING)
-@click.argument("new", type=options.EXISTING, nargs=-1, required=True)
-@options.JSON
+@click.argument("old", type=_parameters.EXISTING)
+@click.argument("new", type=_parameters.EXISTING, nargs=-1, required=True)
+@_parameters.JSON
 def diff_command(
   old: pathlib.Path, new: tuple[pathlib.Path, ...], as_json: bool
 ) -> None:
@@ -146,7 +140,7 @@ def diff_command(
   """
   try:
     found = diff.changes(old, new)
-  except (errors.OpLibraryError, OSError) as error:
+  except (OpLibraryError, OSError) as error:
     click.echo(f"Error: {error}", err=True)
     sys.exit(2)
   as_dicts = [change._asdict() for change in found]
@@ -193,5 +187,4 @@ def install_nvcc() -> None:
 @opkit.command("doctor")
 def doctor_command() -> None:
   """Check the compiler, TensorFlow, CUDA and Bazel, and try a build."""
-  quiet.import_tensorflow()
   sys.exit(0 if doctor.examine() else 1)

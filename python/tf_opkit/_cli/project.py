@@ -16,9 +16,10 @@ import sys
 
 import click
 
-from tf_opkit import _layout
-from tf_opkit._library import picker, signatures
-from tf_opkit._toolchain import errors, quiet, target
+from tf_opkit import _layout, _text
+from tf_opkit._errors import BuildError
+from tf_opkit._standalone import signatures
+from tf_opkit._toolchain import target
 
 BUILDS = ("bazel", "pip", "cmake")
 
@@ -73,17 +74,16 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
 
 def _version() -> str:
   """Returns the TensorFlow to name at first: one that needs no download, if any."""
-  with contextlib.suppress(errors.BuildError):
-    if (found := picker.release(target.installed().version)) in target.VERSIONS:
+  with contextlib.suppress(BuildError):
+    if (found := target.installed().release) in target.VERSIONS:
       return found
   return target.VERSIONS[-1]
 
 
 def _is_built_in(op: str) -> bool:
-  quiet.import_tensorflow()
   try:
-    target.installed()
-  except errors.BuildError:
+    target.import_tensorflow(quietly=True)
+  except BuildError:
     return False  # The project's build will say what to install.
   from tf_opkit import _tensorflow
 
@@ -93,21 +93,21 @@ def _is_built_in(op: str) -> bool:
 def _files(words: dict[str, str], marks: set[str]) -> dict[str, str]:
   def keep(line: re.Match[str]) -> str:
     wanted = re.findall(r"[\w|]+", line[1])
-    return line[2] * all(marks.intersection(x.split("|")) for x in wanted)
+    return line[2] if all(marks & set(x.split("|")) for x in wanted) else ""
 
   def fill(text: str) -> str:
     text = re.sub(r"^((?:@[\w|]+@)+)(.*\n?)", keep, text, flags=re.MULTILINE)
     return re.sub(r"@@(\w+)@@", lambda found: words[found[1]], text)
 
   files = {
-    name: (_layout.WORKSPACE / name).read_text(encoding="utf-8")
+    name: _text.read(_layout.WORKSPACE / name)
     for name in (".bazelrc", ".bazelversion", "tools/bazel")
     if "bazel" in marks
   }
   for path in sorted(_TEMPLATE.rglob("*.in")):
     parts = path.relative_to(_TEMPLATE).with_suffix("").parts
     if all(names := list(map(fill, parts))):
-      files[os.path.join(*names)] = fill(path.read_text(encoding="utf-8"))
+      files[os.path.join(*names)] = fill(_text.read(path))
   return files
 
 

@@ -4,19 +4,22 @@ import os
 import runpy
 import sys
 
-from tf_opkit._debug import watching
-from tf_opkit._simulator import starting
-from tf_opkit._toolchain import errors
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._load import debugging
+from tf_opkit._toolchain import target
 
 
 def main() -> None:
   """Does as `python` would with this process's arguments."""
-  if os.path.exists(f"{watching.folder()}/{watching.SIMULATED}"):
+  if os.path.exists(f"{debugging.folder()}/{debugging.SIMULATED}"):
     try:
-      starting.simulate_gpu()
-    except errors.OpLibraryError as error:
+      target.import_tensorflow()
+      from tf_opkit._simulator import startup
+
+      startup.simulate_gpu()
+    except OpLibraryError as error:
       sys.exit(f"Error: {error}")
-  watching.start()
+  debugging.start()
   del sys.argv[0]
   if sys.argv[0] == "-m":
     del sys.argv[0]

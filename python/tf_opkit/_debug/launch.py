@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Sequence
 
 from tf_opkit import _layout
-from tf_opkit._debug import stacks, watching
+from tf_opkit._debug import stacks
+from tf_opkit._load import debugging
 from tf_opkit._toolchain import compiler, sanitizers, target
 
 # Run with -c, it would have the current folder on its path, unlike a script.
@@ -27,13 +28,13 @@ def run(arguments: Sequence[str], asan: bool, simulate_gpu: bool) -> int:
   with tempfile.TemporaryDirectory() as name:
     folder = pathlib.Path(name)
     source = pathlib.Path(__file__).with_name("crash.c")
-    host.compile_c([source], folder / watching.HANDLER, ["-shared", "-ldl"])
-    (folder / watching.CRASHES).touch()
-    env = os.environ | {watching.VARIABLE: name}
+    host.compile_c([source], folder / debugging.HANDLER, ["-shared", "-ldl"])
+    (folder / debugging.CRASHES).touch()
+    env = os.environ | {debugging.VARIABLE: name}
     if simulate_gpu:
-      (folder / watching.SIMULATED).touch()
+      (folder / debugging.SIMULATED).touch()
     if asan:
-      (folder / watching.SANITIZED).touch()
+      (folder / debugging.SANITIZED).touch()
       log = f':log_path="{folder}/asan"'
       preloaded = [*sanitizers.runtimes(host), env.get("LD_PRELOAD", "")]
       env |= {

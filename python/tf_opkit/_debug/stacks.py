@@ -7,9 +7,9 @@ import re
 import signal
 from collections.abc import Iterator, Sequence
 
-from tf_opkit._debug import watching
-from tf_opkit._library import diagnose, elf, lines
-from tf_opkit._toolchain import errors
+from tf_opkit._binary import diagnose, elf, symbolizer
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._load import debugging
 
 _MOST_FRAMES = 30
 _OTHERS_PYTHON = re.compile(
@@ -25,10 +25,8 @@ _Frame = tuple[str, int, str]  # A library, an offset in it, and any symbol.
 
 def _entry(file: str, line: int, function: str) -> str:
   text = linecache.getline(file, line).strip()
-  return (
-    f"  {lines.shortened(file)}:{line}, in {function}\n"
-    + f"    {text}\n" * bool(text)
-  )
+  heading = f"  {symbolizer.shortened(file)}:{line}, in {function}\n"
+  return f"{heading}    {text}\n" if text else heading
 
 
 def _python(dump: str) -> list[str]:
@@ -57,7 +55,7 @@ def _is_users(library: str) -> bool:
     return False
   try:
     file = elf.Elf(library)
-  except errors.OpLibraryError:
+  except OpLibraryError:
     return False
   return bool({".debug_line", ".tf_opkit"} & file.sections.keys()) or any(
     "tensorflow" in name for name in file.needed
@@ -67,24 +65,26 @@ def _is_users(library: str) -> bool:
 def _native(frames: Sequence[_Frame]) -> Iterator[str]:
   """Yields, innermost first, the frames that are the op author's."""
   found = {
-    library: lines.look_up(library, [x[1] for x in frames if x[0] == library])
+    library: symbolizer.look_up(
+      library, [x[1] for x in frames if x[0] == library]
+    )
     for library in {frame[0] for frame in frames}
     if _is_users(library)
   }
   for library, offset, _ in frames:
     for function, (file, line) in found.get(library, {}).get(offset, ()):
-      name = lines.plain(function)
-      if line and not lines.is_others_file(file):
+      name = symbolizer.plain(function)
+      if line and not symbolizer.is_others_file(file):
         yield _entry(file, line, name)
-      elif not line and not lines.is_others_function(name):
+      elif not line and not symbolizer.is_others_function(name):
         where = f"{os.path.basename(library)}+{offset:#x}"
         yield f"  {where}, in {name} (build it with -g for the line)\n"
 
 
 def _traceback(title: str, entries: Sequence[str]) -> str:
   hidden = len(entries) - _MOST_FRAMES
-  more = f"  ({hidden} more)\n" * (hidden > 0)
-  return f"{title}\n{more}{''.join(entries[-_MOST_FRAMES:])}" * bool(entries)
+  more = f"  ({hidden} more)\n" if hidden > 0 else ""
+  return f"{title}\n{more}{''.join(entries[-_MOST_FRAMES:])}" if entries else ""
 
 
 def _sanitizer(log: str) -> str:
@@ -95,7 +95,7 @@ def _sanitizer(log: str) -> str:
     log.partition("SUMMARY")[0],
     re.MULTILINE,
   )
-  text = f"{', '.join(found)}\n" * bool(found)
+  text = f"{', '.join(found)}\n" if found else ""
   for title, stack in re.findall(
     r"(freed|allocated) by .*\n((?: +#.*\n)+)", log
   ):
@@ -119,7 +119,8 @@ def _crash(text: str, folder: pathlib.Path) -> str:
       "No op library is on the stack, though one may be the cause. Native code"
     )
     entries = [
-      f"  {os.path.basename(library)}, in {lines.plain(diagnose.demangle(symbol))}\n"
+      f"  {os.path.basename(library)}, in "
+      f"{symbolizer.plain(diagnose.demangle(symbol))}\n"
       for library, _, symbol in frames
       if symbol != "?"
     ][:10]
@@ -137,5 +138,5 @@ def _crash(text: str, folder: pathlib.Path) -> str:
 
 def describe(folder: pathlib.Path) -> str:
   """Returns a report for each process that crashed."""
-  text = os.fsdecode((folder / watching.CRASHES).read_bytes())
+  text = os.fsdecode((folder / debugging.CRASHES).read_bytes())
   return "".join(_crash(x, folder) for x in re.split(r"(?m)^crash ", text)[1:])

@@ -4,9 +4,10 @@ import pathlib
 import zipfile
 from collections.abc import Sequence
 
-from tf_opkit._inspect import graphs, libraries
-from tf_opkit._library import compatibility, contents
-from tf_opkit._toolchain import errors, target
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._inspect import libraries
+from tf_opkit._opdef import compatibility, contents
+from tf_opkit._toolchain import target
 
 _Offer = dict[str, list[contents.Contents]]
 
@@ -40,14 +41,17 @@ def changes(
       text = f"there is no longer a binary for {', '.join(dropped)}"
       found.append(compatibility.Change("TensorFlow", text, breaks=False))
   else:
+    target.import_tensorflow(quietly=True)
+    from tf_opkit._inspect import graphs  # Libraries need no TensorFlow.
+
     nodes, op_defs = graphs.custom_ops(old)
     if missing := sorted({node.op for node in nodes} - set(op_defs)):
-      raise errors.OpLibraryError(
+      raise OpLibraryError(
         f"{old} uses {missing[0]}, but does not say how it was defined. Give a "
         "SavedModel, or the library that this graph was made with."
       )
     if not nodes:
-      raise errors.OpLibraryError(
+      raise OpLibraryError(
         f"{old} uses no custom op, so there is nothing to compare."
       )
     saved = [op.SerializeToString() for op in op_defs.values()]

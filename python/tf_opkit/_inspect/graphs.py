@@ -7,7 +7,12 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tf_opkit._toolchain import errors, quiet, target
+from google.protobuf import message, text_format
+from tensorflow.core.framework import graph_pb2
+from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
+
+from tf_opkit import _tensorflow, _text
+from tf_opkit._errors import OpLibraryError
 
 
 class CustomOps(NamedTuple):
@@ -29,18 +34,14 @@ def custom_ops(path: pathlib.Path) -> CustomOps:
     models = [path / "saved_model.pb", path / "saved_model.pbtxt"]
     path = next(filter(pathlib.Path.is_file, models), path)
   if not path.is_file():
-    raise errors.OpLibraryError(
+    raise OpLibraryError(
       f"{path} is neither a file nor a folder with a saved_model.pb. Give an "
       "op library, a SavedModel or a GraphDef."
     )
-  quiet.import_tensorflow()
-  target.installed()
-  from tf_opkit import _tensorflow
-
   found = CustomOps([], {})
   for meta in _meta_graphs(path):
     functions = meta.graph_def.library.function
-    nodes = [*meta.graph_def.node, *(n for f in functions for n in f.node_def)]
+    nodes = _tensorflow.nodes_of(meta.graph_def)
     used = {node.op for node in nodes} - {f.signature.name for f in functions}
     custom = set(itertools.filterfalse(_tensorflow.op_exists, used))
     found.nodes.extend(node for node in nodes if node.op in custom)
@@ -50,10 +51,6 @@ def custom_ops(path: pathlib.Path) -> CustomOps:
 
 
 def _meta_graphs(path: pathlib.Path) -> list[Any]:
-  from google.protobuf import message, text_format
-  from tensorflow.core.framework import graph_pb2
-  from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
-
   data = path.read_bytes()
   kinds: dict[Any, Callable[[Any], list[Any]]] = {
     saved_model_pb2.SavedModel: lambda m: list(m.meta_graphs),
@@ -63,19 +60,17 @@ def _meta_graphs(path: pathlib.Path) -> list[Any]:
   for (kind, graphs_in), binary in itertools.product(
     kinds.items(), [True, False]
   ):
-    with contextlib.suppress(
-      message.DecodeError, text_format.ParseError, UnicodeError
-    ):
+    with contextlib.suppress(message.DecodeError, text_format.ParseError):
       metas = graphs_in(
         kind.FromString(data)
         if binary
-        else text_format.Parse(data.decode("utf-8-sig"), kind())
+        else text_format.Parse(_text.decode(data), kind())
       )
       nodes = [node for meta in metas for node in meta.graph_def.node]
       # Binary data may parse as the wrong message, but then gives no op names.
       if nodes and all(re.fullmatch(r"[\w>.\-/]+", node.op) for node in nodes):
         return list(metas)
-  raise errors.OpLibraryError(
+  raise OpLibraryError(
     f"{path} is not an op library, a SavedModel or a GraphDef with any node, or "
     "it is damaged. For a Keras model, use what model.export() writes."
   )

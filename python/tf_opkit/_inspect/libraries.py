@@ -5,8 +5,11 @@ import tempfile
 import zipfile
 import zlib
 
-from tf_opkit._library import contents, elf, picker, probe, record
-from tf_opkit._toolchain import errors, quiet, target
+from tf_opkit._binary import elf, probe, record
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._opdef import contents
+from tf_opkit._standalone import filenames
+from tf_opkit._toolchain import target
 
 
 def is_library(path: pathlib.Path) -> bool:
@@ -20,20 +23,19 @@ def is_library(path: pathlib.Path) -> bool:
 def read(path: pathlib.Path) -> tuple[str | None, contents.Contents]:
   """Returns the TensorFlow that a library is for, if it says, and what it holds."""
   library = elf.Elf(str(path.resolve()))
-  facts = record.read(library, as_built=True)
-  held = facts and facts.contents
-  if not held and library.is_portable:
+  built = record.read(library, as_built=True)
+  registered = built and built.contents
+  if not registered and library.is_portable:
     with probe.Probe(target.PORTABLE) as prober:
-      held = prober.examine(library.path).files[library.path]
-  elif not held:
-    quiet.import_tensorflow()
-    if facts:
-      facts.require(target.installed(), library.path)
+      registered = prober.examine(library.path).files[library.path]
+  elif not registered:
+    if built:
+      built.require(target.installed(), library.path)
     with probe.Probe(target.installed()) as prober:
-      held = prober.examine(library.path).files[library.path]
+      registered = prober.examine(library.path).files[library.path]
   if library.is_portable:
-    return target.PORTABLE.version, held
-  return facts.tensorflow if facts else None, held
+    return target.PORTABLE.version, registered
+  return built.tensorflow if built else None, registered
 
 
 def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
@@ -41,9 +43,9 @@ def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
   with tempfile.TemporaryDirectory() as folder:
     files = [path] if is_library(path) else _unpacked(path, folder)
     found: dict[str, list[contents.Contents]] = {}
-    for version, held in map(read, files):
-      release = picker.release(version or target.installed().version)
-      found.setdefault(release, []).append(held)
+    for version, registered in map(read, files):
+      release = filenames.release(version or target.installed().version)
+      found.setdefault(release, []).append(registered)
   return found
 
 
@@ -52,7 +54,7 @@ def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:
     with zipfile.ZipFile(wheel) as archive:
       archive.extractall(folder, [x for x in archive.namelist() if ".so" in x])
   except (zipfile.BadZipFile, zlib.error, EOFError, IsADirectoryError):
-    raise errors.OpLibraryError(
+    raise OpLibraryError(
       f"{wheel} is not an op library or a wheel, or it is damaged."
     ) from None
   found = [
@@ -62,7 +64,7 @@ def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:
     or library.is_portable
   ]
   if not found:
-    raise errors.OpLibraryError(
+    raise OpLibraryError(
       f"{wheel} holds no op library. Give a wheel with binaries or, for a Keras "
       "model, what model.export() writes."
     )

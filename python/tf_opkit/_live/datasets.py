@@ -55,9 +55,12 @@ def _variant_tensor(dataset: Any) -> tf.Tensor:
   return handle
 
 
-_Dataset._variant_tensor = _Dataset._variant_tensor.getter(_variant_tensor)
-for _kind in iterator_ops.OwnedIterator, _MultiDeviceIterator:
-  _kind.__init__ = _noting_dataset(_kind.__init__, KINDS[_kind][0])
+@functools.cache
+def start_noting() -> None:
+  """From now on, notes which datasets each iterator and function uses."""
+  _Dataset._variant_tensor = _Dataset._variant_tensor.getter(_variant_tensor)
+  for kind in iterator_ops.OwnedIterator, _MultiDeviceIterator:
+    kind.__init__ = _noting_dataset(kind.__init__, KINDS[kind][0])
 
 
 def _is_expired(holder: Any) -> bool:

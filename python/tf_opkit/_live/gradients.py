@@ -5,27 +5,16 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._live import holders, saving, traces, versions
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
-  """Does as `tf.RegisterGradient`, but replaces any gradient that the op has.
-
-  So the code that uses it can run again, as a notebook's cell does. A tf.function
-  that holds the last gradient is traced again, at its next call.
-
-  Args:
-    op_name: As REGISTER_OP spells it. The op must be loaded.
-
-  Raises:
-    TypeError: `op_name` is not a string.
-    LookupError: There is no such op.
-  """
-  import tensorflow as tf
-
-  from tf_opkit import _tensorflow
-  from tf_opkit._live import versions
-
+  """See `tf_opkit.register_gradient`."""
   if not isinstance(op_name, str):
     raise TypeError('Give the op\'s name: @tf_opkit.register_gradient("MyOp").')
   if not _tensorflow.op_exists(name := versions.present_name(op_name)):
@@ -59,8 +48,6 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
 
 
 def _expire_users(gradient: Any, name: str, op: str) -> None:
-  from tf_opkit._live import holders, saving, traces
-
   graphs = getattr(gradient, "_graphs", None)
   if graphs is None:  # It is not ours, so any function with the op may hold it.
     graphs = holders.Holders({name: op}).graphs()
@@ -72,8 +59,6 @@ def _expire_users(gradient: Any, name: str, op: str) -> None:
 
 def inherit(old: str, new: str) -> None:
   """Gives a new version of an op the gradient of the last, unless it has one."""
-  from tf_opkit import _tensorflow
-
   for source in (new, old):
     try:
       gradient = _tensorflow.gradient_function(source)

@@ -12,6 +12,7 @@ from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.framework import tensor_util
 from tensorflow.python.ops import handle_data_util
 
+from tf_opkit import _tensorflow
 from tf_opkit._live import datasets, traces
 
 _Shapes: TypeAlias = list[tf.TensorShape] | None
@@ -42,9 +43,8 @@ class _Scratch(tf.Graph):  # type: ignore[misc]
     if (
       tensor.op.type in ("ConcatV2", "Pack", "Shape") and tensor.shape.rank == 1
     ):
-      return self._copy(tensor.op).outputs[
-        0
-      ]  # It may be a shape, known in part.
+      # It may be a shape, known in part.
+      return self._copy(tensor.op).outputs[0]
     blank = tf.compat.v1.placeholder(tensor.dtype, tensor.shape)
     handle_data_util.copy_handle_data(tensor, blank)
     return blank
@@ -99,10 +99,7 @@ def _instances() -> list[Any]:
   # By id, as a metaclass may hash in Python.
   is_wanted = set(map(id, kinds)).__contains__
   later = itertools.starmap(gc.get_objects, [()])
-  padding = [None] * 200  # tee keeps its last few items.
-  objects, again = itertools.tee(
-    itertools.chain.from_iterable(itertools.chain(later, [padding]))
-  )
+  objects, again = itertools.tee(itertools.chain.from_iterable(later))
   wanted = map(is_wanted, map(id, map(type, again)))
   was_enabled = gc.isenabled()
   gc.disable()  # A collection may run finalizers.
@@ -197,7 +194,6 @@ class Holders:
     """XLA keeps a function's code by its name, wherever it is called from."""
     for function in self._of(atomic_function.AtomicFunction):
       graph = getattr(function, "_cached_graph", None)
-      if graph is not None and traces.is_outdated(graph, since):
-        must_compile = function.cached_definition.attr.get("_XlaMustCompile")
-        if must_compile and must_compile.b:
-          traces.expire(graph, f"{cause}, and XLA has compiled it")
+      is_outdated = graph is not None and traces.is_outdated(graph, since)
+      if is_outdated and _tensorflow.must_compile(function):
+        traces.expire(graph, f"{cause}, and XLA has compiled it")

@@ -12,26 +12,22 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
-from tf_opkit import _forks, _ops, _tensorflow
-from tf_opkit._library import (
-  contents,
-  dynamic_linker,
-  elf,
-  record,
-  registry,
-  signatures,
-  wrappers,
-)
+from tf_opkit import _forks, _tensorflow
+from tf_opkit._binary import dynamic_linker, elf, record, registry
+from tf_opkit._hosts import tensorflow, xla
 from tf_opkit._live import (
-  build,
   constants,
+  datasets,
   gradients,
   holders,
   safety,
   saving,
   versions,
 )
-from tf_opkit._runtime import clashes, loaded, loader
+from tf_opkit._live.slots import Build, Slot, is_reloadable
+from tf_opkit._load import clashes, loaded, loader, pickling
+from tf_opkit._opdef import contents
+from tf_opkit._standalone import signatures, wrappers
 
 _RESTARTED = (
   " In functions that call it, kernels and seeded random ops start afresh, as in a "
@@ -55,11 +51,12 @@ def load(
 ) -> types.ModuleType:
   """Returns a library's module. `versions.Loaded` explains the arguments."""
   library = elf.Elf(os.path.realpath(path))
-  facts, digest = record.read(library), loaded.digest(library.data)
-  held, source = facts and facts.contents, max(kin)
+  built, digest = record.read(library), loaded.digest(library.data)
+  registered, source = built and built.contents, max(kin)
   kin |= {digest.hex()}
   with _loading:
-    earlier = _earlier(held, kin) if held else {}
+    datasets.start_noting()
+    earlier = _earlier(registered, kin) if registered else {}
     owners = [version.owner for version in earlier.values() if version.owner]
     if when and (later := [x for x in owners if x.when > when]):
       return later[0].module
@@ -69,7 +66,7 @@ def load(
       return owners[0].module
     kin, when = kin.union(*(x.kin for x in owners)), when or time.time_ns()
     new = functools.partial(versions.Loaded, origin, kin, digest, when)
-    name = _ops.module_name(library.path, digest, source, str(when))
+    name = pickling.module_name(library.path, digest, source, str(when))
     dropped = [
       version
       for version in versions.known
@@ -79,14 +76,14 @@ def load(
     ]
     if not (earlier or dropped):
       return _load_first(library, name, new)
-    if facts and earlier:
-      safety.check(library, facts, earlier.values())
+    if built and earlier:
+      safety.check(library, built, earlier.values())
     ops = {x.name: x.op for x in (*earlier.values(), *dropped)}
     found = safety.survey(library, ops)
     shapes = found.shapes()
-    if held and earlier:
+    if registered and earlier:
       with loader.alone():
-        module = _replace(library, held, earlier, name, new)
+        module = _replace(library, registered, earlier, name, new)
     else:
       module = _load_first(library, name, new)
     gone = _retire(dropped, earlier.values())
@@ -115,10 +112,10 @@ def _is_followed(
 
 
 def _earlier(
-  held: contents.Contents, kin: frozenset[str]
+  registered: contents.Contents, kin: frozenset[str]
 ) -> dict[str, versions.Version]:
   """Returns, by op, the present versions that a library would replace."""
-  found, ops, kernels = {}, set(held.ops), held.kernels
+  found, ops, kernels = {}, set(registered.ops), registered.kernels
   for version in versions.known:
     if version.signature is not None:
       is_taken = version.op in ops
@@ -133,8 +130,8 @@ def _earlier(
   return found
 
 
-def _slots(code: build.Build) -> dict[str, list[build.Slot]]:
-  found: dict[str, list[build.Slot]] = {}
+def _slots(code: Build) -> dict[str, list[Slot]]:
+  found: dict[str, list[Slot]] = {}
   for slot in code.slots:
     found.setdefault(slot.kernel.op, []).append(slot)
   return found
@@ -145,14 +142,16 @@ def _load_first(
 ) -> types.ModuleType:
   digest = loaded.digest(library.data)
   is_new = not any(digest == x.digest for x in loaded.libraries.values())
-  module = loader.load_library(library.path)
-  if not (is_new and build.is_reloadable(library)):
+  module = tensorflow.load_library(library.path)
+  if not (is_new and is_reloadable(library)):
     return module
-  owner = new(build.Build(library.path, library), module)
-  held, seen = loader.contents_of(module), owner.build.slots
+  owner = new(Build(library.path, library), module)
+  registered, seen = loader.contents_of(module), owner.build.slots
   # A TensorFlow that renamed what we intercept would leave some kernels unseen.
-  if len(held.kernel_defs) <= len(seen) or owner.build.is_portable:
-    op_defs = {x.name: x for x in op_def_pb2.OpList.FromString(held.op_list).op}
+  if len(registered.kernel_defs) <= len(seen) or owner.build.is_portable:
+    op_defs = {
+      x.name: x for x in op_def_pb2.OpList.FromString(registered.op_list).op
+    }
     slots = _slots(owner.build)
     for op in {*op_defs, *slots}:
       version = versions.Version(op, op, None)
@@ -161,15 +160,15 @@ def _load_first(
         version.op_def = versions.without_docs(op_defs[op])
         versions.functions[op] = vars(module).get(signatures.function_name(op))
       version.start(owner, slots.get(op, ()))
-    owner.module = _module(held, name, {})
+    owner.module = _module(registered, name, {})
   return owner.module
 
 
 def _module(
-  held: contents.Contents, name: str, renamed: Mapping[str, str]
+  registered: contents.Contents, name: str, renamed: Mapping[str, str]
 ) -> types.ModuleType:
   module = wrappers.module_of(
-    held.op_list, name, renamed, versions.functions, constants.around_call
+    registered.op_list, name, renamed, versions.functions, constants.around_call
   )
   _modules.append(module)
   return module
@@ -196,18 +195,22 @@ def _version_for(
 
 def _replace(
   library: elf.Elf,
-  held: contents.Contents,
+  registered: contents.Contents,
   earlier: Mapping[str, versions.Version],
   name: str,
   new: "functools.partial[versions.Loaded]",
 ) -> types.ModuleType:
-  loader.require_utf8(library.path, held)
-  op_list = op_def_pb2.OpList.FromString(held.op_list)
+  loader.require_utf8(library.path, registered)
+  op_list = op_def_pb2.OpList.FromString(registered.op_list)
   added = contents.Contents(
     op_def_pb2.OpList(
       op=[op for op in op_list.op if op.name not in earlier]
     ).SerializeToString(),
-    [x for x in held.kernel_defs if contents.Kernel.parse(x).op not in earlier],
+    [
+      x
+      for x in registered.kernel_defs
+      if contents.Kernel.parse(x).op not in earlier
+    ],
   )
   clashes.check({f"The new {os.path.basename(library.path)}": added})
   chosen = {op.name: _version_for(op, op.name in earlier) for op in op_list.op}
@@ -216,7 +219,7 @@ def _replace(
   redefined = [op for op in names if chosen[op].op_def != op_defs[op]]
   for op in op_list.op:
     op.name = names[op.name]
-  renamed = dataclasses.replace(held, op_list=op_list.SerializeToString())
+  renamed = dataclasses.replace(registered, op_list=op_list.SerializeToString())
   needed = dynamic_linker.dependencies(library)
   loaded.check_dependencies(needed)
   brought_in = {
@@ -228,7 +231,7 @@ def _replace(
   if safety.with_xla_kernels(library, earlier.values()):
     data = registry.without_xla_registrar(data)
   with _forks.held_off:
-    code = build.Build.load_later(library, data, names, redefined)
+    code = Build.load_later(library, data, names, redefined)
   # Nothing fails from here on.
   loaded.remember_dependencies(brought_in)
   owner, slots = new(code, types.ModuleType(name)), _slots(code)
@@ -244,11 +247,11 @@ def _replace(
     version.take_over(owner, slots.get(op, ()))
     _tensorflow.forget_op_def(version.name)
     _forget_constants(version)
-  loader.serve_in_xla(library, code.path, names)
+  xla.serve(library, code.path, names)
   for op in names:
     if op in earlier and chosen[op] is not earlier[op]:
       gradients.inherit(earlier[op].name, names[op])
-  owner.module = _module(held, name, names)
+  owner.module = _module(registered, name, names)
   loaded.libraries[code.path] = loaded.Library(b"", renamed, owner.module, -1)
   if is_placed_anew:
     _tensorflow.clear_kernel_cache(
@@ -264,7 +267,7 @@ def _forget_constants(version: versions.Version) -> None:
 
 
 def _changes_placement(
-  version: versions.Version, slots: Sequence[build.Slot]
+  version: versions.Version, slots: Sequence[Slot]
 ) -> bool:
   """Whether a call that has run must now go to another device or another library."""
   differing = version.slots.keys() ^ {slot.kernel_def for slot in slots}

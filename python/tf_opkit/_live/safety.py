@@ -5,9 +5,10 @@ import os
 from collections.abc import Collection, Mapping
 
 from tf_opkit import _tensorflow
-from tf_opkit._library import elf, record, registry
-from tf_opkit._live import build, holders, versions
-from tf_opkit._toolchain import errors
+from tf_opkit._binary import elf, record, registry
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._live import holders, versions
+from tf_opkit._live.slots import is_reloadable
 
 # What TensorFlow takes only once, by part of a symbol that registers it.
 _ONLY_ONCE = {
@@ -25,11 +26,9 @@ HIDDEN = (
 )
 
 
-def refusal(
-  library: str, cause: str, way_out: str = ""
-) -> errors.OpLibraryError:
+def refusal(library: str, cause: str, way_out: str = "") -> OpLibraryError:
   """Returns the error for a build that cannot replace the last one."""
-  return errors.OpLibraryError(
+  return OpLibraryError(
     f"Cannot reload {os.path.basename(library)}: {cause}. The last build stays in "
     f"place.\n{way_out or 'Restart'} Python (in a notebook, the kernel) to use "
     "the new one."
@@ -48,12 +47,12 @@ def with_xla_kernels(
     version.op
     for version in earlier
     if version.owner and version.owner.build.has_xla
-    if any(b"XLA_CPU_JIT" in x for x in _tensorflow.kernel_defs(version.name))
+    if _tensorflow.has_xla_kernel(version.name)
   ]
 
 
 def check(
-  library: elf.Elf, facts: record.Record, earlier: Collection[versions.Version]
+  library: elf.Elf, built: record.Record, earlier: Collection[versions.Version]
 ) -> None:
   """Raises unless `library` can take over those versions."""
   builds = {version.owner.build for version in earlier if version.owner}
@@ -64,13 +63,13 @@ def check(
     raise refusal(
       library.path, "it registers a graph pass, which would run twice"
     )
-  if not facts.self_contained:
+  if not built.self_contained:
     kinds = {kind for part, kind in _ONLY_ONCE.items() if part in imports}
     what = " or ".join(sorted(kinds)) or "more than ops and kernels"
     raise refusal(
       library.path, f"it registers {what}, which TensorFlow takes only once"
     )
-  if not build.is_reloadable(library):
+  if not is_reloadable(library):
     raise refusal(library.path, HIDDEN)
   compiled = with_xla_kernels(library, earlier)
   if compiled and registry.XLA_REGISTRAR not in imports:

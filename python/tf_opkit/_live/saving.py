@@ -3,8 +3,8 @@
 from typing import Any
 
 from tf_opkit import _tensorflow
+from tf_opkit._errors import OpLibraryError
 from tf_opkit._live import holders, traces, versions
-from tf_opkit._toolchain import errors
 
 
 def _check(graph: Any) -> None:
@@ -15,7 +15,7 @@ def _check(graph: Any) -> None:
         traces.require_current(expired[function.signature.name])
   ops = {node.op for node in _tensorflow.nodes_of(graph)}
   if found := sorted(ops & versions.unsavable()):
-    raise errors.OpLibraryError(
+    raise OpLibraryError(
       f"This model holds {', '.join(found)}, whose signature changed in a reload, "
       "so no other process could load it. Save a checkpoint of its weights, restart "
       "Python, and save the model there."

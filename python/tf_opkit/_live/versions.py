@@ -9,8 +9,8 @@ from typing import Any
 from tensorflow.core.framework import kernel_def_pb2
 
 from tf_opkit import _tensorflow
-from tf_opkit._library import contents
-from tf_opkit._live import build
+from tf_opkit._live.slots import Build, Slot
+from tf_opkit._opdef import contents
 
 
 @dataclasses.dataclass(eq=False)
@@ -30,7 +30,7 @@ class Loaded:
   kin: frozenset[str]
   digest: bytes
   when: int
-  build: build.Build
+  build: Build
   module: types.ModuleType
 
 
@@ -53,7 +53,7 @@ class Version:
   signature: Any
   owner: Loaded | None = None
   op_def: Any = None
-  slots: dict[bytes, list[build.Slot]] = dataclasses.field(default_factory=dict)
+  slots: dict[bytes, list[Slot]] = dataclasses.field(default_factory=dict)
   is_retired: bool = False
 
   @property
@@ -61,7 +61,7 @@ class Version:
     """Those of its owner."""
     return list(map(contents.Kernel.parse, self.slots))
 
-  def start(self, owner: Loaded, slots: Sequence[build.Slot]) -> None:
+  def start(self, owner: Loaded, slots: Sequence[Slot]) -> None:
     """Notes the slots of a build that registered them itself."""
     self.owner, self.is_retired = owner, False
     self.slots = {slot.kernel_def: [slot] for slot in slots}
@@ -74,7 +74,7 @@ class Version:
     for slot in itertools.chain(*self.slots.values()):
       slot.retire(message)
 
-  def take_over(self, owner: Loaded, slots: Sequence[build.Slot]) -> None:
+  def take_over(self, owner: Loaded, slots: Sequence[Slot]) -> None:
     """Has TensorFlow run a later build's kernels from now on."""
     held = self.slots
     self.start(owner, slots)
@@ -92,9 +92,8 @@ class Version:
     for slot in slots:
       kernel = kernel_def_pb2.KernelDef.FromString(slot.kernel_def)
       kernel.op = self.name
-      if (
-        held or self.signature is not None
-      ):  # Else the rivals are others' kernels.
+      # Else the rivals are others' kernels.
+      if held or self.signature is not None:
         kernel.priority += max(rise, 0)
       slot.register(kernel.SerializeToString())
     for slot in itertools.chain(*held.values()):

@@ -1,7 +1,6 @@
-"""Packs op libraries for other machines.
+"""Builds wheels under hatchling.
 
-The `hook` reads a project's `settings`, gets each of the `tensorflows`, builds the
-`binaries`, and lays them out by `packing`. `manylinux` finds the tag, and `vendoring`
-adds other shared libraries. `editable` serves `pip install -e`. Bazel's wheels come
-from `wheel_file`, which like `manylinux` needs only the standard library.
+The `hook` reads a project's `settings`, builds the `binaries`, and adds their
+`sources`. `vendoring` adds other shared libraries, and `editable` serves
+`pip install -e`.
 """

@@ -9,13 +9,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent import futures
 from typing import NamedTuple
 
-from tf_opkit._build import builder, orders
-from tf_opkit._library import elf, finish, picker, probe, record
-from tf_opkit._ship import manylinux, packing, scrubbing, settings, tensorflows
-from tf_opkit._toolchain import cuda, errors, plan, recipe, target
+from tf_opkit import _text
+from tf_opkit._binary import elf, finish, probe, record
+from tf_opkit._build import builder, tensorflows, threads
+from tf_opkit._build.config import BuildConfig
+from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._ship import settings
+from tf_opkit._toolchain import cuda, target
+from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit._wheel import manylinux, op_module, scrubbing
 
 _REBUILD = "pip install --force-reinstall, of the package that it came in"
 _FEWEST_TO_PRECOMPILE = 3  # Sources. The header takes as long as two of them.
@@ -31,7 +35,7 @@ class Binary(NamedTuple):
 def _with_all_kernels(library: settings.Library) -> settings.Library:
   if isinstance(library, settings.Command) or not library.gpu_srcs:
     return library
-  return dataclasses.replace(library, cuda=packing.wants_cuda(library.cuda))
+  return dataclasses.replace(library, cuda=op_module.wants_cuda(library.cuda))
 
 
 def build(
@@ -40,9 +44,9 @@ def build(
   folder: pathlib.Path,
 ) -> dict[str, list[Binary]]:
   """Builds each library into the subfolder that is its key, oldest version first."""
-  order = orders.Order(target.PORTABLE, _REBUILD)
+  config = BuildConfig(target.PORTABLE, _REBUILD)
   found = {
-    place: [_into(folder, place, library, order)]
+    place: [_into(folder, place, library, config)]
     for place, library in libraries.items()
     if library.portable
   }
@@ -60,24 +64,18 @@ def _for_each(
   folder: pathlib.Path,
 ) -> dict[str, list[Binary]]:
   with_cuda = any(library.cuda for library in libraries.values())
-  recipes = [x for x in libraries.values() if isinstance(x, recipe.Recipe)]
+  compiled = [x for x in libraries.values() if isinstance(x, BuildOptions)]
   # A command works in one folder, and so for one version at a time.
-  workers = min(len(versions), orders.cores())
-  workers = workers if len(recipes) == len(libraries) else 1
-  many = sum(len(what.srcs) for what in recipes) >= _FEWEST_TO_PRECOMPILE
+  workers = min(len(versions), threads.cores())
+  workers = workers if len(compiled) == len(libraries) else 1
+  many = sum(len(options.srcs) for options in compiled) >= _FEWEST_TO_PRECOMPILE
 
   def for_one(tensorflow: target.Target) -> list[Binary]:
-    order = orders.Order(tensorflow, _REBUILD, many, orders.cores() // workers)
-    return [_into(folder, place, x, order) for place, x in libraries.items()]
+    config = BuildConfig(tensorflow, _REBUILD, many, threads.cores() // workers)
+    return [_into(folder, place, x, config) for place, x in libraries.items()]
 
   with tensorflows.obtained(versions, with_cuda) as targets:
-    pool = futures.ThreadPoolExecutor(workers)
-    try:
-      jobs = [pool.submit(for_one, tensorflow) for tensorflow in targets]
-      futures.wait(jobs, return_when=futures.FIRST_EXCEPTION)
-    finally:
-      pool.shutdown(cancel_futures=True)
-  rows = [job.result() for job in jobs]
+    rows = threads.for_each(for_one, targets, workers)
   return {place: [row[i] for row in rows] for i, place in enumerate(libraries)}
 
 
@@ -85,90 +83,91 @@ def _into(
   folder: pathlib.Path,
   place: str,
   library: settings.Library,
-  order: orders.Order,
+  config: BuildConfig,
 ) -> Binary:
-  order = dataclasses.replace(order, project=library.folder or os.getcwd())
-  name = picker.binary_name(order.tensorflow.version, order.tensorflow.root)
+  config = dataclasses.replace(config, project=library.root or os.getcwd())
+  name = config.tensorflow.binary_name
   (folder / place).mkdir(parents=True, exist_ok=True)
   try:
-    return _one(library, order, folder / place / name)
-  except errors.OpLibraryError as error:
+    return _one(library, config, folder / place / name)
+  except OpLibraryError as error:
     advice = (
-      f"\n{packing.WITHOUT_CUDA}"
+      f"\n{op_module.WITHOUT_CUDA}"
       if isinstance(error, cuda.UnsuitableError)
       else ""
     )
-    raise errors.BuildError(
-      f"Cannot build {place} for {order.tensorflow.name}: {error}{advice}"
+    raise BuildError(
+      f"Cannot build {place} for {config.tensorflow.name}: {error}{advice}"
     ) from None
 
 
 def _one(
-  library: settings.Library, order: orders.Order, output: pathlib.Path
+  library: settings.Library, config: BuildConfig, output: pathlib.Path
 ) -> Binary:
   """Builds a library for one TensorFlow, with the load check and its record."""
-  if isinstance(library, recipe.Recipe):
-    with builder.built(library, order) as built:
+  if isinstance(library, BuildOptions):
+    with builder.built(library, config) as built:
       shutil.copy(built.file, output)
     scrubbing.scrub(output)
     return Binary(output, built.inputs)
-  run(library, order)
+  run(library, config)
   made = elf.Elf(library.output)
   manylinux.refuse_simulated(made)
   if made.is_portable != library.portable:
-    raise errors.BuildError(
-      f"{library.output} is {'not ' * library.portable}portable. Set portable = "
+    kind = "portable" if made.is_portable else "not portable"
+    raise BuildError(
+      f"{library.output} is {kind}. Set portable = "
       f"{str(made.is_portable).lower()} beside its command."
     )
-  if facts := record.read(made):
-    if misfit := facts.misfit(order.tensorflow):
-      raise errors.BuildError(
+  if own_record := record.read(made):
+    if misfit := own_record.misfit(config.tensorflow):
+      raise BuildError(
         f"{library.output} {misfit.replace('is installed', 'was asked for')} See "
         f"that the command builds it again when {target.VARIABLE} changes."
       )
     # Its own command may name this machine's paths, and is of no use to a user.
-    facts = dataclasses.replace(facts, rebuild=order.rebuild)
-    record.write(facts, library.output, str(output), "objcopy")
+    own_record = dataclasses.replace(own_record, rebuild=config.rebuild)
+    record.write(own_record, library.output, str(output), "objcopy")
   else:
-    with probe.Probe(order.tensorflow) as prober:
+    with probe.Probe(config.tensorflow) as prober:
       finish.library(
         library.output,
         str(output),
         prober,
         name=library.output,
-        rebuild=order.rebuild,
+        rebuild=config.rebuild,
         objcopy="objcopy",
       )
   scrubbing.scrub(output)
-  scrubbing.refuse_folders(output, [order.project, order.tensorflow.root])
+  scrubbing.refuse_folders(output, [config.project, config.tensorflow.root])
   return Binary(output)
 
 
-def run(command: settings.Command, order: orders.Order) -> None:
+def run(command: settings.Command, config: BuildConfig) -> None:
   """Runs a command, which learns what to build for from the environment."""
-  tensorflow = order.tensorflow
+  tensorflow = config.tensorflow
   print(
     f"tf_opkit: running `{command.line}` for {tensorflow.name}...",
     file=sys.stderr,
   )
   variables = {
     "PYTHON_BIN_PATH": sys.executable,
-    plan.PROJECT_VARIABLE: order.project,
+    target.PROJECT_VARIABLE: config.project,
   }
   if not tensorflow.is_portable:
     variables[target.VARIABLE] = json.dumps(dataclasses.asdict(tensorflow))
   # Not a pipe, which a server that the command starts would keep open.
-  with tempfile.TemporaryFile("w+", errors="replace") as log:
+  with tempfile.TemporaryFile() as log:
     status = subprocess.call(
       command.line,
       shell=True,
-      cwd=command.folder,
+      cwd=command.root,
       env=os.environ | variables,
       stdin=subprocess.DEVNULL,
       stdout=log,
       stderr=log,
     )
     log.seek(0)
-    said = "".join(log.readlines()[-60:])
+    said = _text.decode(b"".join(log.readlines()[-60:]))
   if status:
-    raise errors.BuildError(f"`{command.line}` exited with {status}:\n{said}")
+    raise BuildError(f"`{command.line}` exited with {status}:\n{said}")

@@ -1,8 +1,4 @@
-"""The hatchling build hook, `opkit`.
-
-hatchling imports this for every project that it builds beside tf-opkit, so the
-modules that do the work are imported only when they are needed.
-"""
+"""The hatchling build hook, `opkit`."""
 
 import atexit
 import functools
@@ -18,8 +14,12 @@ from hatchling.builders import sdist
 from hatchling.builders.hooks.plugin import interface
 from hatchling.plugin import hookimpl
 
-from tf_opkit._ship import settings
-from tf_opkit._toolchain import errors, recipe
+from tf_opkit._build import tensorflows
+from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._ship import settings, vendoring, wheel
+from tf_opkit._toolchain.options import BuildOptions
+
+_EDITABLE_REQUIREMENTS = ("tf-opkit", "tomli; python_version < '3.11'")
 
 
 class Hook(interface.BuildHookInterface[Any]):
@@ -47,16 +47,14 @@ class Hook(interface.BuildHookInterface[Any]):
 
   def dependencies(self) -> list[str]:
     """Returns what an isolated build must install first."""
-    from tf_opkit._ship import vendoring
-
     try:
       libraries = self.libraries().values()
-    except errors.OpLibraryError:
+    except OpLibraryError:
       return []  # `initialize` will say why.
     if self.target_name != "wheel" or not libraries:
       return []
     plain = all(
-      isinstance(x, recipe.Recipe) and not (x.copts or x.linkopts)
+      isinstance(x, BuildOptions) and not (x.copts or x.linkopts)
       for x in libraries
     )
     return ["pip", *([] if plain else vendoring.REQUIREMENTS)]
@@ -68,14 +66,12 @@ class Hook(interface.BuildHookInterface[Any]):
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
       self._add(pathlib.Path(folder), version, build_data)
-    except (errors.OpLibraryError, OSError) as error:
+    except (OpLibraryError, OSError) as error:
       raise SystemExit(f"tf_opkit: {error}") from None
 
   def _add(
     self, folder: pathlib.Path, version: str, build_data: dict[str, Any]
   ) -> None:
-    from tf_opkit._ship import editable, tensorflows
-
     if not (libraries := self.libraries()):
       return
     versions = tensorflows.chosen(settings.versions(self.config))
@@ -83,20 +79,20 @@ class Hook(interface.BuildHookInterface[Any]):
     if self.target_name != "wheel":
       return
     if version == "editable":
-      editable.write_finder(folder, name, self.root, libraries)
-      build_data["dependencies"] += editable.REQUIREMENTS
+      wheel.add_finder(folder, name, self.root, libraries)
+      build_data["dependencies"] += _EDITABLE_REQUIREMENTS
       # These take the place of the project's own.
       files = build_data["force_include_editable"]
       files |= self.build_config.get_force_include()
     elif not (versions or all(x.portable for x in libraries.values())):
-      raise errors.BuildError(
+      raise BuildError(
         "No version of TensorFlow is named. Add tensorflow = "
         '["2.21", "2.22"] to [tool.hatch.build.hooks.opkit] in pyproject.toml, '
         f"or set {tensorflows.VARIABLE}."
       )
     else:
       self.build(libraries, versions, folder)
-      build_data["tag"] = f"py3-none-{_platform(folder, name)}"
+      build_data["tag"] = f"py3-none-{wheel.platform_tag(folder, name)}"
       build_data["pure_python"] = False
       files = build_data["force_include"]
     for file in sorted(filter(pathlib.Path.is_file, folder.rglob("*"))):
@@ -109,33 +105,7 @@ class Hook(interface.BuildHookInterface[Any]):
     folder: pathlib.Path,
   ) -> None:
     """Fills `folder` with the files to add to the wheel."""
-    from tf_opkit._ship import binaries, packing, sources
-
-    by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
-    for place, built in binaries.build(by_place, versions, folder).items():
-      packing.add_module(built[-1].file)
-      if isinstance(what := by_place[place], recipe.Recipe):
-        inputs = {path for binary in built for path in binary.inputs}
-        files = sources.used(what, inputs, self.is_released)
-        if not what.portable:
-          sources.add(folder / place, what, files, self.is_released)
-
-
-def _platform(folder: pathlib.Path, distribution: str) -> str:
-  """Returns the binaries' tag, once the libraries that they need are beside them."""
-  from tf_opkit._library import elf, picker
-  from tf_opkit._ship import manylinux, scrubbing, vendoring
-
-  machine = os.uname().machine
-  libraries = [elf.Elf(str(x)) for x in folder.rglob("*.so")]
-  if any(map(manylinux.foreign, libraries)):
-    minor = vendoring.repair(folder, distribution)
-    for file in folder.rglob("*.so*"):
-      if picker.SOURCES not in file.relative_to(folder).parts:
-        scrubbing.forget_folders(file)
-  else:
-    minor = manylinux.floor(libraries)[0]
-  return f"manylinux_2_{minor}_{machine}"
+    wheel.add_libraries(folder, libraries, versions, self.is_released)
 
 
 @hookimpl

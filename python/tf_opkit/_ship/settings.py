@@ -10,7 +10,8 @@ import pathlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from tf_opkit._toolchain import errors, recipe
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain.options import DEFAULTS, BuildOptions
 
 _TABLE = "tool.hatch.build.hooks.opkit"
 
@@ -23,14 +24,7 @@ _HATCHLINGS = (
 )
 
 _SOURCES = ("srcs", "gpu_srcs")
-_LISTS = (
-  *_SOURCES,
-  "include_dirs",
-  "defines",
-  "copts",
-  "linkopts",
-  "nvcc_opts",
-)
+_LISTS = [name for name, default in DEFAULTS.items() if default == ()]
 _SWITCHES = ("cuda", "portable", "tensorflow_cc")
 
 
@@ -40,24 +34,24 @@ class Command:
 
   Attributes:
     line: A command for the shell.
-    folder: Where it runs.
+    root: Where it runs.
     output: The path of the library that it writes.
     cuda: Whether that has GPU kernels.
     portable: Whether that fits every TensorFlow.
   """
 
   line: str
-  folder: str
+  root: str
   output: str
   cuda: bool
   portable: bool
 
 
-Library = recipe.Recipe | Command
+Library = BuildOptions | Command
 
 
-def _error(key: str, problem: str) -> errors.BuildError:
-  return errors.BuildError(f"In pyproject.toml, {_TABLE}{key} {problem}")
+def _error(key: str, problem: str) -> BuildError:
+  return BuildError(f"In pyproject.toml, {_TABLE}{key} {problem}")
 
 
 def _check_keys(
@@ -145,23 +139,23 @@ def _library(
   _check_keys(key, table, (*_LISTS, *_SWITCHES, "command", "output"))
   if "command" in table or "output" in table:
     return _command(key, table, root)
-  options = {"srcs": [], **table}
-  if options.pop("portable", None) is not None:
+  arguments = {"srcs": [], **table}
+  if arguments.pop("portable", None) is not None:
     raise _error(
       f"{key}.portable", "is only for a command. Remove it: the sources tell."
     )
   for name in set(_LISTS).intersection(table):
     if not (name == "defines" and isinstance(table[name], dict)):
-      options[name] = _strings(f"{key}.{name}", table[name], '["a", "b"]')
+      arguments[name] = _strings(f"{key}.{name}", table[name], '["a", "b"]')
     if name in _SOURCES:
-      options[name] = [
+      arguments[name] = [
         path
-        for x in options[name]
+        for x in arguments[name]
         for path in _matches(f"{key}.{name}", x, root, takes)
       ]
   try:
-    return recipe.make(root=root, **options)
-  except errors.BuildError as error:
+    return BuildOptions.parse(root=root, **arguments)
+  except BuildError as error:
     raise _error(key, f"cannot be built. {error}") from None
 
 

@@ -1,6 +1,5 @@
 """The sources in a wheel, which compile for a TensorFlow that it has no binary for."""
 
-import dataclasses
 import functools
 import json
 import os
@@ -11,8 +10,10 @@ import sys
 from collections.abc import Callable, Iterable
 
 from tf_opkit import _layout
-from tf_opkit._library import picker
-from tf_opkit._toolchain import errors, folders, includes, recipe
+from tf_opkit._errors import BuildError
+from tf_opkit._standalone import filenames
+from tf_opkit._toolchain import folders, includes
+from tf_opkit._toolchain.options import BuildOptions
 
 # Whether the project's sdist has the file at an absolute path.
 IsReleased = Callable[[str], bool]
@@ -46,15 +47,15 @@ def _of_project(root: pathlib.Path, paths: Iterable[str]) -> set[str]:
 
 
 def used(
-  what: recipe.Recipe, inputs: Iterable[str], is_released: IsReleased
+  options: BuildOptions, inputs: Iterable[str], is_released: IsReleased
 ) -> set[str]:
   """Returns the project's files among those that a build read, or raises BuildError."""
-  root = pathlib.Path(what.folder)
-  files = _of_project(root, [*what.srcs, *what.gpu_srcs, *inputs])
+  root = pathlib.Path(options.root)
+  files = _of_project(root, [*options.srcs, *options.gpu_srcs, *inputs])
   for file in sorted(files):
     if not is_released(file):
       name = os.path.relpath(file, root)
-      raise errors.BuildError(
+      raise BuildError(
         f"The build reads {name}, which .gitignore or hatch's settings keep out of "
         "the sdist. So the wheel could hold what is private. Do without that file, "
         f"or release it: add artifacts = [{json.dumps('/' + name)}] to "
@@ -65,7 +66,7 @@ def used(
 
 def add(
   folder: pathlib.Path,
-  what: recipe.Recipe,
+  options: BuildOptions,
   files: Iterable[str],
   is_released: IsReleased,
 ) -> None:
@@ -73,31 +74,31 @@ def add(
 
   Args:
     folder: The library's.
-    what: Its recipe, whose folder is the project's.
+    options: Its options, whose root is the project's.
     files: What `used` gave.
     is_released: Says which other headers may go in.
   """
-  root, copy = pathlib.Path(what.folder), folder / picker.SOURCES
-  options = dataclasses.asdict(what)
-  del options["roots"], options["folder"], options["portable"], options["title"]
-  for name in _FLAGS:
-    options[name] = [
-      x.replace(os.path.join(root, ""), "./") for x in options[name]
+  root, copy = pathlib.Path(options.root), folder / filenames.SOURCES
+  arguments = options.arguments()
+  del arguments["root"]
+  for name in arguments.keys() & _FLAGS:
+    arguments[name] = [
+      x.replace(os.path.join(root, ""), "./") for x in arguments[name]
     ]
-    if any(map(_PATH.search, options[name])):
+    if any(map(_PATH.search, arguments[name])):
       return
   # Another version, or CUDA, may include headers that these builds did not.
   reached = includes.reached(
-    what.srcs + what.gpu_srcs, what.roots + what.include_dirs
+    options.srcs + options.gpu_srcs, options.quote_dirs + options.include_dirs
   )
   for file in {*files, *filter(is_released, _of_project(root, reached))}:
     (path := copy / os.path.relpath(file, root)).parent.mkdir(
       parents=True, exist_ok=True
     )
     shutil.copyfile(file, path)
-  for name in ("srcs", "gpu_srcs", "include_dirs"):
-    paths = map(pathlib.Path, options[name])
-    options[name] = [
+  for name in arguments.keys() & ("srcs", "gpu_srcs", "include_dirs"):
+    paths = map(pathlib.Path, arguments[name])
+    arguments[name] = [
       str(x.relative_to(root) if x.is_relative_to(root) else x)
       for x in paths
       if (
@@ -106,5 +107,6 @@ def add(
         else x.is_relative_to("/usr")
       )
     ]
-  options = {name: x for name, x in options.items() if x not in (None, [], ())}
-  (folder / picker.OPTIONS).write_text(json.dumps(options, indent=1), "ascii")
+  (folder / filenames.OPTIONS).write_text(
+    json.dumps(arguments, indent=1), "ascii"
+  )

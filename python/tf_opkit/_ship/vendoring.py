@@ -9,9 +9,10 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 
-from tf_opkit._library import elf
-from tf_opkit._ship import manylinux, wheel_file
-from tf_opkit._toolchain import compiler, errors, plan, target
+from tf_opkit._binary import elf
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import commands, plan, target
+from tf_opkit._wheel import archive, manylinux
 
 REQUIREMENTS = ("auditwheel>=6.4", "patchelf>=0.14.5")
 
@@ -39,7 +40,7 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
     wheel = (
       f"{scratch}/{distribution}-0-py3-none-linux_{os.uname().machine}.whl"
     )
-    wheel_file.write(wheel, [("Name", distribution), ("Version", "0")], files)
+    archive.write(wheel, [("Name", distribution), ("Version", "0")], files)
     command = [sys.executable, "-m", "auditwheel", "repair", wheel]
     command += ["--plat=auto", "--wheel-dir", f"{scratch}/repaired"]
     command += [
@@ -47,22 +48,17 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
       for x in (target.FRAMEWORK, target.TENSORFLOW_CC, *manylinux.DRIVER)
     ]
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    result = compiler.run(
-      [
-        "env",
-        f"PATH={path}",
-        f"LD_LIBRARY_PATH={_search_path(files)}",
-        *command,
-      ]
+    result = commands.run(
+      command, PATH=path, LD_LIBRARY_PATH=_search_path(files)
     )
     if result.returncode:
       said = "\n  ".join(result.stdout.splitlines()[-3:])
-      raise errors.BuildError(
+      raise BuildError(
         f"Cannot add the shared libraries that the ops link to:\n  {said}\n"
         f"That needs {' and '.join(REQUIREMENTS)}. Or link them statically."
       )
     (repaired,) = pathlib.Path(scratch, "repaired").iterdir()
-    with zipfile.ZipFile(repaired) as archive:
-      names = [x for x in archive.namelist() if ".dist-info/" not in x]
-      archive.extractall(folder, names)
+    with zipfile.ZipFile(repaired) as unpacked:
+      names = [x for x in unpacked.namelist() if ".dist-info/" not in x]
+      unpacked.extractall(folder, names)
   return min(map(int, re.findall(r"manylinux_2_(\d+)", repaired.name)))

@@ -1,10 +1,11 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools:defs.bzl", "tf_copts", "tf_custom_op_library")
+load("//tools:internal.bzl", "if_simulated")
 
-_ONLY_SIMULATED = select({
-    "//third_party/cuda:simulated": [],
-    "//conditions:default": ["@platforms//:incompatible"],
-})
+_ONLY_SIMULATED = if_simulated(
+    [],
+    ["@platforms//:incompatible"],
+)
 
 # For a program without TensorFlow, in place of //third_party/cuda:runtime.
 cc_library(

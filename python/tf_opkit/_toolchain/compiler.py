@@ -6,14 +6,10 @@ import pathlib
 import re
 import shlex
 import shutil
-import subprocess
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
-from tf_opkit._toolchain import errors
-
-Result: TypeAlias = "subprocess.CompletedProcess[str]"
-Run: TypeAlias = Callable[[Sequence[str]], Result]
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import commands
 
 _INSTALL = "Install one (on Debian or Ubuntu: apt-get install g++)"
 _CXX_OF = {"cc": "c++", "clang": "clang++", "gcc": "g++"}
@@ -50,9 +46,11 @@ class Compiler:
     """Compiles small helpers of ours, which are not worth caching."""
     # Before each, as g++ takes the next .c file for C++ again.
     words = [word for source in sources for word in ("-xc", str(source))]
-    result = run([self.path, "-O2", "-fPIC", "-o", str(output), *words, *flags])
+    result = commands.run(
+      [self.path, "-O2", "-fPIC", "-o", str(output), *words, *flags]
+    )
     if result.returncode:
-      raise errors.BuildError(
+      raise BuildError(
         f"{self.path} cannot compile {sources[0].name}: {result.stdout[-300:]}"
       )
 
@@ -83,29 +81,6 @@ def chosen() -> list[str]:
   return (_words(beside_cc) if renamed or "++" in cc else []) or _words("g++")
 
 
-def run(command: Sequence[str]) -> Result:
-  """Runs a tool without a shell. `stdout` holds all that it printed."""
-  try:
-    return subprocess.run(
-      command,
-      stdin=subprocess.DEVNULL,
-      stdout=subprocess.PIPE,
-      stderr=subprocess.STDOUT,
-      errors="replace",
-      encoding="utf-8",
-      check=False,
-    )
-  except OSError as error:
-    raise cannot_run(command[0], error) from None
-
-
-def cannot_run(program: str, error: OSError) -> errors.BuildError:
-  """Returns the error for a tool that did not start."""
-  return errors.BuildError(
-    f"Cannot run {program}: {error.strerror}. Check that it is installed."
-  )
-
-
 def find() -> Compiler:
   """Returns the compiler of `chosen`, or says why there is none."""
   return _working(chosen(), "CXX", "g++")
@@ -118,16 +93,16 @@ def find_bazels() -> Compiler:
 
 def _working(command: Sequence[str], variable: str, default: str) -> Compiler:
   if not command:
-    raise errors.BuildError(
+    raise BuildError(
       f"No C++ compiler: {os.environ.get(variable) or default!r} was not "
       f"found. {_INSTALL}, or set {variable} to its path."
     )
-  trial = run([*command, "-fsyntax-only", "-x", "c++", os.devnull])
+  trial = commands.run([*command, "-fsyntax-only", "-x", "c++", os.devnull])
   if trial.returncode:
-    raise errors.BuildError(
+    raise BuildError(
       f"{shlex.join(command)} cannot compile C++. {_INSTALL}, or set "
       f"{variable} to another.\n{trial.stdout[-500:]}"
     )
   return Compiler(
-    command, run([*command, "--version"]).stdout.partition("\n")[0]
+    command, commands.run([*command, "--version"]).stdout.partition("\n")[0]
   )

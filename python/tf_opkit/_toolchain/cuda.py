@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import dataclasses
+import functools
 import glob
 import os
 import pathlib
@@ -11,7 +12,8 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-from tf_opkit._toolchain import compiler, errors, folders, target
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import commands, folders, target
 
 # The wheel exports a CUDA runtime of its own, often of another release. Ours is
 # linked statically and hidden, so that neither binds to the other.
@@ -29,7 +31,7 @@ _USUAL_RELEASE = 12
 _OTHER_CUDA = pathlib.Path(__file__).with_name("other_cuda")
 
 
-class UnsuitableError(errors.BuildError):
+class UnsuitableError(BuildError):
   """This nvcc cannot do the work, through no fault of the sources."""
 
 
@@ -101,7 +103,7 @@ def driver_release() -> int:
 def choose(
   wanted: bool | None,
   tensorflow: target.Target,
-  run: compiler.Run,
+  run: commands.Run,
   simulated: bool = False,
 ) -> Toolkit | None:
   """Returns the toolkit to build with, or None for a build without CUDA.
@@ -126,29 +128,35 @@ def choose(
 
 
 def find(
-  tensorflow: target.Target, run: compiler.Run = compiler.run
+  tensorflow: target.Target, run: commands.Run = commands.run
 ) -> Toolkit:
   """Describes the first candidate of TensorFlow's release, or else the first."""
   if not (programs := candidates()):
     home = os.environ.get("CUDA_HOME")
-    raise errors.BuildError(
+    raise BuildError(
       f"A CUDA build needs nvcc, and there is none in CUDA_HOME ({home}). Set that "
       "to a CUDA toolkit's folder, or unset it."
       if home
       else "A CUDA build needs nvcc, and none is installed. Get it with: "
       "opkit install-nvcc"
     )
-  wanted = f", V{release_of(tensorflow)}."
-  fitting = (x for x in programs if wanted in run([x, "--version"]).stdout)
-  return _describe(next(fitting, programs[0]), tensorflow, run)
+
+  @functools.cache
+  def version_of(nvcc: str) -> str:
+    found = re.search(r", V(\d[\d.]*)", run([nvcc, "--version"]).stdout)
+    return found[1] if found else ""
+
+  wanted = f"{release_of(tensorflow)}."
+  fitting = (x for x in programs if version_of(x).startswith(wanted))
+  program = next(fitting, programs[0])
+  return _describe(program, version_of(program), tensorflow, run)
 
 
 def _describe(
-  program: str, tensorflow: target.Target, run: compiler.Run
+  program: str, version: str, tensorflow: target.Target, run: commands.Run
 ) -> Toolkit:
   # nvcc may be a wrapper script, so it has to tell where its toolkit is.
   steps = run([program, "--dryrun", "-c", "-x", "cu", os.devnull]).stdout
-  version = re.search(r", V(\d[\d.]*)", run([program, "--version"]).stdout)
   supported = re.findall(
     r"compute_(\d+)", run([program, "--list-gpu-arch"]).stdout
   )
@@ -165,7 +173,7 @@ def _describe(
   ]
   return Toolkit(
     nvcc=os.path.abspath(program),
-    version=version[1],
+    version=version,
     include=os.path.dirname(_toolkit_file(program, searched, "cuda_runtime.h")),
     runtime=_toolkit_file(program, searched, "libcudart_static.a"),
     architectures=architecture_flags(

@@ -1,19 +1,15 @@
 """What a source includes, and which folders must come first for that."""
 
 import os
-import pathlib
 import re
 from collections.abc import Iterator, Sequence
+
+from tf_opkit import _text
 
 # Only TensorFlow's own copy of these fits its binaries.
 _BUNDLED = ("absl/base", "google/protobuf")
 _INCLUDES_TENSORFLOW = re.compile(r'#\s*include\s*["<]tensorflow/')
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n\0]+)')
-
-
-def text_of(source: str) -> str:
-  """Returns a source's text, for a look at its includes."""
-  return pathlib.Path(source).read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _followed(
@@ -25,7 +21,7 @@ def _followed(
   """
   files, seen = list(sources), set(map(os.path.realpath, sources))
   for file in files:
-    yield file, (names := _INCLUDE.findall(text_of(file)))
+    yield file, (names := _INCLUDE.findall(_text.read(file)))
     for name in names:
       for folder in (os.path.dirname(file), *folders):
         path = os.path.join(folder, name)
@@ -91,7 +87,7 @@ def tensorflows_first(
   A source that does not include TensorFlow may want its own copies, and keeps them.
   """
   rivals = holding(command, own)
-  if not rivals or not _INCLUDES_TENSORFLOW.search(text_of(source)):
+  if not rivals or not _INCLUDES_TENSORFLOW.search(_text.read(source)):
     return list(command)
   return [
     *(w for words, f in _flags(command) if f not in rivals for w in words),

@@ -89,10 +89,12 @@ def split_off_deprecations(
 
 def deprecations(count: int) -> str:
   """Returns the line that stands for so many deprecations, if any."""
+  if not count:
+    return ""
   return (
-    f"tf_opkit: {count} warning{'s' * (count > 1)} about what TensorFlow has "
+    f"tf_opkit: {count} warning{'s' if count > 1 else ''} about what TensorFlow has "
     f"deprecated. The compiler flag {_SHOW_DEPRECATIONS} shows each.\n"
-  ) * bool(count)
+  )
 
 
 def of_failure(output: str, command: Sequence[str], own: Sequence[str]) -> str:

@@ -9,9 +9,15 @@ import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 
-from tf_opkit._toolchain import compiler, cuda, errors, messages, simulated
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import (
+  commands,
+  cuda,
+  messages,
+  simulated,
+)
+from tf_opkit._toolchain.flags import LINE_NUMBERS
 
-_CHOOSES_ARCHITECTURE = re.compile("-arch|-gencode|--gpu-arch|--generate-code")
 _RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
 _GUARD = pathlib.Path(__file__).with_name("cuda_guard.h")
 
@@ -64,7 +70,7 @@ class Job:
   source: str
   seed: str = ""
 
-  def run(self, output: str, run: compiler.Run, depfile: str = "") -> str:
+  def run(self, output: str, run: commands.Run, depfile: str = "") -> str:
     """Writes the object file and any list of headers, and returns nvcc's warnings."""
     self._check_words(output)
     start = [self.toolkit.nvcc, "-x", "cu", "--expt-relaxed-constexpr"]
@@ -104,7 +110,7 @@ class Job:
         f"an empty file with {self.host_flags[-1]}: {cause.strip()}. Set "
         "CUDA_HOME to a newer toolkit, or CC to a compiler that this one supports."
       )
-    raise errors.BuildError(messages.of_failure(result.stdout, command, []))
+    raise BuildError(messages.of_failure(result.stdout, command, []))
 
   @property
   def _version(self) -> tuple[int, ...]:
@@ -114,17 +120,15 @@ class Job:
     options = ["-Wno-deprecated-gpu-targets", *self.nvcc_opts]
     if self.toolkit.is_simulated:
       options = simulated.nvcc_flags(options)
-      options += [
-        "-lineinfo",
-        "-Xcompiler=-gdwarf-4,-g1,-fno-optimize-sibling-calls",
-      ]
-    elif not any(map(_CHOOSES_ARCHITECTURE.match, options)):
+      for_host = ",".join([*LINE_NUMBERS, "-fno-optimize-sibling-calls"])
+      options += ["-lineinfo", f"-Xcompiler={for_host}"]
+    elif not any(map(simulated.ARCHITECTURE_FLAG.match, options)):
       options += self.toolkit.architectures
     if not any(re.match(r"-O|--optimize", flag) for flag in options):
       options.append("-O2")
     return options
 
-  def _guard(self, command: Sequence[str], run: compiler.Run) -> list[str]:
+  def _guard(self, command: Sequence[str], run: commands.Run) -> list[str]:
     """Returns the flags that add cuda_guard.h, and tell it what the object holds."""
     major, minor = self._version
     flags = ["-include", f'"{_GUARD}"']
@@ -145,19 +149,19 @@ class Job:
       if re.search(
         r"[$`\n\\]" if word.startswith("-D") else r'[$`\n"\\]', word
       ):
-        raise errors.BuildError(
+        raise BuildError(
           f"nvcc would pass {word!r} through a shell. In a CUDA build, remove $, ` "
           "and backslashes from macros, flags and paths, and quotes from flags and "
           "paths."
         )
     if _RELOCATABLE.search(" ".join(self.nvcc_opts)):
-      raise errors.BuildError(
+      raise BuildError(
         "nvcc_opts asks for relocatable device code, which needs a device link "
         "that is not supported. Include the sources that call each other's "
         "__device__ functions in one file."
       )
 
-  def _check_release(self, command: Sequence[str], run: compiler.Run) -> None:
+  def _check_release(self, command: Sequence[str], run: commands.Run) -> None:
     # cudaDeviceProp differs between major releases, so TensorFlow's launch
     # helpers would compile, and then misread the wheel's copy of it.
     wanted = self.wheel_cuda_version.partition(".")[0]

@@ -9,6 +9,7 @@ far would change its meaning; otherwise it reads the twin, with the same result.
 import re
 from collections.abc import Sequence
 
+from tf_opkit import _text
 from tf_opkit._toolchain import includes
 
 _USUAL_HEADERS = [
@@ -48,7 +49,7 @@ LIBRARIES = ("Eigen", "absl/base", "google/protobuf", "tensorflow/core")
 
 def is_plain(source: str) -> bool:
   """Whether only comments and harmless includes precede one of the usual headers."""
-  return bool(_PLAIN.match(includes.text_of(source)))
+  return bool(_PLAIN.match(_text.read(source)))
 
 
 def fits(
@@ -67,13 +68,12 @@ def fits(
     # GCC checks macros against a precompiled header, but not every other flag.
     and all(flag.startswith(("-D", "-W")) for flag in copts)
     and not includes.holding(command, own, LIBRARIES)
-    and (
-      is_plain(source) or bool(_AFTER_MACROS.match(includes.text_of(source)))
-    )
+    and (is_plain(source) or bool(_AFTER_MACROS.match(_text.read(source))))
   )
 
 
 def flags(source: str, folder: str) -> list[str]:
   """Returns the flags that start a source that `fits` from the twins in `folder`."""
-  first = ["-include", "tensorflow/core/framework/op.h"] * is_plain(source)
-  return ["-iquote", folder, *first]
+  if is_plain(source):
+    return ["-iquote", folder, "-include", "tensorflow/core/framework/op.h"]
+  return ["-iquote", folder]

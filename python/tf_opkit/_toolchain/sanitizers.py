@@ -3,7 +3,9 @@
 import dataclasses
 import os
 
-from tf_opkit._toolchain import compiler, errors, recipe
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import commands, compiler
+from tf_opkit._toolchain.options import BuildOptions
 
 # Our own handlers come first, and take the signals. Python leaks by design. The rest
 # would misfire between us and the wheel.
@@ -18,18 +20,17 @@ CXX_LIBRARY = "libstdc++.so.6"
 
 
 def added(
-  what: recipe.Recipe, host: compiler.Compiler, kinds: str
-) -> recipe.Recipe:
-  """Returns a recipe with -fsanitize=KINDS."""
-  linkopts = what.linkopts
-  if (
-    not host.is_gcc
-  ):  # Its runtime lies where the dynamic linker does not look.
+  options: BuildOptions, host: compiler.Compiler, kinds: str
+) -> BuildOptions:
+  """Returns options with -fsanitize=KINDS."""
+  linkopts = options.linkopts
+  if not host.is_gcc:
+    # Its runtime lies where the dynamic linker does not look.
     folder = os.path.dirname(runtimes(host)[0])
     linkopts += ("-shared-libsan", "-Xlinker", f"-rpath={folder}")
   return dataclasses.replace(
-    what,
-    copts=(*what.copts, f"-fsanitize={kinds}", "-fno-sanitize-recover=all"),
+    options,
+    copts=(*options.copts, f"-fsanitize={kinds}", "-fno-sanitize-recover=all"),
     linkopts=linkopts,
   )
 
@@ -39,11 +40,11 @@ def runtimes(host: compiler.Compiler) -> list[str]:
   name = (
     "libasan.so" if host.is_gcc else f"libclang_rt.asan-{os.uname().machine}.so"
   )
-  path = compiler.run(
+  path = commands.run(
     [*host.command, f"-print-file-name={name}"]
   ).stdout.strip()
   if not os.path.isabs(path):
-    raise errors.BuildError(
+    raise BuildError(
       f"{host.path} has no {name}. Install its AddressSanitizer runtime (on Debian "
       "or Ubuntu: libasan or libclang-rt-dev), or leave out --asan."
     )

@@ -12,12 +12,15 @@ import re
 import sys
 from collections.abc import Sequence
 
-from tf_opkit._toolchain import compiler, errors
+from tf_opkit import _text
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import commands
+from tf_opkit._toolchain.ptx import parser, translator
 
 STUBS = pathlib.Path(__file__).with_name("cuda_stubs.c")
 
 _ARCHITECTURE = 80  # Later ones have CUB use what the simulator lacks.
-_TAKES_ARCHITECTURE = re.compile(
+ARCHITECTURE_FLAG = re.compile(
   "(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)(=|$)"
 )
 
@@ -46,7 +49,7 @@ def is_on() -> bool:
 
 def code() -> list[pathlib.Path]:
   """Returns our files that decide what `embed` writes."""
-  folder = pathlib.Path(__file__).parents[1] / "_ptx"
+  folder = pathlib.Path(__file__).with_name("ptx")
   return [pathlib.Path(__file__), *sorted(folder.glob("*.py"))]
 
 
@@ -54,16 +57,16 @@ def stubs_source(runtime: str) -> str:
   """Returns C that defines each function of a `libcudart_static.a`, and others."""
   with open(runtime, "rb") as archive:
     index = archive.read(int(archive.read(68)[56:66]))  # Its first member.
-  found = re.findall(r"\0((?:__)?cuda[A-Z]\w+)(?=\0)", index.decode("latin-1"))
+  found = re.findall(r"\0((?:__)?cuda[A-Z]\w+)(?=\0)", _text.decode(index))
   names = " ".join(f"F({x})" for x in sorted({*found, *_OTHER_FUNCTIONS}))
-  return f"#define OPKIT_FUNCTIONS {names}\n{STUBS.read_text('ascii')}"
+  return f"#define OPKIT_FUNCTIONS {names}\n{_text.read(STUBS)}"
 
 
 def nvcc_flags(nvcc_opts: Sequence[str]) -> list[str]:
   """Returns the user's flags, with one architecture's PTX in place of their GPUs."""
   kept, named, words = [], set[int](), iter(nvcc_opts)
   for word in words:
-    if found := _TAKES_ARCHITECTURE.match(word):
+    if found := ARCHITECTURE_FLAG.match(word):
       value = word if found[2] else next(words, "")
       named.update(map(int, re.findall(r"(?:sm|compute)_(\d+)", value)))
     else:
@@ -73,14 +76,12 @@ def nvcc_flags(nvcc_opts: Sequence[str]) -> list[str]:
   return [*kept, f"-gencode=arch=compute_{number},code=compute_{number}"]
 
 
-def embed(ptx: pathlib.Path, output: str, run: compiler.Run) -> None:
+def embed(ptx: pathlib.Path, output: str, run: commands.Run) -> None:
   """Puts the translation of an object file's PTX in place of its GPU code."""
-  from tf_opkit._ptx import parser, translator  # Other compiles do without.
-
   try:
     module = parser.parse(os.fsdecode(ptx.read_bytes()))
   except parser.PtxError as error:
-    raise errors.BuildError(
+    raise BuildError(
       f"The simulated GPU cannot read the PTX of {ptx.stem}. {error}"
     ) from None
   # Bazel's sandbox has another path each time.
@@ -94,4 +95,4 @@ def embed(ptx: pathlib.Path, output: str, run: compiler.Run) -> None:
   )
   result = run(["objcopy", f"--update-section=.nv_fatbin={program}", output])
   if result.returncode:
-    raise errors.BuildError(f"Cannot write {output}: {result.stdout}")
+    raise BuildError(f"Cannot write {output}: {result.stdout}")

@@ -1,15 +1,20 @@
 """The one TensorFlow that a library is built for: version, ABI and machine."""
 
+import contextlib
 import dataclasses
 import functools
+import importlib.util
 import json
 import os
 import pathlib
 import re
 import sys
-from collections.abc import Sequence
+import types
+from collections.abc import Iterator, Sequence
 
-from tf_opkit._toolchain import errors
+from tf_opkit import _text
+from tf_opkit._errors import BuildError
+from tf_opkit._standalone import filenames
 
 FRAMEWORK = "libtensorflow_framework.so.2"
 TENSORFLOW_CC = "libtensorflow_cc.so.2"
@@ -30,10 +35,10 @@ _FLAGS_OF_PIPS = (
   "-DEIGEN_MAX_ALIGN_BYTES=64",
 )
 
-# A wheel's build sets it, for the commands that it runs, to a target as JSON.
-VARIABLE = "OPKIT_TARGET"
+# A wheel's build sets these for the commands that it runs.
+VARIABLE = "OPKIT_TARGET"  # A Target, as JSON.
+PROJECT_VARIABLE = "OPKIT_WHEEL_OF"  # `Plan.project`.
 
-_OLDEST = (2, 16)
 _ABSEIL = "absl/base/options.h"
 
 
@@ -77,6 +82,25 @@ class Target:
     )
 
   @property
+  def release(self) -> str:
+    """Its minor version, such as "2.19"."""
+    return filenames.release(self.version)
+
+  @property
+  def binary_name(self) -> str:
+    """What a wheel calls a library that is built for it."""
+    return filenames.binary_name(self.version, self.root)
+
+  @property
+  def abi_flags(self) -> list[str]:
+    """Flags to put after the user's, so that its ABI wins."""
+    return [
+      flag
+      for define in self.abi_defines
+      for flag in (f"-U{define.partition('=')[0]}", f"-D{define}")
+    ]
+
+  @property
   def include_dirs(self) -> list[str]:
     """The folders of its headers, and of those that they include."""
     if self.is_portable:
@@ -116,12 +140,12 @@ PORTABLE = Target(
 def _split(version: str) -> tuple[int, int, int, str]:
   parts = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)(.*)", version)
   if not parts:
-    raise errors.BuildError(f"{version!r} is not a TensorFlow version.")
+    raise BuildError(f"{version!r} is not a TensorFlow version.")
   return int(parts[1]), int(parts[2]), int(parts[3]), parts[4]
 
 
 def _macro(header: pathlib.Path, name: str) -> str:
-  text = header.read_text("utf-8", "replace") if header.is_file() else ""
+  text = _text.read(header) if header.is_file() else ""
   found = re.search(rf"^#define {name} (.*)", text, re.MULTILINE)
   return found[1].strip('" ') if found else ""
 
@@ -154,7 +178,7 @@ def _describe(root: pathlib.Path, version: str, flags: Sequence[str]) -> Target:
 def require_linux() -> None:
   """Raises on any other system."""
   if sys.platform != "linux":
-    raise errors.BuildError(
+    raise BuildError(
       f"TF OpKit builds and loads ops only on Linux, and this is {sys.platform}."
     )
 
@@ -164,10 +188,29 @@ def of_wheel(root: pathlib.Path, version: str) -> Target:
   return _describe(root, version, _FLAGS_OF_PIPS)
 
 
+def of_pip_install(root: pathlib.Path) -> Target | None:
+  """The same, for one that pip has installed. Any other has to be imported."""
+  records = [
+    *root.parent.glob("tensorflow-*.dist-info"),
+    *root.parent.glob("tensorflow_cpu-*.dist-info"),
+  ]
+  # Two may have overwritten each other's files. conda's has no Abseil of its own.
+  if len(records) != 1 or not (root / "include" / _ABSEIL).exists():
+    return None
+  version = records[0].stem.partition("-")[2]
+  is_known = filenames.release(version) in VERSIONS
+  return of_wheel(root, version) if is_known else None
+
+
 def given() -> Target | None:
   """Returns the TensorFlow that `VARIABLE` asks to build for, if it is set."""
   text = os.environ.get(VARIABLE)
   return Target(**json.loads(text)) if text else None
+
+
+def given_project() -> str:
+  """Returns the folder of the project whose wheel is being built, or ""."""
+  return os.environ.get(PROJECT_VARIABLE, "")
 
 
 def for_building(portable: bool = False) -> Target:
@@ -180,22 +223,50 @@ def for_building(portable: bool = False) -> Target:
 
 @functools.cache
 def installed() -> Target:
-  """Imports this interpreter's TensorFlow and describes it."""
+  """Describes this interpreter's TensorFlow, if it can without importing it."""
+  require_linux()
+  if "tensorflow" not in sys.modules:
+    spec = importlib.util.find_spec("tensorflow")
+    file = spec and spec.origin
+    if file and (found := of_pip_install(pathlib.Path(file).parent)):
+      return found
+  tf = import_tensorflow(quietly="tensorflow" not in sys.modules)
+  root = pathlib.Path(tf.sysconfig.get_lib())
+  return _describe(root, tf.__version__, tf.sysconfig.get_compile_flags())
+
+
+@contextlib.contextmanager
+def _without_stderr() -> Iterator[None]:
+  sys.stderr.flush()
+  saved = os.dup(2)
+  try:
+    with open(os.devnull, "wb") as nowhere:
+      os.dup2(nowhere.fileno(), 2)
+      yield
+  finally:
+    sys.stderr.flush()
+    os.dup2(saved, 2)
+    os.close(saved)
+
+
+def import_tensorflow(*, quietly: bool = False) -> types.ModuleType:
+  """Returns TensorFlow, or raises a BuildError that says what to install.
+
+  Args:
+    quietly: Whether to hide what it logs before it has read its log level.
+  """
   require_linux()
   try:
-    import tensorflow as tf
+    with _without_stderr() if quietly else contextlib.nullcontext():
+      tf = importlib.import_module("tensorflow")
   except ImportError as error:
-    raise errors.BuildError(
+    raise BuildError(
       f"{sys.executable} cannot import TensorFlow: {error}\n"
       f"Install it with: {sys.executable} -m pip install tensorflow"
     ) from None
-  if _split(tf.__version__)[:2] < _OLDEST:
-    raise errors.BuildError(
+  if _split(tf.__version__)[:2] < _split(f"{VERSIONS[0]}.0")[:2]:
+    raise BuildError(
       f"{sys.executable} has TensorFlow {tf.__version__}, but TF OpKit needs "
-      f"{_OLDEST[0]}.{_OLDEST[1]} or later. Upgrade it with pip."
+      f"{VERSIONS[0]} or later. Upgrade it with pip."
     )
-  return _describe(
-    pathlib.Path(tf.sysconfig.get_lib()),
-    tf.__version__,
-    tf.sysconfig.get_compile_flags(),
-  )
+  return tf

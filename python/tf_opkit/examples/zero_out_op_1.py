@@ -1,5 +1,5 @@
 """ZeroOut for int32: the smallest whole op."""
 
-from tf_opkit._runtime import bundled as _bundled
+from tf_opkit import _bundled
 
 globals().update(_bundled.functions("examples/zero_out_1", __name__))

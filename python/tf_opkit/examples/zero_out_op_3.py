@@ -1,5 +1,5 @@
 """ZeroOut with an attr that says which element to keep."""
 
-from tf_opkit._runtime import bundled as _bundled
+from tf_opkit import _bundled
 
 globals().update(_bundled.functions("examples/zero_out_3", __name__))

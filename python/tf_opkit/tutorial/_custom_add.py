@@ -1,5 +1,5 @@
 """The functions of custom_add.so."""
 
-from tf_opkit._runtime import bundled as _bundled
+from tf_opkit import _bundled
 
 globals().update(_bundled.functions("tutorial/custom_add", __name__))

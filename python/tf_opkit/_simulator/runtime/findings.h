@@ -11,7 +11,7 @@
 namespace tf_opkit::simulator {
 
 struct Finding {
-  std::string kind;   // One of those that docs/cuda.md lists.
+  std::string kind;   // One of those that docs/classic.md lists.
   std::string place;  // A file and a line, or "".
   std::string text;
 };

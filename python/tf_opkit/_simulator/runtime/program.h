@@ -1,4 +1,4 @@
-// The kernels of one CUDA source, as _ptx/translator.py writes them.
+// The kernels of one CUDA source, as ptx/translator.py writes them.
 
 #pragma once
 

@@ -28,19 +28,7 @@
 #include <type_traits>
 #include <utility>
 
-// Code that runs once, or on an error, is not worth the optimizer's time.
-#ifdef __clang__
-#define OPKIT_PRIVATE_COLD __attribute__((noinline, optnone)) inline
-#else
-#define OPKIT_PRIVATE_COLD __attribute__((optimize("O0"))) inline
-#endif
-#define OPKIT_PRIVATE_SHARED __attribute__((noinline)) inline
-
-// Or all the libraries of a process would share one.
-#define OPKIT_PRIVATE_VARIABLE __attribute__((visibility("hidden"))) inline
-
-#define OPKIT_PRIVATE_EXPORT \
-  extern "C" __attribute__((used, visibility("default")))
+#include "opkit/private/macros.h"
 
 namespace opkit::internal {
 

@@ -3,9 +3,8 @@
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_PARALLEL_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_PARALLEL_H_
 
-#include <sched.h>
-
 #include "opkit/private/calling.h"
+#include "opkit/private/threads.h"
 
 namespace opkit {
 namespace internal {
@@ -13,69 +12,32 @@ namespace internal {
 // Below this much cost for each thread, waking one takes more than it saves.
 constexpr int64_t kCostPerThread = 1 << 17;
 
-// Enough for the threads to finish together, even if some start late.
-constexpr int64_t kBlocksPerThread = 16;
-
-using Range = void(const void* work, int64_t begin, int64_t end);
-
-// Each thread takes the next free block, so none waits for one that is slow to
-// wake. A helper may start after the loop has ended, and so keeps this alive.
-struct Loop {
+// Keeps a loop's first exception, for the thread that waits.
+struct Guarded {
   Range* range;
   const void* work;
-  int64_t n, block, blocks, holders;
-  bool backward;
-  int64_t taken = 0, done = 0, failures = 0;
-  Status status = {};
+  mutable int64_t failures = 0;
+  mutable Status status = {};
 };
 
-inline int64_t Increase(int64_t& count, int64_t by) {
-  return __atomic_fetch_add(&count, by, __ATOMIC_ACQ_REL);
-}
-
-OPKIT_PRIVATE_COLD void TakeBlocks(Loop& loop) {
-  for (int64_t i; (i = Increase(loop.taken, 1)) < loop.blocks;) {
-    const int64_t begin =
-        (loop.backward ? loop.blocks - 1 - i : i) * loop.block;
-    const int64_t end =
-        loop.n - begin > loop.block ? begin + loop.block : loop.n;
-    try {
-      if (!Increase(loop.failures, 0)) loop.range(loop.work, begin, end);
-    } catch (...) {
-      if (!Increase(loop.failures, 1)) loop.status = Caught();
-    }
-    Increase(loop.done, 1);
+OPKIT_PRIVATE_COLD void RunGuarded(const void* data, int64_t begin,
+                                   int64_t end) {
+  const Guarded& loop = *static_cast<const Guarded*>(data);
+  try {
+    if (!Increase(loop.failures, 0)) loop.range(loop.work, begin, end);
+  } catch (...) {
+    if (!Increase(loop.failures, 1)) loop.status = Caught();
   }
 }
-
-OPKIT_PRIVATE_COLD void Help(void* data) {
-  Loop* loop = static_cast<Loop*>(data);
-  TakeBlocks(*loop);
-  if (Increase(loop->holders, -1) == 1) delete loop;
-}
-
-OPKIT_PRIVATE_VARIABLE int64_t loops_in_place;
 
 OPKIT_PRIVATE_COLD void Share(Call& call, Range* range, const void* work,
                               int64_t n, int64_t threads) {
   const Pool pool = call.pool(call.host);
-  threads = threads < pool.threads ? threads : pool.threads;
-  threads = threads < n ? threads : n;
-  if (threads < 2) return range(work, 0, n);
-  int64_t block = n / (threads * kBlocksPerThread) + 1;
-  if (block > 64) block = (block + 63) / 64 * 64;  // Whole cache lines.
-  // In a chain of ops on one buffer, each starts at the end that is in the
-  // cache.
-  const bool backward = call.is_in_place && Increase(loops_in_place, 1) % 2;
-  Loop* loop =
-      new Loop{range, work, n, block, (n - 1) / block + 1, threads, backward};
-  while (--threads) pool.schedule(pool.self, Help, loop);
-  TakeBlocks(*loop);
-  while (__atomic_load_n(&loop->done, __ATOMIC_ACQUIRE) < loop->blocks)
-    sched_yield();
-  const Status status = loop->status;
-  Help(loop);
-  if (!status.ok()) throw status;
+  // An exception then keeps its type.
+  if (pool.threads < 2 || n < 2) return range(work, 0, n);
+  const Guarded loop = {range, work};
+  ShareLoop(pool, threads, n, call.is_in_place, RunGuarded, &loop);
+  if (!loop.status.ok()) throw loop.status;
 }
 
 // `work` is a copy, so that the compiler can keep its captures in registers.

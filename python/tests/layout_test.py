@@ -1,0 +1,110 @@
+"""Holds the package's imports to the floors of docs/contributing.md."""
+
+import ast
+import graphlib
+import os
+import pathlib
+import re
+import sys
+
+from absl.testing import absltest
+
+ROOT = pathlib.Path(os.path.abspath(__file__)).parents[2]
+PACKAGE = ROOT / "python/tf_opkit"
+PAGE = (ROOT / "docs/contributing.md").read_text()
+TABLE = re.search(r"(?s)## The package.*?\|---.*?\n(.*?)\n\n", PAGE)[1]
+# From the lowest up.
+FLOORS = {
+  name: height
+  for height, row in enumerate(reversed(TABLE.splitlines()))
+  for name in re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1])
+}
+# Copied into users' packages, and never imported by ours.
+RESOURCES = {"_standalone.wheel_init", "_ship.editable_finder"}
+# What must start without TensorFlow, or without JAX, and so imports in functions.
+ENTRY_POINTS = {
+  "__init__",
+  "jax",
+  "_check.fuzz.parent.__main__",
+  "_cli.inspection",
+  "_cli.main",
+  "_cli.project",
+  "_debug.child",
+  "_inspect.diff",
+}
+MODULES = {
+  ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(
+    path.read_text()
+  )
+  for path in PACKAGE.rglob("*.py")
+}
+
+
+def imported_by(node):
+  """Yields the full name of everything that is imported under a node."""
+  for child in ast.walk(node):
+    if isinstance(child, ast.Import):
+      yield from (alias.name for alias in child.names)
+    elif isinstance(child, ast.ImportFrom):
+      start = "tf_opkit._standalone" if child.level else child.module
+      yield from (f"{start}.{alias.name}" for alias in child.names)
+
+
+def ours(node):
+  """Returns the modules of the package that are imported under a node."""
+  found = set()
+  for name in imported_by(node):
+    top, *parts = name.split(".")
+    if top == "tf_opkit":
+      guesses = [parts, [*parts, "__init__"], parts[:-1], ["__init__"]]
+      found.add(next(x for x in map(".".join, guesses) if x in MODULES))
+  return found
+
+
+GRAPH = {
+  name: ours(tree) for name, tree in MODULES.items() if name not in RESOURCES
+}
+
+
+def room(module):
+  return module.partition(".")[0]
+
+
+class LayoutTest(absltest.TestCase):
+  def test_the_docs_list_every_room(self):
+    self.assertCountEqual(FLOORS, set(map(room, MODULES)))
+
+  def test_each_room_imports_only_from_below(self):
+    upward = [
+      f"{name} imports {other}"
+      for name, others in GRAPH.items()
+      for other in others
+      if room(name) != room(other) and FLOORS[room(other)] >= FLOORS[room(name)]
+    ]
+    self.assertEmpty(upward)
+
+  def test_no_import_runs_in_a_circle(self):
+    order = graphlib.TopologicalSorter(GRAPH).static_order()
+    self.assertContainsSubset(GRAPH, list(order))
+
+  def test_only_entry_points_import_inside_functions(self):
+    found = {
+      name
+      for name in GRAPH
+      for node in ast.walk(MODULES[name])
+      if isinstance(node, ast.FunctionDef) and ours(node)
+    }
+    self.assertEqual(found, ENTRY_POINTS)
+
+  def test_what_build_actions_run_needs_only_the_standard_library(self):
+    names = [x for x in GRAPH if room(x) == "_drivers"]
+    for name in names:
+      names += GRAPH[name] - set(names)
+    needed = {room(x) for name in names for x in imported_by(MODULES[name])}
+    self.assertEqual(
+      needed - sys.stdlib_module_names, {"packaging", "tf_opkit"}
+    )
+
+
+if __name__ == "__main__":
+  absltest.main()

@@ -1,0 +1,37 @@
+"""What a driver asks of a build, apart from the user's options."""
+
+import dataclasses
+
+from tf_opkit._build.threads import cores
+from tf_opkit._toolchain import simulated, target
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildConfig:
+  """Its text is part of the cache's key.
+
+  Attributes:
+    tensorflow: What to build for.
+    rebuild: How the user can build the library for another TensorFlow.
+    may_precompile: Whether a precompiled header would be used enough to pay.
+    threads: How many sources to compile at once.
+    reloadable: Whether a later build may replace it, as none that ships can.
+    simulated: Whether its CUDA sources are for the simulated GPU.
+    project: See `Plan`.
+  """
+
+  tensorflow: target.Target
+  rebuild: str
+  may_precompile: bool = True
+  threads: int = dataclasses.field(default_factory=cores, repr=False)
+  reloadable: bool = False
+  simulated: bool = False
+  project: str = ""
+
+  @classmethod
+  def for_this_process(
+    cls, rebuild: str, portable: bool = False
+  ) -> "BuildConfig":
+    """Returns the one for a library that this process will load."""
+    tensorflow = target.PORTABLE if portable else target.installed()
+    return cls(tensorflow, rebuild, simulated=simulated.is_on())

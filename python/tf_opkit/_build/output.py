@@ -1,0 +1,43 @@
+"""Builds a library to a file, without loading it."""
+
+import os
+import pathlib
+import shutil
+import sys
+import tempfile
+
+from tf_opkit._build import builder
+from tf_opkit._build.config import BuildConfig
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import target
+from tf_opkit._toolchain.options import BuildOptions, Path
+
+
+def check_path(output: pathlib.Path) -> None:
+  """Refuses a name that may be a source's, and a folder that is not there."""
+  if ".so" not in output.suffixes or not output.parent.is_dir():
+    raise BuildError(f"{output} must be a .so file in a folder that exists.")
+
+
+def write(options: BuildOptions, path: Path, rebuild: str) -> pathlib.Path:
+  """Builds a library, and puts it at `path` by a rename."""
+  output = pathlib.Path(path)
+  check_path(output)
+  config = BuildConfig(
+    target.for_building(options.portable),
+    rebuild,
+    project=target.given_project(),
+  )
+  with builder.built(options, config) as built:
+    try:
+      with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        os.replace(shutil.copy(built.file, scratch), output)
+    except OSError as error:
+      raise BuildError(f"Cannot write {output}: {error.strerror}.") from None
+  if output.suffix == ".so" and (hidden := output.with_suffix(".py")).exists():
+    print(
+      f"tf_opkit: {output.name} hides {hidden.name}, as `import {output.stem}` takes "
+      f"a .so file first. To import that, name the library _{output.name}.",
+      file=sys.stderr,
+    )
+  return output

@@ -1,0 +1,69 @@
+"""`check_op`: holds an op against a reference, and against itself in each mode."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_opkit._check.compare import modes
+from tf_opkit._check.compare.sample import Sample
+
+
+def check_op(
+  fn: Callable[..., Any],
+  samples: Iterable[tuple[Any, ...]],
+  reference: Callable[..., Any] | None = None,
+  *,
+  rtol: float | None = None,
+  atol: float | None = None,
+  gradients: bool | None = None,
+) -> set[str]:
+  """Checks that an op without state behaves as TensorFlow's built-in ops do.
+
+  Args:
+    fn: Calls the op.
+    samples: Tuples of arguments. Arrays, tensors and lists of numbers become
+      tensors. Python numbers and strings stay as they are, as attrs need, unless a
+      sample has only numbers.
+    reference: Computes the right result from NumPy arrays.
+    rtol: The relative tolerance of values. By default it depends on the type.
+    atol: Their absolute tolerance, likewise.
+    gradients: True requires a gradient, and False skips it. By default it is
+      checked if there is one, with a warning if there is not.
+
+  Returns:
+    The checks that ran, out of "reference", "tf.function", "gradient",
+    "SavedModel", "XLA", "vectorized_map" and "GPU". That of threads always runs.
+    "GPU" is among them if a custom op ran there, on a real or the simulated one.
+
+  Raises:
+    AssertionError: A check failed. The message names it and the sample.
+  """
+  cases = [
+    Sample(fn, i, arguments, rtol, atol) for i, arguments in enumerate(samples)
+  ]
+  if not cases:
+    raise ValueError("check_op needs at least one sample.")
+  if not tf.executing_eagerly():
+    raise RuntimeError("Call check_op in eager mode. It makes its own graphs.")
+  ran = {"tf.function", "SavedModel"} | ({"reference"} if reference else set())
+  for sample in cases:
+    modes.check_values(sample, reference)
+    modes.check_functions(sample)
+    modes.check_threads(sample)
+    if gradients is not False and modes.check_gradient(
+      sample, required=bool(gradients)
+    ):
+      ran.add("gradient")
+    if modes.check_xla(sample):
+      ran.add("XLA")
+    if modes.check_vectorized(sample):
+      ran.add("vectorized_map")
+    if modes.check_gpu(sample):
+      ran.add("GPU")
+  if gradients and "gradient" not in ran:
+    raise AssertionError(
+      "gradients=True, but no sample has real or complex inputs and outputs."
+    )
+  modes.check_saved_model(cases)
+  return ran

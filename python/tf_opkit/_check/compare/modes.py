@@ -1,0 +1,189 @@
+"""The ways of running an op, each of which must give the eager result."""
+
+import contextlib
+import functools
+import re
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._check import racing
+from tf_opkit._check.compare import derivatives
+from tf_opkit._check.compare.sample import Sample
+from tf_opkit._hosts import xla
+
+_NO_XLA = re.compile("unsupported operations|No registered .* XLA")
+_NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")
+
+
+def check_values(sample: Sample, reference: Callable[..., Any] | None) -> None:
+  before = [np.array(t) for t in sample.tensors]
+  with sample.check("eager"), tf.device("CPU:0"):
+    sample.expected = sample.call(sample.tensors)
+    for tensor, was in zip(sample.tensors, before, strict=True):
+      np.testing.assert_array_equal(
+        np.array(tensor), was, err_msg="it changed an input"
+      )
+  if reference:
+    with sample.check("reference"):
+      wanted = reference(*sample.arguments(before))
+      sample.compare(
+        sample.expected,
+        [wanted]
+        if len(sample.expected) == 1 and not isinstance(wanted, tuple | dict)
+        else tf.nest.flatten(wanted),
+      )
+
+
+def check_functions(sample: Sample) -> None:
+  for name, shape_of in {
+    "tf.function": lambda t: t.shape,
+    "tf.function with unknown sizes": lambda t: [None] * t.shape.rank,
+    "tf.function with unknown ranks": lambda t: None,
+  }.items():
+    with sample.check(name):
+      function = sample.traced(shape_of)
+      for static, actual in zip(
+        function.get_concrete_function().structured_outputs,
+        sample.expected,
+        strict=True,
+      ):
+        if not static.shape.is_compatible_with(actual.shape):
+          raise AssertionError(
+            f"the shape function says {static.shape}, the kernel {actual.shape}"
+          )
+      sample.compare(function(sample.tensors), sample.expected)
+
+
+def check_threads(sample: Sample) -> None:
+  def on_cpu(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    with tf.device("CPU:0"):
+      return sample.call(tensors)
+
+  inputs, expected = [sample.tensors], [sample.expected]
+  # The other inputs may be outside its domain.
+  with contextlib.suppress(tf.errors.OpError, ValueError):
+    expected.append(on_cpu(other := _other(sample)))
+    inputs.append(other)
+  with sample.check("threads"):
+    calls = [functools.partial(on_cpu, tensors) for tensors in inputs]
+    for index, found in racing.race(calls, seconds=0.05):
+      sample.compare(found, expected[index])
+
+
+def _other(sample: Sample) -> list[tf.Tensor]:
+  """Returns inputs that differ from a sample's, so that a mix-up shows."""
+  return [
+    t * 0.5 if t.dtype.is_floating else tf.constant(np.flip(t), t.dtype)
+    for t in sample.tensors
+  ]
+
+
+def _lacks_xla_kernel(op: tf.Operation) -> bool:
+  kernels = _tensorflow.kernel_defs(op.type)
+  is_custom = not hasattr(tf.raw_ops, op.type)
+  has_one = any(b"XLA_" in kernel for kernel in kernels)
+  return is_custom and (not has_one or xla.cannot_run(op.type))
+
+
+def check_xla(sample: Sample) -> bool:
+  with sample.check("XLA"):
+    # TensorFlow would log an error.
+    graph = sample.traced().get_concrete_function().graph
+    if any(map(_lacks_xla_kernel, graph.get_operations())):
+      return False
+    try:
+      found = sample.traced(jit_compile=True)(sample.tensors)
+    except tf.errors.OpError as error:
+      if _NO_XLA.search(error.message):
+        return False
+      raise
+    sample.compare(found, sample.expected)
+  return True
+
+
+def check_vectorized(sample: Sample) -> bool:
+  if not sample.tensors:
+    return False
+  other = _other(sample)
+  try:
+    rows = [sample.expected, sample.call(other)]
+    expected = [tf.stack(pair) for pair in zip(*rows, strict=True)]
+  except tf.errors.OpError:
+    other, expected = (
+      sample.tensors,
+      [tf.stack([y, y]) for y in sample.expected],
+    )
+  batch = [tf.stack(pair) for pair in zip(sample.tensors, other, strict=True)]
+  with sample.check("vectorized_map"):
+    try:
+      found = tf.vectorized_map(
+        sample.call, batch, fallback_to_while_loop=False
+      )
+    except ValueError as error:
+      if _NO_VECTORIZING.search(str(error)):
+        return False
+      raise
+    sample.compare(found, expected)
+  return True
+
+
+def check_gpu(sample: Sample) -> bool:
+  placed: dict[str, list[str]] = {}
+
+  def note(
+    op: str, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
+  ) -> None:
+    if not hasattr(tf.raw_ops, op) and not op.startswith("_"):
+      placed.setdefault(op, []).extend(tensor.device for tensor in outputs)
+
+  has_gpu = bool(tf.config.list_logical_devices("GPU"))
+  with sample.check("GPU"), tf.device("GPU:0" if has_gpu else "CPU:0"):
+    inputs = [
+      tf.identity(t) if t.dtype != tf.string else t for t in sample.tensors
+    ]
+    with _tensorflow.op_callback(note):
+      found = sample.call(inputs)
+    sample.compare(found, sample.expected)
+    for tensor, was in zip(inputs, sample.tensors, strict=True):
+      np.testing.assert_array_equal(tensor, was, err_msg="it changed an input")
+  for op in () if has_gpu else placed:
+    if _tensorflow.has_kernel(op, "GPU"):
+      warnings.warn(
+        f"The GPU kernel of {op} was not checked, as there is no GPU. Call "
+        "testing.simulate_gpu() first, or pass --opkit-simulate-gpu to pytest.",
+        stacklevel=3,
+      )
+  return any(
+    "GPU" in device for devices in placed.values() for device in devices
+  )
+
+
+def check_saved_model(samples: Sequence[Sample]) -> None:
+  module = tf.Module()
+  module.functions = [sample.traced() for sample in samples]
+  with tempfile.TemporaryDirectory() as folder, samples[0].check("SavedModel"):
+    tf.saved_model.save(module, folder)
+    loaded = tf.saved_model.load(folder)
+  for sample, function in zip(samples, loaded.functions, strict=True):
+    with sample.check("SavedModel"):
+      sample.compare(function(sample.tensors), sample.expected)
+
+
+def check_gradient(sample: Sample, required: bool) -> bool:
+  with sample.check("gradient"):
+    try:
+      return derivatives.check(sample.call, sample.tensors)
+    except LookupError as error:
+      if required or type(error) is not LookupError:
+        raise
+      warnings.warn(
+        f"Gradients were not checked: {error}. Pass gradients=False.",
+        stacklevel=3,
+      )
+      return False

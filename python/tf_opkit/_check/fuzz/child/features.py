@@ -1,0 +1,140 @@
+"""Which of a built-in op's comforts an op has. This runs in the executor."""
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._check.fuzz.child import invoke, native, user_code
+from tf_opkit._check.fuzz.inputs import calls, signature
+from tf_opkit._check.fuzz.request import Request
+
+Finding = tuple[str, str, str]  # Its level, check and message.
+
+
+def _may_be(
+  op: signature.Signature, args: list[Any], wanted: list[tf.DType]
+) -> bool:
+  def types(arg: Any) -> list[int]:
+    attr = op.attrs.get(arg.type_attr or arg.type_list_attr)
+    return list(attr.allowed_values.list.type) or [1] if attr else [arg.type]
+
+  return any(
+    tf.as_dtype(number) in wanted for arg in args for number in types(arg)
+  )
+
+
+@functools.cache
+def _make_xla_kernels() -> None:
+  """TensorFlow does that when it first runs a function."""
+  tf.function(lambda: tf.abs(-1.0), autograph=False)()
+
+
+def missing(request: Request, name: str) -> list[Finding]:
+  """Returns the warnings that need no call."""
+  user_code.run_imports(request)
+  _make_xla_kernels()
+  op = signature.Signature(name)
+  if not op.kernels:
+    return [("warning", "no-kernel", "It has no kernel.")]
+  found = []
+  if types := op.types_without_kernel():
+    found.append(
+      (
+        "no-kernel",
+        f"It declares types that no kernel takes: {', '.join(types)}.",
+      )
+    )
+  floats = [t for t in signature.TYPES if t.is_floating or t.is_complex]
+  if _may_be(op, op.inputs, floats) and _may_be(op, op.outputs, floats):
+    try:
+      _tensorflow.gradient_function(name)
+    except LookupError:
+      found.append(
+        (
+          "no-gradient",
+          "It has no gradient. Name the module that registers one with --import, or "
+          "call tf.no_gradient.",
+        )
+      )
+  if op.inputs and op.outputs and not op.op_def.is_stateful:
+    numeric = not _may_be(
+      op, [a for a in op.inputs + op.outputs if a.type], [tf.string, tf.variant]
+    )
+    if numeric and not any(
+      "XLA" in kernel.device_type for kernel in op.kernels
+    ):
+      found.append(
+        ("no-xla-kernel", "It has no XLA kernel, so jit_compile=True fails.")
+      )
+    if not _tensorflow.is_vectorized(name):
+      found.append(
+        (
+          "no-vectorizing-rule",
+          "It has no vectorising rule, so tf.vectorized_map loops.",
+        )
+      )
+  return [("warning", *finding) for finding in found]
+
+
+def gradient_defect(
+  request: Request, name: str, arguments: calls.Arguments
+) -> Finding | None:
+  """Calls the op's gradient function, if it has one, and judges what comes back."""
+  user_code.run_imports(request)
+  try:
+    function = _tensorflow.gradient_function(name)
+  except LookupError:
+    return None
+  with tf.Graph().as_default(), native.blaming("gradient"):
+    try:
+      outputs = invoke.outputs(
+        name, arguments, lambda a: tf.compat.v1.placeholder(a.dtype, a.shape)
+      )
+    except invoke.REFUSALS:
+      return None
+    if not function or not any(t.dtype.is_floating for t in outputs):
+      return None
+    op = outputs[0].op
+    try:
+      returned = function(
+        op, *(tf.ones_like(t) if t.dtype.is_floating else None for t in outputs)
+      )
+    except (Exception, SystemExit) as error:  # It is the user's code.
+      level = (
+        "warning"
+        if isinstance(error, NotImplementedError | LookupError)
+        else "error"
+      )
+      return level, "gradient", f"Its gradient function raises {error!r:.300}."
+    gradients = (
+      list(returned) if isinstance(returned, list | tuple) else [returned]
+    )
+    if len(gradients) != len(op.inputs):
+      return (
+        "error",
+        "gradient",
+        (
+          f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
+          "inputs. Return one for each input, or None for one that has no gradient."
+        ),
+      )
+    for index, (x, gradient) in enumerate(
+      zip(op.inputs, gradients, strict=True)
+    ):
+      dense = isinstance(gradient, tf.Tensor) and x.dtype.is_floating
+      if dense and (
+        gradient.dtype != x.dtype
+        or not x.shape.is_compatible_with(gradient.shape)
+      ):
+        return (
+          "error",
+          "gradient",
+          (
+            f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
+            "but "
+            f"that input is {x.dtype.name}{x.shape}."
+          ),
+        )
+  return None

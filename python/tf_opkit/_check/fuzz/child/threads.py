@@ -1,0 +1,66 @@
+"""Checks that calls of one kernel do not disturb each other."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._check import racing
+from tf_opkit._check.fuzz.child import invoke, native, trial
+from tf_opkit._check.fuzz.inputs import calls
+
+PART = "threads"  # What is blamed for a crash that takes several.
+_SECONDS = 0.06
+
+
+def _others(arguments: calls.Arguments) -> list[calls.Arguments]:
+  """Returns calls for the same kernel, whose results most likely differ."""
+  return [
+    calls.map_arrays(
+      lambda a: np.roll(a, 1) if a.dtype.kind in "fO" else a, arguments
+    ),
+    calls.map_arrays(lambda a: np.roll(a, 2) if a.ndim else a, arguments),
+  ]
+
+
+def _agree(found: list[tf.Tensor], wanted: list[tf.Tensor]) -> bool:
+  return trial.are_close(
+    *(list(map(trial.value_of, x)) for x in (found, wanted))
+  )
+
+
+def run(op: str, arguments: calls.Arguments) -> trial.Outcome:
+  """Makes an accepted call, and its like, from several threads."""
+  native.lay_out(native.FIRST)
+  ready: list[tuple[Callable[[], Any], list[tf.Tensor]]] = []
+  for variant in [arguments, *_others(arguments)]:
+    try:
+      tensors = invoke.inputs(op, variant, invoke.fresh_tensor)
+      call = functools.partial(invoke.outputs, op, tensors, invoke.fresh_tensor)
+      ready.append((call, call()))
+    except invoke.REFUSALS:
+      continue
+  if not ready:
+    return trial.Outcome()
+  try:
+    with native.blaming(PART):
+      results = racing.race(
+        [functools.partial(native.staggered, call) for call, _ in ready],
+        _SECONDS,
+      )
+    agree = all(_agree(found, ready[index][1]) for index, found in results)
+  except invoke.REFUSALS:
+    agree = False
+  has_handles = any(isinstance(value, dict) for value in arguments.values())
+  if agree or has_handles or _tensorflow.op_def(op).is_stateful:
+    return trial.Outcome()
+  return trial.Outcome(
+    defect=trial.Defect(
+      "race",
+      "Calls from several threads at once give wrong results. They share one kernel, "
+      "so keep scratch memory out of its members, or hold a mutex.",
+    )
+  )

@@ -1,0 +1,482 @@
+"""The checks of one call. They run in the executor's process, and may kill it."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import itertools
+import pickle
+import re
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._check.fuzz.child import (
+  comparison,
+  datasets,
+  devices,
+  invoke,
+  native,
+)
+from tf_opkit._check.fuzz.inputs import calls, generate
+
+v1 = tf.compat.v1
+_BROKEN_OUTPUT = re.compile(
+  r"Missing \d+-th output|does not match declared output|didn't produce"
+)
+
+
+_NO_KERNEL = re.compile(
+  "Could not find device for node|No registered '.*' OpKernel"
+  "|Could not satisfy device specification|Cannot assign a device"
+)
+# What is blamed while a GPU's result is compared with it.
+CPU_PART = "CPU kernel"
+_FIRST, _SECOND = native.FIRST, native.SECOND
+_UNSHARED = 1000  # Elements of an input that no kernel splits among threads.
+
+
+@dataclasses.dataclass(frozen=True)
+class Defect:
+  """What a check found. `report.Finding` documents the fields.
+
+  Attributes:
+    cause: If the process ended, what equal causes of that have in common.
+    others: What else the simulated GPU found in the same call.
+  """
+
+  check: str
+  message: str
+  part: str = "kernel"
+  place: str = ""
+  cause: str = ""
+  others: tuple["Defect", ...] = ()
+
+
+@dataclasses.dataclass
+class Outcome:
+  """What came of a call.
+
+  Attributes:
+    refusal: The error with which the op refused it, or None.
+    has_kernel: False if that came from TensorFlow, which found none for the types,
+      or from the simulated GPU, which lacks something.
+    defect: What a check found.
+    refused_in_graph: The shape function's error, for a call that the kernel took.
+    knows_shapes: Whether the shape function gave any output's rank, or refused.
+    handles: For each resource or variant output, its index and type.
+  """
+
+  refusal: str | None = None
+  has_kernel: bool = True
+  defect: Defect | None = None
+  refused_in_graph: str = ""
+  knows_shapes: bool = False
+  handles: list[tuple[int, str]] = dataclasses.field(default_factory=list)
+
+
+class _DefectError(Exception):
+  """Its arguments are those of a Defect."""
+
+
+def _raise_any_of_gpu(error: Exception) -> None:
+  """Raises what a GPU's error says is wrong with the op."""
+  defects = [
+    # Like a death, a hang ends the call.
+    Defect(
+      x.kind, x.text, "kernel", x.place, x.kind if x.kind == "hang" else ""
+    )
+    for x in devices.findings_in(error)
+    if x.kind != "unsupported"
+  ]
+  if defects:
+    first, *others = defects
+    raise _DefectError(*dataclasses.astuple(first)[:-1], tuple(others))
+
+
+def _check_padding() -> None:
+  if size := native.overrun():
+    raise _DefectError(
+      "out-of-bounds", f"It writes outside a tensor of {size} bytes."
+    )
+
+
+def value_of(tensor: tf.Tensor) -> calls.Array:
+  """Returns what can be compared of a tensor."""
+  if tensor.dtype in calls.HANDLE_TYPES:
+    return np.zeros(tensor.shape, bool)
+  return calls.as_array(tensor)
+
+
+def _digest(values: list[calls.Array]) -> bytes:
+  digest = hashlib.sha1(usedforsecurity=False)
+  for value in values:
+    digest.update(str(value.shape).encode())
+    digest.update(
+      repr(value.tolist()).encode()
+      if value.dtype == object
+      else value.tobytes()
+    )
+  return digest.digest()
+
+
+def are_close(found: list[calls.Array], wanted: list[calls.Array]) -> bool:
+  """Whether results differ by no more than threads that add in another order make."""
+
+  def is_close(a: calls.Array, b: calls.Array) -> bool:
+    if a.shape != b.shape or not comparison.is_real(a):
+      return np.array_equal(a, b)
+    return a.tobytes() == b.tobytes() or np.allclose(
+      a.astype(complex), b.astype(complex), 1e-2, 1e-3, equal_nan=True
+    )
+
+  return all(is_close(a, b) for a, b in zip(found, wanted, strict=True))
+
+
+def _may_use_threads(arguments: calls.Arguments) -> bool:
+  """Smaller calls must repeat bit for bit, and they show any hidden state too."""
+  sizes = (array.size for array in calls.arrays(arguments))
+  return devices.is_gpu() or any(size > _UNSHARED for size in sizes)
+
+
+def _are_alike(
+  arguments: calls.Arguments, a: list[calls.Array], b: list[calls.Array]
+) -> bool:
+  if _may_use_threads(arguments):
+    return are_close(a, b)
+  return _digest(a) == _digest(b)
+
+
+def _eager(
+  op: str, arguments: calls.Arguments, memory: native.Memory, outcome: Outcome
+) -> list[calls.Array]:
+  native.lay_out(memory)
+  inputs = []
+
+  def convert(array: calls.Array) -> tf.Tensor:
+    inputs.append((array, invoke.fresh_tensor(array)))
+    return inputs[-1][1]
+
+  try:
+    tensors = invoke.outputs(op, arguments, convert)
+    for tensor in tensors:
+      if tensor.dtype == tf.variant and not tensor.shape.rank:
+        datasets.iterate(tensor)
+  except tf.errors.OpError as error:
+    _raise_any_of_gpu(error)
+    raise
+  finally:
+    _check_padding()
+  for array, tensor in inputs:
+    if _digest([array]) != _digest([value_of(tensor)]):
+      raise _DefectError(
+        "input-changed",
+        "It changes an input that its caller still holds. To reuse a buffer, use "
+        "forward_input_or_allocate_output.",
+      )
+  outcome.handles = [
+    (i, t.dtype.name)
+    for i, t in enumerate(tensors)
+    if t.dtype in calls.HANDLE_TYPES
+  ]
+  return list(map(value_of, tensors))
+
+
+def _unwritten(first: calls.Array, second: calls.Array) -> list[int]:
+  """The elements that hold, in both runs, the bytes they were allocated with."""
+  if first.dtype == object or first.shape != second.shape or not first.size:
+    return []
+  a, b = (
+    np.frombuffer(x.tobytes(), np.uint8).reshape(x.size, -1)
+    for x in (first, second)
+  )
+  return list(
+    np.flatnonzero(((a == _FIRST.body) & (b == _SECOND.body)).all(axis=1))
+  )
+
+
+def _check_repeats(
+  op: str,
+  arguments: calls.Arguments,
+  first: list[calls.Array],
+  outcome: Outcome,
+) -> None:
+  """Runs the call on other garbage in memory, and explains any difference."""
+  run = functools.partial(_eager, op, arguments, outcome=outcome)
+  second = run(_SECOND)
+  seen = {_FIRST: _digest(first), _SECOND: _digest(second)}
+  if seen[_FIRST] == seen[_SECOND]:
+    return
+  # Enough runs, in no short cycle, that chance does not pass for a pattern.
+  order = [
+    (_FIRST, _SECOND)[turn == "b"] for turn in "baabbbabaaabbaababbbaaba"
+  ]
+  for index, pair in enumerate(zip(first, second, strict=True)):
+    if (found := _unwritten(*pair)) and found[0] in _unwritten(
+      run(_FIRST)[index], run(_SECOND)[index]
+    ):
+      raise _DefectError(
+        "unwritten-output",
+        f"It leaves {len(found)} of the {pair[0].size} elements of output {index} "
+        f"unwritten, from element {found[0]}.",
+      )
+  for memory in order:
+    if _digest(again := run(memory)) != seen[memory]:
+      if _tensorflow.op_def(op).is_stateful or _are_alike(
+        arguments, again, first
+      ):
+        return
+      raise _nondeterministic()
+  if _digest(run(_FIRST._replace(body=_SECOND.body))) != seen[_FIRST]:
+    raise _DefectError(
+      "unwritten-output",
+      "Its result depends on memory that it never initialised.",
+    )
+  raise _DefectError(
+    "out-of-bounds", "Its result depends on the memory outside a tensor."
+  )
+
+
+def _nondeterministic() -> _DefectError:
+  return _DefectError(
+    "nondeterministic",
+    "Equal calls give different results, but it is not stateful, so TensorFlow may "
+    "fold or merge them. Add .SetIsStateful(), or remove the state.",
+  )
+
+
+_RESULTS: dict[bytes, bytes] = {}
+
+# What a graph may know of an input.
+_KNOWLEDGE: dict[str, invoke.Convert] = {
+  "shapes": lambda a: v1.placeholder(a.dtype, a.shape),
+  "values": lambda a: (
+    tf.constant(a) if a.size < 100 else v1.placeholder(a.dtype, a.shape)
+  ),
+  "ranks": lambda a: v1.placeholder(a.dtype, [None] * a.ndim),
+  "types": lambda a: v1.placeholder(a.dtype),
+}
+
+
+@functools.cache
+def _scratch_graph() -> tf.Graph:
+  return tf.Graph()
+
+
+_INFERRED: dict[bytes, list[tf.TensorShape] | str] = {}
+
+
+def _infer(
+  op: str, arguments: calls.Arguments, known: str
+) -> list[tf.TensorShape] | str:
+  """Returns the shape function's outputs, or its error."""
+
+  def outline(value: object) -> object:
+    if isinstance(value, list):
+      return list(map(outline, value))
+    if not isinstance(value, np.ndarray) or (
+      known == "values" and value.dtype.kind == "i" and value.size < 100
+    ):
+      return value
+    return value.dtype, {"ranks": value.ndim, "types": None}.get(
+      known, value.shape
+    )
+
+  key = pickle.dumps([op, known, {k: outline(v) for k, v in arguments.items()}])
+  if key not in _INFERRED:
+    try:
+      with _scratch_graph().as_default(), native.blaming("shape function"):
+        _INFERRED[key] = [
+          t.shape for t in invoke.outputs(op, arguments, _KNOWLEDGE[known])
+        ]
+    except invoke.REFUSALS as error:
+      _INFERRED[key] = re.split(r" for '\{\{node|\n", str(error))[0]
+  return _INFERRED[key]
+
+
+def _check_shapes(
+  op: str,
+  arguments: calls.Arguments,
+  actual: list[calls.Array],
+  outcome: Outcome,
+) -> None:
+  has_ints = any(array.dtype.kind == "i" for array in calls.arrays(arguments))
+  for known in _KNOWLEDGE:
+    if known == "values" and not has_ints:
+      continue
+    inferred = _infer(op, arguments, known)
+    if isinstance(inferred, str):
+      if known in ("shapes", "values"):
+        outcome.refused_in_graph = inferred
+      continue
+    for index, (shape, value) in enumerate(zip(inferred, actual, strict=True)):
+      outcome.knows_shapes |= shape.rank is not None
+      if not shape.is_compatible_with(value.shape):
+        raise _DefectError(
+          "shape-function",
+          f"Knowing the inputs' {known}, the shape function says that "
+          f"output {index} has "
+          f"shape {shape}, but the kernel gives {value.shape}.",
+          "shape function",
+        )
+
+
+def _check_graph(
+  op: str, arguments: calls.Arguments, eager: list[calls.Array]
+) -> None:
+  """Runs it where nothing else holds its inputs, so that it may reuse their buffers."""
+  config = devices.session_config()
+  config.graph_options.rewrite_options.disable_meta_optimizer = True
+  config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+  feeds = {}
+
+  def convert(array: calls.Array) -> tf.Tensor:
+    feeds[placeholder := v1.placeholder(array.dtype, array.shape)] = array
+    return tf.raw_ops.DeepCopy(x=placeholder)
+
+  native.lay_out(_FIRST)
+  with tf.Graph().as_default(), v1.Session(config=config) as session:
+    with tf.device("CPU:0"):
+      tensors = invoke.outputs(op, arguments, convert)
+    try:
+      # Twice, as eager mode may fold an op that has no input, and hide its state.
+      fetched, again = (session.run(tensors, feeds) for _ in range(2))
+    except tf.errors.OpError as error:
+      _raise_any_of_gpu(error)
+      check = (
+        "unwritten-output"
+        if _BROKEN_OUTPUT.search(error.message)
+        else "eager-vs-graph"
+      )
+      raise _DefectError(
+        check, f"It runs eagerly, but fails in a graph: {error.message[-300:]}"
+      ) from None
+    finally:
+      _check_padding()
+  found, second = (
+    [np.asarray(x, like.dtype) for x, like in zip(run, eager, strict=True)]
+    for run in (fetched, again)
+  )
+  if not _are_alike(arguments, found, second):
+    raise _nondeterministic()
+  if not _are_alike(arguments, found, eager):
+    raise _DefectError(
+      "eager-vs-graph",
+      "Its result in a graph differs from its eager result. It may read an input "
+      "after writing an output that shares the buffer, or keep state in its kernel.",
+    )
+
+
+def _check_against_cpu(
+  op: str, arguments: calls.Arguments, on_gpu: list[calls.Array]
+) -> None:
+  if not comparison.are_comparable(arguments):
+    return
+  try:
+    with devices.on_cpu(), native.blaming(CPU_PART):
+      on_cpu = _eager(op, arguments, _FIRST, Outcome())
+  except (_DefectError, *invoke.REFUSALS):  # A GPU often cannot check values.
+    return
+  if text := comparison.difference(on_gpu, on_cpu):
+    raise _DefectError("cpu-vs-gpu", text)
+
+
+def _first(
+  op: str, arguments: calls.Arguments, outcome: Outcome
+) -> list[calls.Array] | None:
+  """Returns the outputs of a call, unless it is refused."""
+  try:
+    return _eager(op, arguments, _FIRST, outcome)
+  except invoke.REFUSALS as error:
+    text = re.sub(r"\{\{.*?\}\} ?| ?\[Op:.*", "", str(error))
+    if _BROKEN_OUTPUT.search(text):
+      raise _DefectError(
+        "unwritten-output", f"It does not set an output: {text}"
+      ) from None
+    outcome.refusal = text.partition("\n")[0][:300]
+    outcome.has_kernel = not (
+      _NO_KERNEL.search(text) or devices.findings_in(error)
+    )
+    return None
+
+
+def once(op: str, arguments: calls.Arguments) -> Outcome:
+  """Only makes a call, in guarded memory."""
+  outcome = Outcome()
+  try:
+    _first(op, arguments, outcome)
+  except _DefectError as defect:
+    outcome.defect = Defect(*defect.args)
+  return outcome
+
+
+def shapes_only(op: str, arguments: calls.Arguments) -> Outcome:
+  """Runs the shape function on a call that the kernel refuses. It must not crash."""
+  inferred = _infer(op, arguments, "shapes")
+  return Outcome(
+    knows_shapes=isinstance(inferred, str)
+    or any(s.rank is not None for s in inferred)
+  )
+
+
+def run(
+  op: str, arguments: calls.Arguments, in_graph: bool, compares: bool = False
+) -> Outcome:
+  """Makes every check of a call. Running it in a graph is the slow one."""
+  op_def, outcome = _tensorflow.op_def(op), Outcome()
+  try:
+    if (first := _first(op, arguments, outcome)) is None:
+      outcome.knows_shapes = shapes_only(op, arguments).knows_shapes
+      return outcome
+    try:
+      _check_repeats(op, arguments, first, outcome)
+    except invoke.REFUSALS:
+      if not op_def.is_stateful:
+        raise _nondeterministic() from None
+    if not op_def.HasField("deprecation"):
+      _check_shapes(op, arguments, first, outcome)
+    has_handles = any(
+      isinstance(v, dict)
+      for value in arguments.values()
+      for v in calls.items(value)
+    )
+    if not (op_def.is_stateful or has_handles or outcome.handles):
+      key = hashlib.sha256(pickle.dumps([op, arguments])).digest()
+      result = _digest(first)
+      if _RESULTS.setdefault(key, result) != result and not _may_use_threads(
+        arguments
+      ):
+        raise _nondeterministic()
+      if compares:
+        _check_against_cpu(op, arguments, first)
+      if (
+        in_graph
+        and first
+        and not (op_def.HasField("deprecation") or outcome.refused_in_graph)
+      ):
+        _check_graph(op, arguments, first)
+  except _DefectError as defect:
+    outcome.defect = Defect(*defect.args)
+  return outcome
+
+
+def allowed_ranks(op: str, arguments: calls.Arguments) -> dict[str, list[int]]:
+  """Asks the shape function which ranks each input may have, given nothing else."""
+  names = [arg.name for arg in _tensorflow.op_def(op).input_arg]
+  ranks: dict[str, list[int]] = {name: [] for name in names}
+  for name, rank in itertools.product(names, generate.RANKS):
+    chosen = list(calls.arrays({name: arguments[name]}))
+
+    def convert(
+      array: calls.Array, chosen: list[calls.Array] = chosen, rank: int = rank
+    ) -> tf.Tensor:
+      return v1.placeholder(
+        array.dtype, [None] * rank if any(array is a for a in chosen) else None
+      )
+
+    with contextlib.suppress(*invoke.REFUSALS), _scratch_graph().as_default():
+      with native.blaming("shape function"):
+        invoke.outputs(op, arguments, convert)
+      ranks[name].append(rank)
+  return {name: found or list(generate.RANKS) for name, found in ranks.items()}

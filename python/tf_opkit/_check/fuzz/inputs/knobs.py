@@ -1,0 +1,182 @@
+"""The numbers of a call, each of which a search can turn: ranks, sizes and values."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tf_opkit._check.fuzz.inputs import calls, signature
+
+Slot = tuple[str, int]  # An input, and an index if it is a list.
+Changed = calls.Arguments | None  # None where a change cannot be made.
+
+_MOST_ELEMENTS, _MOST_RANK, _MOST_ITEMS, _MOST_BYTES = 50_000, 8, 32, 4096
+
+
+class Knob(NamedTuple):
+  """A number, and a function that gives the call with another in its place."""
+
+  value: Any
+  turn: Callable[[Any], Changed]
+
+
+def slots(arguments: calls.Arguments) -> dict[Slot, calls.Array]:
+  """Returns the arrays of a call."""
+  return {
+    (name, index): item
+    for name, value in arguments.items()
+    for index, item in enumerate(calls.items(value))
+    if isinstance(item, np.ndarray)
+  }
+
+
+def put(arguments: calls.Arguments, slot: Slot, item: Any) -> calls.Arguments:
+  """Returns the call with one array, or one item of an attr, replaced."""
+  name, index = slot
+  if isinstance(old := arguments[name], list):
+    item = [*old[:index], item, *old[index + 1 :]]
+  return arguments | {name: item}
+
+
+def reshaped(arguments: Changed, slot: Slot, shape: tuple[int, ...]) -> Changed:
+  """Returns the call with one array in another shape."""
+  if (
+    arguments is None
+    or min(shape, default=0) < 0
+    or math.prod(size or 1 for size in shape) > _MOST_ELEMENTS
+  ):
+    return None
+  array = calls.items(arguments[slot[0]])[slot[1]]
+  return put(arguments, slot, calls.resized(array, shape))
+
+
+def with_rank(arguments: calls.Arguments, slot: Slot, rank: int) -> Changed:
+  """Returns the call with dimensions added to, or taken from, the end of one array."""
+  shape = calls.items(arguments[slot[0]])[slot[1]].shape
+  if not 0 <= rank <= _MOST_RANK:
+    return None
+  return reshaped(arguments, slot, (shape + (shape[-1:] or (2,)) * rank)[:rank])
+
+
+def with_element(
+  arguments: calls.Arguments, slot: Slot, where: Any, new: Any
+) -> Changed:
+  """Returns the call with some elements of one array set."""
+  array = calls.items(arguments[slot[0]])[slot[1]].copy()
+  if array.dtype.kind in "iu":
+    limits = np.iinfo(array.dtype)
+    if not limits.min <= new <= limits.max:
+      return None
+  with np.errstate(all="ignore"):
+    array.flat[where] = new
+  return put(arguments, slot, array)
+
+
+def _with_size(
+  arguments: calls.Arguments, slot: Slot, axis: int, new: int
+) -> Changed:
+  shape = calls.items(arguments[slot[0]])[slot[1]].shape
+  return reshaped(arguments, slot, (*shape[:axis], new, *shape[axis + 1 :]))
+
+
+def _with_sizes(
+  arguments: calls.Arguments, old: int, axis: int | None, new: int
+) -> Changed:
+  changed: Changed = arguments
+  for slot, array in slots(arguments).items():
+    shape = tuple(
+      new if size == old and axis in (None, i) else size
+      for i, size in enumerate(array.shape)
+    )
+    changed = reshaped(changed, slot, shape)
+  return changed
+
+
+def _with_items(
+  arguments: calls.Arguments, names: list[str], count: int
+) -> Changed:
+  if not 0 <= count <= _MOST_ITEMS:
+    return None
+  return arguments | {name: (arguments[name] * count)[:count] for name in names}
+
+
+def _with_length(
+  text: bytes, put_text: Callable[[bytes], Changed], size: int
+) -> Changed:
+  # Bytes that differ, so that a comparison tells which one it saw.
+  filler = bytes(range(ord("b"), ord("z"))) * (_MOST_BYTES // 24)
+  return put_text((text + filler)[:size]) if 0 <= size <= _MOST_BYTES else None
+
+
+def texts(arguments: calls.Arguments) -> Iterator[Knob]:
+  """Yields the strings of a call. Turning an array's sets all its elements."""
+  for slot, array in slots(arguments).items():
+    if array.dtype == object and array.size:
+      yield Knob(
+        array.flat[0],
+        functools.partial(with_element, arguments, slot, slice(None)),
+      )
+  for name, value in arguments.items():
+    for index, item in enumerate(calls.items(value)):
+      if isinstance(item, bytes):
+        yield Knob(item, functools.partial(put, arguments, (name, index)))
+
+
+def integers(
+  op: signature.Signature, arguments: calls.Arguments
+) -> Iterator[Knob]:
+  """Yields the sizes, ranks, lengths and whole values of a call."""
+  turn, arrays = functools.partial, slots(arguments)
+  sizes = [
+    (size, i) for array in arrays.values() for i, size in enumerate(array.shape)
+  ]
+  for slot, array in arrays.items():
+    for axis, size in enumerate(array.shape):
+      yield Knob(size, turn(_with_size, arguments, slot, axis))
+    yield Knob(array.ndim, turn(with_rank, arguments, slot))
+  for size, axis in dict.fromkeys(x for x in sizes if sizes.count(x) > 1):
+    yield Knob(size, turn(_with_sizes, arguments, size, axis))
+  for size in dict.fromkeys(size for size, _ in sizes):
+    yield Knob(size, turn(_with_sizes, arguments, size, None))
+  yield from _values(op, arguments, "iu", int)
+  counted = {arg.name: arg.number_attr or arg.name for arg in op.inputs}
+  for name, value in arguments.items():
+    if isinstance(value, list) and value:
+      alike = [
+        x for x in arguments if counted.get(x, x) == counted.get(name, name)
+      ]
+      yield Knob(len(value), turn(_with_items, arguments, alike))
+  for text in texts(arguments):
+    yield Knob(len(text.value), turn(_with_length, *text))
+
+
+def reals(
+  op: signature.Signature, arguments: calls.Arguments
+) -> Iterator[Knob]:
+  """Yields the first and last real values of a call's arrays, and those of attrs."""
+  return _values(op, arguments, "f", float)
+
+
+def _values(
+  op: signature.Signature, arguments: calls.Arguments, kinds: str, number: type
+) -> Iterator[Knob]:
+  for slot, array in slots(arguments).items():
+    if array.dtype.kind in kinds and array.size:
+      turn = functools.partial(with_element, arguments, slot)
+      for index in dict.fromkeys([*range(min(array.size, 5)), array.size - 1]):
+        yield Knob(number(array.flat[index]), functools.partial(turn, index))
+      if array.size > 1:
+        yield Knob(number(array.flat[0]), functools.partial(turn, slice(None)))
+  counts = {arg.number_attr for arg in op.outputs}
+
+  def set_attr(slot: Slot, new: Any) -> Changed:
+    # TensorFlow itself would make that many outputs, before the kernel runs.
+    low, high = (0, _MOST_ITEMS) if slot[0] in counts else (-(2**63), 2**63 - 1)
+    return put(arguments, slot, new) if low <= new <= high else None
+
+  for attr in op.given_attrs:
+    for index, item in enumerate(calls.items(arguments.get(attr.name))):
+      if type(item) is number:
+        yield Knob(item, functools.partial(set_attr, (attr.name, index)))

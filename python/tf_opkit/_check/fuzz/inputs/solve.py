@@ -1,0 +1,119 @@
+"""Proposes calls that may satisfy a comparison, or a refusal's numbers."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tf_opkit._check.fuzz.inputs import calls, knobs, signature
+
+_NEAREST = 4  # So many of the last comparisons get every attempt.
+
+
+class Comparison(NamedTuple):
+  """Two integers of `size` bytes, two floats or two strings, and where they met."""
+
+  site: int
+  size: int
+  left: Any
+  right: Any
+
+
+def numbers_in(refusal: str) -> list[int]:
+  """Returns the integers that a message names."""
+  found = re.findall(r"(?<![A-Za-z_.\d])-?\d{1,10}(?![.\d]\d)", refusal)
+  return list(dict.fromkeys(map(int, found)))[:6]
+
+
+def _in_texts(
+  arguments: calls.Arguments, seen: Comparison
+) -> Iterator[knobs.Changed]:
+  pairs = [(seen.left, seen.right)]
+  if isinstance(seen.left, int):
+    size = 1 if 0 <= min(pairs[0]) <= max(pairs[0]) < 256 else seen.size
+    pairs = [
+      tuple((x % 256**size).to_bytes(size, order) for x in pairs[0])
+      for order in ("little", "big")[: 1 + (size > 1)]
+    ]
+  for text, pair in itertools.product(knobs.texts(arguments), pairs):
+    for old, new in (pair, pair[::-1]):
+      for found in itertools.islice(re.finditer(re.escape(old), text.value), 3):
+        yield text.turn(
+          text.value[: found.start()] + new + text.value[found.end() :]
+        )
+
+
+def _exactly(
+  turnable: Sequence[knobs.Knob], a: Any, b: Any
+) -> Iterator[knobs.Changed]:
+  """Where one side is a number of the call, that takes the other's value."""
+  steps = (0, 1, -1) if isinstance(a, int) else (0, 0.5, -0.5)
+  for step, (old, new) in itertools.product(steps, [(a, b), (b, a)]):
+    for knob in turnable:
+      if knob.value == old:
+        yield knob.turn(new + step)
+
+
+def _by_arithmetic(
+  turnable: Sequence[knobs.Knob], a: int, b: int
+) -> Iterator[knobs.Changed]:
+  """Where one side is a sum, a product or a remainder of the call's numbers."""
+  for (old, new), knob in itertools.product([(a, b), (b, a)], turnable):
+    if old and knob.value * new % old == 0:
+      yield knob.turn(knob.value * new // old)
+    yield knob.turn(knob.value + new - old)
+
+
+def for_comparisons(
+  op: signature.Signature,
+  arguments: calls.Arguments,
+  seen: Sequence[Comparison],
+) -> Iterator[knobs.Changed]:
+  """Yields changes of a call that made those comparisons, the likeliest first."""
+  whole = list(knobs.integers(op, arguments))
+  real = list(knobs.reals(op, arguments))
+  distinct = list({(x.left, x.right): x for x in reversed(seen)}.values())
+  for comparison in distinct:
+    if comparison.left != comparison.right and comparison.size:
+      yield from _in_texts(arguments, comparison)
+  for index, (_, _, a, b) in enumerate(distinct):
+    if isinstance(a, float) and math.isfinite(a + b):
+      yield from _exactly(real, a, b)
+    elif isinstance(a, int) and (a != b or index < _NEAREST):
+      yield from _exactly(whole, a, b)
+    if index == min(2 * _NEAREST, len(distinct) - 1):
+      unequal = [
+        x for x in distinct if isinstance(x.left, int) and x.left != x.right
+      ]
+      for _, _, a, b in unequal[:_NEAREST]:
+        yield from _by_arithmetic(whole, a, b)
+
+
+def for_refusal(
+  op: signature.Signature, arguments: calls.Arguments, refusal: str
+) -> Iterator[knobs.Changed]:
+  """Yields changes of a call that take a refusal at its word."""
+  numbers, arrays = numbers_in(refusal), knobs.slots(arguments)
+  named = sorted(
+    arrays, key=lambda slot: slot[0].lower() not in refusal.lower()
+  )
+  for slot, rank in itertools.product(named, range(6)):
+    yield knobs.with_rank(arguments, slot, rank)
+  whole = list(knobs.integers(op, arguments))
+  for a, b in itertools.combinations(numbers, 2):
+    yield from (k.turn(a + b - k.value) for k in whole if k.value in (a, b))
+  for text, word in itertools.product(
+    knobs.texts(arguments),
+    re.findall(r"""['"`]([^'"`]{1,40})['"`]|\b([A-Z]{2,})\b""", refusal),
+  ):
+    yield text.turn("".join(word).encode())
+  for number, knob in itertools.product(numbers, whole):
+    yield knob.turn(number)
+  sizes = [size for array in arrays.values() for size in array.shape]
+  for slot, size, rank in itertools.product(
+    named, dict.fromkeys(numbers + sizes), range(1, 6)
+  ):
+    yield knobs.reshaped(arguments, slot, (size,) * rank)
+  for a, b in itertools.combinations(numbers, 2):
+    yield from _by_arithmetic(whole, a, b)

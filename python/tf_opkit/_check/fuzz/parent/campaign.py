@@ -1,0 +1,379 @@
+"""Checks one op: finds calls that it accepts, varies them, and sums up."""
+
+import dataclasses
+import itertools
+import time
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit._check.fuzz import report
+from tf_opkit._check.fuzz.child import features, threads, trial, user_code
+from tf_opkit._check.fuzz.inputs import calls, generate, signature, vary
+from tf_opkit._check.fuzz.parent import executor, prober, search, symbols
+from tf_opkit._check.fuzz.request import Request
+
+Handles = Mapping[tf.DType, Sequence[calls.Arguments]]
+
+_IRREGULAR_CALLS = 60
+_SEEDS = 3  # Accepted calls to vary.
+# The search of an op that runs ends after so many calls that bring nothing new.
+_STALE, _STALE_IF_INSTRUMENTED = 100, 1200
+_MOST_REPEATS = 2000  # In a row. The op then has no other call.
+_PATIENCE = 12
+_LIKE_RACES = (
+  "input-changed",
+  "nondeterministic",
+  "out-of-bounds",
+  "unwritten-output",
+)
+
+# What a dataset op may take, if the library makes no dataset.
+_DATASET = {
+  "op": "TensorSliceDataset",
+  "arguments": {
+    "components": [np.ones([3, 3], np.float32)],
+    "output_shapes": [[3]],
+  },
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+  """The check of one op.
+
+  Attributes:
+    row: Its part of the report, less its lines.
+    blocks: Those of an instrumented library that it entered.
+    seed: Its best accepted call, if any.
+    handles: The index and type of each handle that this call makes.
+    seeds: Its best accepted calls, for the check of another device.
+  """
+
+  row: report.Op
+  findings: Sequence[report.Finding] = ()
+  blocks: frozenset[int] = frozenset()
+  seed: calls.Arguments | None = None
+  handles: Sequence[tuple[int, str]] = ()
+  seeds: Sequence[calls.Arguments] = ()
+
+
+class Campaign:
+  """The phases of that check."""
+
+  def __init__(
+    self,
+    op: signature.Signature,
+    request: Request,
+    child: executor.Executor,
+    code: symbols.Symbols,
+  ) -> None:
+    self._op, self._request, self._child, self._code = op, request, child, code
+    self._prober = prober.Prober(op, request, child, code)
+    self._obstacle, self._refusal = op.obstacle(), ""
+    self._skipped: list[str] = []
+
+  def run(
+    self,
+    samples: Sequence[calls.Arguments],
+    handles: Handles,
+    words: Sequence[bytes],
+    is_hasty: bool,
+  ) -> Result:
+    """Runs all checks.
+
+    Args:
+      samples: The user's calls.
+      handles: Those that the library's own ops make.
+      words: The strings in its code.
+      is_hasty: Whether to give up, and not search, if it takes no plain call.
+    """
+    op, probe = self._op, self._prober
+    if self._obstacle:
+      return self._result()
+    if (
+      any("dataset" in arg.name for arg in op.inputs)
+      and not handles[tf.variant]
+    ):
+      handles = {**handles, tf.variant: [_DATASET]}
+    has_handles = all(handles[dtype] for dtype in op.handle_types(op.inputs))
+    random = np.random.default_rng(
+      [self._request.seed, zlib.crc32(op.name.encode())]
+    )
+    ranks: dict[str, Sequence[int]] = {
+      arg.name: generate.RANKS for arg in op.inputs
+    }
+    maker = generate.Generator(op, ranks, handles, random)
+    searching = search.Search(op, maker, words)
+    probe.observe = searching.observe
+
+    if samples:  # Their handles may come from an imported library.
+      self._child.run(user_code.run_imports, self._request, seconds=120)
+    with probe.phase("the samples", len(samples) + 1):
+      for sample in samples:
+        for complete in _with_handles(op, sample, handles):
+          probe.call(complete, in_graph=True)
+    if self._request.only_call is None:
+      if has_handles:
+        self._explore(maker, ranks)
+        if (probe.has_run or not is_hasty) and not probe.unsupported:
+          self._search(searching)
+        self._retype(maker)
+      elif not probe.accepted:
+        self._obstacle = "no op of the library makes the handle that it takes"
+      self._vary(len(samples))
+    if not probe.has_run:
+      self._refusal = searching.furthest_refusal(
+        lambda blocks: len(self._code.lines(blocks)[1]) if blocks else 0
+      )
+    self._judge_shapes()
+    for seed in self._seeds()[:1]:
+      with probe.phase("the last checks", _PATIENCE):
+        probe.call(seed, in_graph=True)  # Again, after all that came between.
+        self._check_gradient(seed)
+        self._race()
+    return self._result()
+
+  def _try(
+    self,
+    phase: str,
+    candidates: Iterable[calls.Arguments],
+    patience: int = _PATIENCE,
+  ) -> None:
+    with self._prober.phase(phase, patience):
+      for arguments in candidates:
+        self._prober.call(arguments)
+
+  def _explore(
+    self, maker: generate.Generator, ranks: dict[str, Sequence[int]]
+  ) -> None:
+    usual = maker.typings[0]
+    first = next(maker.regular(usual))
+    with self._prober.phase("asking for ranks", _PATIENCE):
+      try:
+        ranks |= self._child.run(trial.allowed_ranks, self._op.name, first)
+      except executor.DiedError as death:
+        self._prober.note(first, death.defect, shrink=False)
+    self._try("plain calls", maker.regular(usual))
+    self._try(
+      "random calls", (maker.irregular(usual) for _ in range(_IRREGULAR_CALLS))
+    )
+
+  def _search(self, searching: search.Search) -> None:
+    probe, repeats = self._prober, 0
+    # Beside a sound CPU kernel, the GPU's starts from the calls that that took.
+    is_guided = self._code.is_instrumented and not self._request.compares
+    most_stale = _STALE_IF_INSTRUMENTED if is_guided else _STALE
+    deadline, searching.stale = time.monotonic() + self._request.budget, 0
+    for is_first in (True, False):
+      # Until it runs, crashes are only the way there.
+      with probe.phase("the search", 2**31 if is_first else 2 * _PATIENCE):
+        for arguments in searching.candidates():
+          has_run = probe.has_run or self._op.fails
+          if (is_first and has_run) or repeats > (
+            most_stale if has_run else _MOST_REPEATS
+          ):
+            break
+          if has_run and searching.stale > most_stale:
+            return
+          if time.monotonic() > deadline:
+            if has_run:
+              self._skipped.append(
+                "the rest of the search, as --budget ran out."
+              )
+            return
+          repeats = 0 if probe.call(arguments, thorough=False) else repeats + 1
+
+  def _retype(self, maker: generate.Generator) -> None:
+    def candidates() -> Iterable[calls.Arguments]:
+      for seed, typing in itertools.product(
+        self._seeds()[:1], maker.typings[:60]
+      ):
+        yield (retyped := maker.retyped(seed, typing))
+        yield from itertools.islice(vary.resizings(retyped, (0, 17)), 6)
+
+    self._try("other types", candidates())
+
+  def _seeds(self) -> list[calls.Arguments]:
+    """Returns accepted calls that are not empty, one for each mix of ranks."""
+
+    def worth(
+      item: tuple[calls.Arguments, Any, int],
+    ) -> tuple[int, bool, bool, int]:
+      """Handles that have been through the most, and sizes that tell axes apart."""
+      arguments, _, blocks = item
+      steps = sum(
+        len(v.get("then", ()))
+        for v in arguments.values()
+        if isinstance(v, dict)
+      )
+      arrays = list(calls.arrays(arguments))
+      is_plain = all(
+        0 < a.size < 1000 for a in arrays
+      ) and not vary.has_huge_number(arguments, 100)
+      return (
+        steps,
+        is_plain,
+        all(a.size > 1 or not a.ndim for a in arrays),
+        blocks,
+      )
+
+    found: dict[object, calls.Arguments] = {}
+    for arguments, _, _ in sorted(
+      self._prober.checked, key=worth, reverse=True
+    ):
+      if not calls.is_empty(arguments):
+        found.setdefault(
+          tuple(a.ndim for a in calls.arrays(arguments)), arguments
+        )
+    return list(found.values())
+
+  def _vary(self, samples: int) -> None:
+    seeds = self._seeds()
+    for index, seed in enumerate(seeds[: _SEEDS + min(samples, 5)]):
+      # One argument's known defect must not use up the others' turns.
+      for name in [
+        *seed,
+        *(a.name for a in self._op.given_attrs if a.name not in seed),
+      ]:
+        self._try(
+          "variations", vary.variations(self._op, seed, name), 3 if index else 8
+        )
+    for seed in seeds[:2]:
+      self._try("other sizes", vary.resizings(seed), 6)
+
+  def _judge_shapes(self) -> None:
+    probe = self._prober
+    lenient = [
+      (a, o.refused_in_graph) for a, o, _ in probe.checked if o.refused_in_graph
+    ]
+    if lenient:
+      # TensorFlow's own kernels are often more lenient than their shape functions.
+      always = len(lenient) == len(probe.checked) and not probe.skipped
+      defect = trial.Defect(
+        "shape-function" if always else "lenient-kernel",
+        f"The kernel accepts a call that the shape function refuses ({lenient[0][1]}), "
+        "so it works in eager mode and fails in a graph. Make the same checks in both.",
+        "shape function",
+      )
+      probe.found.add("error" if always else "warning", defect, lenient[0][0])
+    elif (
+      self._op.outputs
+      and probe.knows_shapes is False
+      and not self._op.is_deprecated
+    ):
+      message = "It has no shape function that gives a rank."
+      probe.found.add(
+        "warning", trial.Defect("no-shape-function", message, "shape function")
+      )
+
+  def _check_gradient(self, seed: calls.Arguments) -> None:
+    try:
+      if found := self._child.run(
+        features.gradient_defect, self._request, self._op.name, seed, seconds=60
+      ):
+        self._prober.found.add(
+          found[0], trial.Defect(*found[1:], "gradient"), seed
+        )
+    except executor.DiedError as death:
+      self._prober.note(seed, death.defect, shrink=False)
+
+  def _race(self) -> None:
+    probe = self._prober
+    if self._op.waits or any(
+      x.check in _LIKE_RACES or (x.device, x.level) == ("GPU", "error")
+      for x in probe.found.all()
+    ):
+      why = "it waits" if self._op.waits else "its errors would pass for races"
+      self._skipped.append(f"calls from several threads, as {why}.")
+      return
+
+    def size(arguments: calls.Arguments) -> int:
+      total = sum(array.size for array in calls.arrays(arguments))
+      is_quick = total < 300_000 and not vary.has_huge_number(arguments, 1000)
+      return total if is_quick else -total
+
+    largest = max((arguments for arguments, _, _ in probe.checked), key=size)
+    defect = probe.outcome(
+      threads.run, largest, seconds=4 * self._request.timeout
+    ).defect
+    if defect and defect.check in ("hang", "memory"):
+      self._skipped.append(f"calls from several threads. {defect.message}")
+    elif defect:
+      if defect.part == threads.PART:
+        message = (
+          f"{defect.message} That takes calls from several threads at once."
+        )
+        defect = dataclasses.replace(
+          defect, check="race", message=message, part="kernel"
+        )
+      probe.note(largest, defect, shrink=False)
+
+  def _result(self) -> Result:
+    probe, found = self._prober, self._prober.found.all()
+    status: report.Status = "passed"
+    reason, seeds = "", self._seeds()
+    if any(finding.level == "error" for finding in found):
+      status = "failed"
+    elif not probe.has_run:
+      status = (
+        "fails by design"
+        if self._op.fails and probe.refused
+        else "not exercised"
+      )
+    if not probe.has_run and (
+      status == "not exercised" or (status == "failed" and probe.refused)
+    ):
+      taken = "only empty inputs" if probe.accepted else "no call"
+      reason = f"It accepted {taken}. Give it --samples."
+      if self._refusal:
+        reason += f" Its furthest refusal: {self._refusal}"
+      if self._request.only_call is not None and not (probe.refused or found):
+        reason = f"It has no {self._op.device} kernel for those types."
+      reason = probe.unsupported or reason
+      if self._obstacle:
+        reason = f"{self._obstacle[0].upper()}{self._obstacle[1:]}."
+    skipped = list(self._skipped)
+    if probe.unsupported:
+      skipped += [f"some calls. {probe.unsupported}"] if probe.has_run else []
+    elif phases := ", ".join(dict.fromkeys(probe.skipped)):
+      skipped.insert(
+        0, f"the rest of {phases}, as the same trouble kept coming back."
+      )
+    return Result(
+      report.Op(
+        self._op.name,
+        status,
+        reason,
+        probe.accepted,
+        probe.refused,
+        skipped=tuple(skipped),
+        devices=() if status == "not exercised" else (self._op.device,),
+      ),
+      found,
+      frozenset(self._child.blocks),
+      seeds[0] if seeds else None,
+      next(
+        (o.handles for a, o, _ in probe.checked if seeds and a is seeds[0]), ()
+      ),
+      seeds[:_SEEDS],
+    )
+
+
+def _with_handles(
+  op: signature.Signature, sample: calls.Arguments, handles: Handles
+) -> Iterable[calls.Arguments]:
+  """Yields a sample with the library's handles for those that it leaves open."""
+  blanks = [
+    a
+    for a in op.inputs
+    if isinstance(sample[a.name], dict) and not sample[a.name]
+  ]
+  choices = [
+    handles.get(tf.as_dtype(a.type or tf.resource), ()) for a in blanks
+  ]
+  for chosen in itertools.islice(itertools.product(*choices), 8):
+    yield sample | {arg.name: x for arg, x in zip(blanks, chosen, strict=True)}

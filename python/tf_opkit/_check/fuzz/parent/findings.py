@@ -1,0 +1,76 @@
+"""The findings of one op, one for each cause."""
+
+from tf_opkit._check.fuzz import report
+from tf_opkit._check.fuzz.child import trial
+from tf_opkit._check.fuzz.inputs import calls
+from tf_opkit._check.fuzz.request import Request
+
+
+def key(defect: trial.Defect) -> tuple[str, str]:
+  """Returns what two sightings of one defect have in common."""
+  return defect.part, defect.cause or defect.check
+
+
+def _program(request: Request, op: str, arguments: str) -> str:
+  options = request.options.arguments() if request.options else {}
+  library = options.pop("srcs", request.library)
+  if request.imports:
+    options["imports"] = list(request.imports)
+  if request.asan:
+    options["asan"] = True
+  more = "".join(f", {name}={value!r}" for name, value in options.items())
+  return (
+    "import numpy as np, tensorflow as tf\n"
+    "from tf_opkit import testing\n"
+    f"arguments = {arguments}\n"
+    f"testing.check_call({library!r}, {op!r}, arguments{more})"
+  )
+
+
+class Findings:
+  """Collects them."""
+
+  def __init__(self, request: Request, op: str) -> None:
+    self._request, self._op = request, op
+    self._found: dict[tuple[str, str], report.Finding] = {}
+
+  def __len__(self) -> int:
+    return sum(finding.level == "error" for finding in self._found.values())
+
+  def knows(self, defect: trial.Defect) -> bool:
+    """Whether there is nothing to learn from this sighting."""
+    known = self._found.get(key(defect))
+    # A stray access says more where it hits the guard, and more as an error.
+    return bool(
+      known and (known.check, defect.check) != ("crash", "out-of-bounds")
+    )
+
+  def add(
+    self,
+    level: str,
+    defect: trial.Defect,
+    arguments: calls.Arguments | None = None,
+  ) -> None:
+    """Records a defect, and a call that shows it."""
+    text = None if arguments is None else calls.source(arguments)
+    program = _program(self._request, self._op, text) if text else None
+    is_cpus = defect.part == trial.CPU_PART
+    self._found[key(defect)] = report.Finding(
+      self._op,
+      level,
+      defect.check,
+      defect.message,
+      text,
+      program if level == "error" else None,
+      "kernel" if is_cpus else defect.part,
+      defect.place,
+      "CPU" if is_cpus else self._request.device,
+    )
+
+  def all(self) -> list[report.Finding]:
+    """Returns those to show."""
+    found = dict(self._found)
+    # The same access, where it was near enough not to fault.
+    if any(cause.startswith("stray") for _, cause in found):
+      found.pop(("kernel", "out-of-bounds"), None)
+    return [x for x in found.values() if x.check not in self._request.ignore]

@@ -1,0 +1,230 @@
+"""Tries one op's calls, and turns what goes wrong into small findings."""
+
+import contextlib
+import dataclasses
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tf_opkit._check.fuzz.child import trial
+from tf_opkit._check.fuzz.inputs import calls, signature, vary
+from tf_opkit._check.fuzz.parent import executor, findings, search, symbols
+from tf_opkit._check.fuzz.request import Request
+
+_GRAPH_RUNS = 12
+_MOST_ERRORS, _MOST_TIMEOUTS = 12, 3
+_SHRINK_TRIES, _SHRINK_DEATHS, _SHRINK_HANGS = 60, 6, 2
+
+
+class _StopError(Exception):
+  """Going on with this phase would be slow, and most likely tell nothing new."""
+
+
+class Prober:
+  """Makes the calls of one op.
+
+  Attributes:
+    found: The findings.
+    checked: The calls that passed every check, and their outcomes.
+    accepted: How many calls the op took.
+    refused: How many it refused.
+    has_run: Whether it took a call that is not empty.
+    knows_shapes: Whether its shape function has done anything; None if it never ran.
+    skipped: What was cut short.
+    unsupported: What the simulated GPU lacked for some call, or "".
+    observe: Learns from each call, and says whether it did something new.
+  """
+
+  def __init__(
+    self,
+    op: signature.Signature,
+    request: Request,
+    child: executor.Executor,
+    code: symbols.Symbols,
+  ) -> None:
+    self._op, self._request, self._child, self._code = op, request, child, code
+    self.found = findings.Findings(request, op.name)
+    self.checked: list[tuple[calls.Arguments, trial.Outcome, int]] = []
+    self.accepted = self.refused = self._timeouts = self._patience = 0
+    self.has_run = self._hangs = False
+    self.knows_shapes: bool | None = None
+    self.skipped: list[str] = []
+    self.unsupported = ""
+    self.observe: Callable[[search.Step], bool] = lambda _: True
+    self._tried: set[int] = set()
+    self._graph_runs: set[object] = set()
+    self._blocks: list[int] = []
+
+  @contextlib.contextmanager
+  def phase(self, name: str, patience: int) -> Iterator[None]:
+    """Ends the block once known defects have come back so many times."""
+    self._patience = patience
+    try:
+      yield
+    except _StopError:
+      self.skipped.append(name)
+
+  def outcome(
+    self,
+    function: Callable[..., trial.Outcome],
+    *arguments: Any,
+    seconds: float = 0,
+  ) -> trial.Outcome:
+    """Runs one of the child's checks."""
+    # Once a hang is known, less time will do to meet it again.
+    usual = self._request.timeout / (4 if self._hangs else 1)
+    try:
+      return self._child.run(
+        function, self._op.name, *arguments, seconds=seconds or usual
+      )
+    except executor.DiedError as death:
+      return trial.Outcome(defect=death.defect)
+
+  def call(
+    self,
+    arguments: calls.Arguments,
+    thorough: bool = True,
+    in_graph: bool = False,
+  ) -> bool:
+    """Tries a call, unless it has been tried, and returns whether it did.
+
+    Args:
+      arguments: The call.
+      thorough: Whether to make every check, even if it does nothing new.
+      in_graph: Whether to run it in a graph, even if its like has been.
+    """
+    if self._op.waits:
+      arguments = vary.without_waiting(arguments)
+    if (key := hash(pickle.dumps(arguments))) in self._tried and not in_graph:
+      return False
+    self._tried.add(key)
+    if len(self.found) >= _MOST_ERRORS or self._timeouts >= _MOST_TIMEOUTS:
+      raise _StopError
+    first, left = self.outcome(trial.once, arguments), self._child.shared
+    self._blocks = left.entered()
+    complaint = first.defect.message if first.defect else first.refusal
+    is_refusal = first.refusal is not None and first.has_kernel
+    step = search.Step(
+      arguments, complaint, self._blocks, left.compared(), is_refusal
+    )
+    thorough |= self.observe(step)
+    if first.refusal and "Simulated GPU: " in first.refusal:
+      self.unsupported = first.refusal.partition("Simulated GPU: ")[2]
+      raise _StopError
+    self.refused += is_refusal
+    if first.refusal is None and not (first.defect and first.defect.cause):
+      self.accepted += 1
+      self.has_run |= not calls.is_empty(arguments)
+    if first.defect:
+      self.note(arguments, first.defect)
+    elif first.refusal is None:
+      if thorough:
+        self._check(arguments, in_graph)
+    elif thorough and first.has_kernel:
+      self._learn(arguments, self.outcome(trial.shapes_only, arguments))
+    return True
+
+  def _check(self, arguments: calls.Arguments, in_graph: bool) -> None:
+    # Graphs are slow, so each kind of call gets one run in them.
+    kind = tuple(
+      (a.ndim, min(a.size, 2), a.size > 1000) for a in calls.arrays(arguments)
+    )
+    in_graph |= (
+      kind not in self._graph_runs and len(self._graph_runs) < _GRAPH_RUNS
+    )
+    outcome = self.outcome(
+      trial.run, arguments, in_graph, self._request.compares
+    )
+    self._learn(arguments, outcome)
+    if not outcome.defect and outcome.refusal is None:
+      self.checked.append((arguments, outcome, len(self._blocks)))
+      if in_graph:
+        self._graph_runs.add(kind)
+
+  def _learn(self, arguments: calls.Arguments, outcome: trial.Outcome) -> None:
+    if outcome.defect:
+      self.note(arguments, outcome.defect)
+    else:
+      self.knows_shapes = self.knows_shapes or outcome.knows_shapes
+
+  def note(
+    self, arguments: calls.Arguments, defect: trial.Defect, shrink: bool = True
+  ) -> None:
+    """Records a defect that a call has shown."""
+    for other in defect.others:
+      if not self.found.knows(other):
+        self.found.add("error", other, arguments)
+    self._timeouts += defect.check in ("hang", "memory")
+    if defect.check == "hang" and self._op.waits:
+      raise _StopError
+    if self.found.knows(defect):
+      self._patience -= 1
+      if self._patience <= 0:
+        raise _StopError
+    elif self._is_explained_by_size(arguments, defect):
+      message = f"{defect.message} A huge input may explain that."
+      check = "slow" if defect.check == "hang" else defect.check
+      self.found.add(
+        "warning",
+        trial.Defect(check, message, defect.part, defect.place),
+        arguments,
+      )
+      raise _StopError
+    else:
+      if not defect.place and defect.part == "kernel" and self._blocks:
+        start = self._code.of_offsets(self._blocks[:50]).text
+        defect = dataclasses.replace(defect, place=start)
+      self._hangs |= defect.check == "hang"
+      if shrink and self._request.only_call is None:
+        arguments, defect = self._shrink(arguments, defect)
+      self.found.add("error", defect, arguments)
+
+  def _is_explained_by_size(
+    self, arguments: calls.Arguments, defect: trial.Defect
+  ) -> bool:
+    """Whether time or memory ran out on work that grows with the input."""
+    if defect.check not in ("hang", "memory"):
+      return False
+    if vary.has_huge_number(
+      arguments, 2**20 if defect.check == "hang" else 1000
+    ):
+      return True
+    for smaller in vary.halvings(arguments):
+      self._child.run(int)  # Its start is not the op's time.
+      start = time.monotonic()
+      outcome = self.outcome(trial.run, smaller, False)
+      if not (outcome.defect and outcome.defect.cause):
+        took_long = time.monotonic() - start > self._request.timeout / 80
+        return (
+          took_long or outcome.refusal is not None or defect.check == "memory"
+        )
+    return False
+
+  def _shrink(
+    self, arguments: calls.Arguments, defect: trial.Defect
+  ) -> tuple[calls.Arguments, trial.Defect]:
+    deaths = (
+      _SHRINK_HANGS if defect.check in ("hang", "memory") else _SHRINK_DEATHS
+    )
+    seen = {pickle.dumps(arguments)}
+    candidates = vary.simplifications(arguments)
+    while (
+      deaths
+      and len(seen) < _SHRINK_TRIES
+      and (smaller := next(candidates, None))
+    ):
+      if (key := pickle.dumps(smaller)) not in seen:
+        seen.add(key)
+        again = self.outcome(
+          trial.run, smaller, True, self._request.compares
+        ).defect
+        deaths -= bool(again and again.cause)
+        if again and (again.check, findings.key(again)) == (
+          defect.check,
+          findings.key(defect),
+        ):
+          arguments, candidates = smaller, vary.simplifications(smaller)
+          if defect.check != "hang":
+            defect = dataclasses.replace(defect, message=again.message)
+    return arguments, defect

@@ -1,0 +1,20 @@
+"""Compiles one CUDA source."""
+
+import sys
+from typing import Any
+
+from tf_opkit._toolchain import commands, compiler, cuda, target
+from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit._toolchain.plan import Plan
+
+
+def main(request: dict[str, Any]) -> None:
+  """Takes the request of cuda.bzl."""
+  plan = Plan(
+    target.Target(**request["target"]),
+    compiler.Compiler([request["compiler"]], version=""),
+    BuildOptions(**request["options"]),
+    cuda.Toolkit(**request["toolkit"]),
+  )
+  job = plan.compile_cuda(request["source"])
+  sys.stderr.write(job.run(request["output"], commands.run))

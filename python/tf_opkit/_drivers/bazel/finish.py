@@ -1,0 +1,38 @@
+"""Checks a linked library, and writes it with its record and its stub."""
+
+import json
+import pathlib
+import sys
+from typing import Any
+
+from tf_opkit import _text
+from tf_opkit._binary import finish, probe
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._opdef import stubs
+from tf_opkit._toolchain import target
+
+
+def _finish(prober: probe.Probe, text: str) -> None:
+  request = json.loads(text)
+  stub = pathlib.Path(request.pop("stub"))
+  registered = finish.library(prober=prober, **request)
+  stub.write_text(stubs.generate(registered.op_list), "utf-8")
+
+
+def main(tensorflow: dict[str, Any], argument: str) -> None:
+  """Finishes the library of an @file or, as a persistent worker, of each request.
+
+  A worker has a probe ready before a request comes, which saves most of its time.
+  """
+  while True:
+    with probe.Probe(target.Target(**tensorflow)) as prober:
+      if argument != "--persistent_worker":
+        return _finish(prober, _text.read(argument[1:]))
+      if not (line := sys.stdin.buffer.readline()):
+        return
+      try:
+        _finish(prober, *json.loads(line)["arguments"])
+        reply: dict[str, object] = {"exitCode": 0}
+      except OpLibraryError as error:
+        reply = {"exitCode": 1, "output": str(error)}
+      print(json.dumps(reply), flush=True)

@@ -1,0 +1,221 @@
+"""The steps that CMake runs, whose arguments are `STEP FOLDER ARGUMENT...`.
+
+A list is one argument, with semicolons. `describe` leaves the plan for each
+TensorFlow in a subfolder, which is the FOLDER of the other steps.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import pathlib
+import re
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+
+from tf_opkit._binary import finish, probe
+from tf_opkit._build import tensorflows
+from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._toolchain import (
+  commands,
+  compiler,
+  cuda,
+  flags,
+  simulated,
+  target,
+)
+from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
+from tf_opkit._toolchain.plan import Plan
+from tf_opkit._wheel import op_module, scrubbing
+
+
+def _items(text: str) -> list[str]:
+  return list(filter(None, text.split(";")))
+
+
+def _write(path: pathlib.Path, text: str) -> None:
+  """Leaves an unchanged file alone, so that nothing is built again."""
+  path.parent.mkdir(parents=True, exist_ok=True)
+  if not (path.exists() and path.read_bytes() == os.fsencode(text)):
+    path.write_bytes(os.fsencode(text))
+
+
+def _variables(**values: str | Sequence[str]) -> str:
+  def quoted(value: str | Sequence[str]) -> str:
+    text = value if isinstance(value, str) else ";".join(value)
+    return re.sub(r'[\\"$]', r"\\\g<0>", text)
+
+  return "".join(f'set({name} "{quoted(x)}")\n' for name, x in values.items())
+
+
+def _describe(
+  work: pathlib.Path,
+  name: str,
+  cxx: str,
+  srcs: str,
+  gpu_srcs: str,
+  nvcc_opts: str,
+  wants_cuda: str,
+  tensorflow_cc: str,
+  portable: str,
+  module: str,
+  versions: str,
+  simulated_gpu: str,
+  wheel_of: str,
+) -> None:
+  if module and not all(map(str.isidentifier, module.split("."))):
+    raise BuildError(f"MODULE is {module!r}. Write one such as my_ops._ops.")
+  # Others may be generated, and so not be there yet.
+  needed = [x for x in _items(srcs) if x.endswith(CUDA_SUFFIXES)]
+  optional = [x for x in _items(gpu_srcs) if x.endswith(CUDA_SUFFIXES)]
+  options = BuildOptions(
+    srcs=tuple(x for x in _items(srcs) if x not in needed),
+    gpu_srcs=tuple(map(os.path.abspath, needed + optional)),
+    quote_dirs=(os.getcwd(),),
+    nvcc_opts=tuple(_items(nvcc_opts)),
+    cuda={"on": True, "off": False}.get(
+      wants_cuda, True if needed else None if optional else False
+    ),
+    tensorflow_cc=tensorflow_cc == "TRUE",
+    portable=portable == "TRUE",
+  ).with_our_headers()
+  if options.portable and (
+    options.cuda is not False or options.tensorflow_cc or versions
+  ):
+    raise BuildError(
+      "PORTABLE fits every TensorFlow and runs only on the CPU, so it goes with "
+      "none of TENSORFLOW, TENSORFLOW_CC and CUDA. Those are for classic ops."
+    )
+  if module and options.gpu_srcs:
+    options = dataclasses.replace(
+      options, cuda=op_module.wants_cuda(options.cuda)
+    )
+  with contextlib.ExitStack() as stack:
+    if options.portable:
+      targets = [target.PORTABLE]
+    elif (
+      module
+      and not target.given()
+      and (chosen := tensorflows.chosen(_items(versions)))
+    ):
+      targets = stack.enter_context(
+        tensorflows.obtained(chosen, bool(options.cuda))
+      )
+    else:
+      targets = [target.for_building()]
+    for tensorflow in targets:
+      host = compiler.Compiler([cxx], version="")
+      project = wheel_of or target.given_project()
+      plan = Plan(tensorflow, host, options, project=project)
+      _describe_one(
+        work / tensorflow.version,
+        name,
+        plan,
+        bool(module),
+        simulated_gpu == "TRUE",
+      )
+  text = _variables(
+    sources=options.srcs,
+    versions=[tensorflow.version for tensorflow in targets],
+    place=module.replace(".", "/"),
+    module_files=["__init__.pyi", *op_module.python_files()],
+    also_for_linker=f"^({'|'.join(flags.ALSO_FOR_LINKER)})",
+  )
+  _write(work / "library.cmake", text)
+
+
+def _describe_one(
+  work: pathlib.Path,
+  name: str,
+  plan: Plan,
+  is_module: bool,
+  is_simulated: bool,
+) -> None:
+  tensorflow = plan.tensorflow
+  toolkit = cuda.choose(
+    plan.options.cuda, tensorflow, commands.run, is_simulated
+  )
+  plan = dataclasses.replace(plan, toolkit=toolkit)
+  kernels = "with GPU kernels" if toolkit else "without CUDA"
+  print(f"-- {name}: {tensorflow.name}, {kernels}")
+  request = {
+    "plan": dataclasses.asdict(plan),
+    "name": name,
+    "module": is_module,
+  }
+  _write(work / "plan.json", json.dumps(request))
+  stand_ins = {work / soname: plan.stand_in(soname) for soname in plan.sonames}
+  stubs = []
+  if toolkit and is_simulated:
+    _write(work / "stubs.c", simulated.stubs_source(toolkit.runtime))
+    stand_ins[work / "stubs.o"] = plan.compile_stubs(str(work / "stubs.c"))
+    stubs.append(str(work / "stubs.o"))
+  for output, command in stand_ins.items():
+    if (result := commands.run([*command, "-o", str(output)])).returncode:
+      raise BuildError(f"{plan.host.command[0]} cannot link:\n{result.stdout}")
+  text = _variables(
+    flags=shlex.join(
+      x for x in plan.compile_flags("c") if x not in flags.OPTIMIZE
+    ),
+    framework=[os.path.join(tensorflow.root, x) for x in plan.sonames[:1]],
+    gpu_sources=plan.options.gpu_srcs if toolkit else (),
+    link_flags=[*stubs, *plan.link_flags([f"-l:{x}" for x in plan.sonames])],
+    optimize=flags.OPTIMIZE,
+    standard=tensorflow.standard,
+    stem=tensorflow.binary_name.removesuffix(".so"),
+  )
+  _write(work / "version.cmake", text)
+
+
+def _compile_cuda(
+  work: pathlib.Path, source: str, output: str, include_dirs: str, defines: str
+) -> None:
+  saved = json.loads((work / "plan.json").read_bytes())["plan"]
+  saved["options"]["include_dirs"][:0] = _items(include_dirs)
+  plan = Plan(
+    target.Target(**saved["tensorflow"]),
+    compiler.Compiler(**saved["host"]),
+    BuildOptions(**saved["options"] | {"defines": _items(defines)}),
+    cuda.Toolkit(**saved["toolkit"]),
+    saved["project"],
+  )
+  job = plan.compile_cuda(source)
+  sys.stderr.write(job.run(output, commands.run, depfile=f"{output}.d"))
+
+
+def _finish(work: pathlib.Path, library: str) -> None:
+  """Checks a library in place. One that fails the check is removed."""
+  request = json.loads((work / "plan.json").read_bytes())
+  os.replace(library, linked := f"{library}.linked")
+  try:
+    with probe.Probe(target.Target(**request["plan"]["tensorflow"])) as prober:
+      finish.library(
+        linked,
+        library,
+        prober,
+        name=f"{request['name']} for {prober.tensorflow.name}",
+        rebuild="cmake --build, in a new folder and with this Python",
+        objcopy="objcopy",
+      )
+  finally:
+    os.unlink(linked)
+  if request["plan"]["project"]:
+    scrubbing.scrub(pathlib.Path(library))
+  if request["module"]:
+    op_module.add_python_files(pathlib.Path(library))
+
+
+_STEPS: dict[str, Callable[..., None]] = {
+  "compile-cuda": _compile_cuda,
+  "describe": _describe,
+  "finish": _finish,
+}
+
+
+def main() -> None:
+  """Runs the step that the command line names."""
+  try:
+    _STEPS[sys.argv[1]](pathlib.Path(sys.argv[2]), *sys.argv[3:])
+  except OpLibraryError as error:
+    sys.exit(f"tf_opkit: {error}")

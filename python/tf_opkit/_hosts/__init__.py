@@ -1,0 +1,1 @@
+"""One adapter for each place where ops run: TensorFlow, its XLA, and JAX."""

@@ -1,1 +1,0 @@
-"""What a built op library is. Standard library only, as build actions run it."""

@@ -1,0 +1,171 @@
+"""Loads op libraries, refusing those that would break the process."""
+
+import contextlib
+import ctypes
+import os
+import threading
+import types
+from collections.abc import Callable, Iterator
+
+import tensorflow as tf
+
+from tf_opkit import _forks, _tensorflow
+from tf_opkit._binary import diagnose, dynamic_linker, elf, record, statics
+from tf_opkit._errors import OpLibraryError
+from tf_opkit._load import clashes, copies, debugging, loaded, pickling, trial
+from tf_opkit._opdef import contents
+from tf_opkit._standalone import wrappers
+from tf_opkit._toolchain import simulated, target
+
+_checking = threading.Lock()
+
+
+def _unlock_in_child() -> None:
+  global _checking
+  _checking = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
+
+
+def alone() -> "threading.Lock":
+  """Returns the lock under which what is loaded may change."""
+  return _checking
+
+
+def load(
+  path: str | os.PathLike[str], on_load: Callable[[elf.Elf, str], None]
+) -> types.ModuleType:
+  """Does the work of `tf_opkit.load_library`.
+
+  Args:
+    path: The library's.
+    on_load: Gets each op library that comes in, and the path that it was loaded by.
+  """
+  tensorflow = target.installed()
+  debugging.start()
+  library = elf.Elf(os.path.realpath(os.fsdecode(path)))
+  digest = loaded.digest(library.data)
+  built = record.read(library)
+  if built:
+    built.require(tensorflow, library.path)
+  if library.needs_a_real_gpu and simulated.is_on():
+    raise OpLibraryError(
+      f"{library.path} was built for a real GPU, and this process has the simulated "
+      "one. Load its sources, or build it with --config=simulated_gpu."
+    )
+  needed = dynamic_linker.dependencies(library)
+  with _checking:
+    loaded.check_dependencies(needed)
+    for known in loaded.libraries.values():
+      if known.digest == digest:
+        return known.module
+    mapped = dynamic_linker.mapped_file(library.path)
+    if library.path in loaded.libraries or (
+      mapped and not _same(mapped, library)
+    ):
+      raise loaded.changed(library.path)
+    new = {n: f for n, f in needed.items() if not dynamic_linker.loaded_path(n)}
+    # Its build tried it on one patch release.
+    tried = built and (
+      built.is_portable or built.tensorflow == tensorflow.version
+    )
+    if tried and not new and built and built.contents and built.self_contained:
+      files = {library.path: built.contents}
+      clashes.check(files)
+    else:
+      files = trial.survey(library, needed)
+    for file, registered in files.items():
+      require_utf8(file, registered)
+    try:
+      # Dependencies go first, so that each file's ops are known as its own.
+      for file, registered in files.items():
+        each = library if file == library.path else elf.Elf(file)
+        module = _load(each, registered, on_load)
+    finally:
+      loaded.remember_dependencies(new)
+  return module
+
+
+def _same(mapped: str, library: elf.Elf) -> bool:
+  return os.path.exists(mapped) and os.path.samefile(mapped, library.path)
+
+
+def require_utf8(file: str, registered: contents.Contents) -> None:
+  """Raises unless Python can read the docs of a library's ops."""
+  if not registered.is_utf8():
+    raise OpLibraryError(
+      f"{file} has an op whose text, such as its Doc(), is not UTF-8. Save its "
+      "sources as UTF-8, and rebuild it."
+    )
+
+
+@contextlib.contextmanager
+def _with_own_statics(library: elf.Elf) -> Iterator[str]:
+  """Yields the library's path, or that of a copy if it would use another's statics."""
+  built = record.read(library)
+  # The build of a self-contained one has seen to it.
+  if (built and built.self_contained) or not statics.would_borrow(library):
+    yield library.path
+    return
+  for name, file in dynamic_linker.dependencies(library).items():
+    if file and not dynamic_linker.loaded_path(name):  # No $ORIGIN leads to it.
+      ctypes.CDLL(file)
+  shared = statics.meant_to_be_shared(library)
+  with copies.written(
+    library.path, statics.made_private(library, shared)
+  ) as copy:
+    yield copy
+
+
+def _overridden(registered: contents.Contents) -> str:
+  """Names an op whose present kernel, which may have run, a library outranks."""
+  own = set(registered.ops)
+  for kernel in registered.kernels:
+    if kernel.op not in own and not kernel.device.startswith("XLA_"):
+      for rival in map(
+        contents.Kernel.parse, _tensorflow.kernel_defs(kernel.op)
+      ):
+        if rival.priority < kernel.priority:
+          return kernel.op
+  return ""
+
+
+def _load(
+  library: elf.Elf,
+  registered: contents.Contents,
+  on_load: Callable[[elf.Elf, str], None],
+) -> types.ModuleType:
+  file = library.path
+  with _forks.held_off, contextlib.ExitStack() as stack:
+    if not dynamic_linker.loaded_path(file):
+      file = stack.enter_context(_with_own_statics(library))
+      overridden = _overridden(registered)
+      try:
+        tf.load_library(file)
+      except (tf.errors.OpError, UnicodeError) as error:
+        # The dynamic linker refuses a file before any of its code has run.
+        cause = diagnose.explain(library, target.installed(), str(error))
+        raise OpLibraryError(f"{library.path} {cause}") from None
+      if overridden:
+        _tensorflow.clear_kernel_cache(f"{library.path} overrides {overridden}")
+    elif not all(map(_tensorflow.op_exists, registered.ops)):
+      raise loaded.changed(file)
+    if file not in loaded.libraries:
+      digest = loaded.digest(library.data)
+      name = pickling.module_name(library.path, digest)
+      loaded.libraries[file] = loaded.Library(
+        digest,
+        registered,
+        wrappers.module_of(registered.op_list, name),
+        os.open(file, os.O_RDONLY),
+      )
+      on_load(library, file)
+    return loaded.libraries[file].module
+
+
+def contents_of(module: types.ModuleType) -> contents.Contents:
+  """Returns what lies behind a module from `load_library`."""
+  with _checking:
+    known = reversed(loaded.libraries.values())
+    return next(k.contents for k in known if k.module is module)

@@ -1,0 +1,25 @@
+"""Names a library's module so that `tf_opkit._ops` can load it again, from a pickle."""
+
+import os
+import urllib.parse
+
+_DIGITS = 16
+
+
+def module_name(path: str, digest: bytes, *history: str) -> str:
+  """Names a library's module.
+
+  Args:
+    path: The library's.
+    digest: Of its bytes.
+    *history: If it can be reloaded, a source of it and the time of its load.
+  """
+  fields = [digest.hex()[:_DIGITS], path, *history]
+  quoted = (urllib.parse.quote(os.fsencode(field)) for field in fields)
+  return f"tf_opkit._ops.{':'.join(quoted).replace('.', '%2E')}"
+
+
+def fields_of(name: str) -> list[str]:
+  """Returns the start of the digest, the path and any history in such a name."""
+  quoted = name.rpartition(".")[2].split(":")
+  return [os.fsdecode(urllib.parse.unquote_to_bytes(x)) for x in quoted]

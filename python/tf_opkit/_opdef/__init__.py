@@ -1,0 +1,1 @@
+"""OpDefs and KernelDefs, and what follows from them. Standard library only."""

@@ -1,1 +1,0 @@
-"""Runs portable ops in XLA and in JAX."""

@@ -1,0 +1,59 @@
+"""Fills a folder with what the hook adds to a wheel."""
+
+import os
+import pathlib
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+
+from tf_opkit._binary import elf
+from tf_opkit._ship import (
+  binaries,
+  editable_finder,
+  settings,
+  sources,
+  vendoring,
+)
+from tf_opkit._standalone import filenames
+from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit._wheel import manylinux, op_module, scrubbing
+
+
+def add_finder(
+  folder: pathlib.Path, distribution: str, root: str, modules: Iterable[str]
+) -> None:
+  """Adds the files of an editable install."""
+  name = f"_opkit_editable_{distribution}"
+  shutil.copyfile(editable_finder.__file__, folder / f"{name}.py")
+  line = f"import {name}; {name}.Finder({root!a}, {list(modules)!a})\n"
+  (folder / f"{name}.pth").write_text(line, "ascii")
+
+
+def add_libraries(
+  folder: pathlib.Path,
+  libraries: Mapping[str, settings.Library],
+  versions: Sequence[str],
+  is_released: sources.IsReleased,
+) -> None:
+  """Adds a Python package for each library, with its binaries and sources."""
+  by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
+  for place, built in binaries.build(by_place, versions, folder).items():
+    op_module.add_python_files(built[-1].file)
+    if isinstance(options := by_place[place], BuildOptions):
+      inputs = {path for binary in built for path in binary.inputs}
+      files = sources.used(options, inputs, is_released)
+      if not options.portable:
+        sources.add(folder / place, options, files, is_released)
+
+
+def platform_tag(folder: pathlib.Path, distribution: str) -> str:
+  """Returns the binaries' tag, once the libraries that they need are beside them."""
+  machine = os.uname().machine
+  libraries = [elf.Elf(str(x)) for x in folder.rglob("*.so")]
+  if any(map(manylinux.foreign, libraries)):
+    minor = vendoring.repair(folder, distribution)
+    for file in folder.rglob("*.so*"):
+      if filenames.SOURCES not in file.relative_to(folder).parts:
+        scrubbing.forget_folders(file)
+  else:
+    minor = manylinux.floor(libraries)[0]
+  return f"manylinux_2_{minor}_{machine}"

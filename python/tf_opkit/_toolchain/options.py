@@ -1,0 +1,179 @@
+"""A build's options, from a command, a TOML table or a call down to the plan."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from tf_opkit import _layout
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import includes
+
+Path: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = Path | Iterable[Path]
+
+CUDA_SUFFIXES = (".cu", ".cu.cc")
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA_SUFFIXES)
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
+NO_GPU = (
+  "A portable op runs only on the CPU, so it takes no CUDA. For a GPU kernel, write "
+  "a classic op, as `opkit new --cuda` does."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildOptions:
+  """What to build. `tf_opkit.load_sources` documents the fields that users give.
+
+  Attributes:
+    quote_dirs: The folders that are searched for includes in quotes.
+    portable: Whether it is built for no TensorFlow in particular.
+    title: What to call it, if not by its sources.
+  """
+
+  srcs: tuple[str, ...] = ()
+  gpu_srcs: tuple[str, ...] = ()
+  include_dirs: tuple[str, ...] = ()
+  defines: tuple[str, ...] = ()
+  copts: tuple[str, ...] = ()
+  linkopts: tuple[str, ...] = ()
+  nvcc_opts: tuple[str, ...] = ()
+  cuda: bool | None = None
+  tensorflow_cc: bool = False
+  root: str = ""
+  _: dataclasses.KW_ONLY  # Users give none of the rest.
+  quote_dirs: tuple[str, ...] = ()
+  portable: bool = False
+  title: str = ""
+
+  @classmethod
+  def parse(cls, srcs: Paths, **arguments: Any) -> "BuildOptions":
+    """Checks a user's arguments and makes their paths absolute."""
+    if unknown := arguments.keys() - DEFAULTS.keys():
+      raise TypeError(
+        f"A build has no option {min(unknown)!r}. Use {', '.join(DEFAULTS)}."
+      )
+    given: Any = cls(**arguments)
+    root = os.path.abspath(given.root or "")
+    if not os.path.isdir(root):
+      raise BuildError(f"The root folder {root} does not exist.")
+    sources, optional = _sources(srcs, root), _sources(given.gpu_srcs, root)
+    if not sources:
+      raise BuildError("There is nothing to compile. List a .cc file.")
+    needed = [source for source in sources if source.endswith(CUDA_SUFFIXES)]
+    include_dirs = _paths(given.include_dirs, root)
+    for folder in include_dirs:
+      if not os.path.isdir(folder):
+        raise BuildError(f"The include folder {folder} does not exist.")
+    # Includes may start at the project's root, as they do under Bazel.
+    common = os.path.commonpath(
+      [os.path.dirname(x) for x in sources + optional]
+    )
+    is_inside = common.startswith(os.path.join(root, ""))
+    quote_dirs = (common, root) if is_inside else (common,)
+    try:
+      portable = not given.tensorflow_cc and includes.are_portable(
+        sources, [*quote_dirs, *include_dirs]
+      )
+    except OSError as error:
+      raise BuildError(
+        f"Cannot read {error.filename}: {error.strerror}."
+      ) from None
+    if portable and (given.cuda or needed or optional):
+      raise BuildError(NO_GPU)
+    return cls(
+      srcs=tuple(source for source in sources if source not in needed),
+      gpu_srcs=tuple(dict.fromkeys(needed + optional)),
+      include_dirs=tuple(include_dirs),
+      defines=_defines(given.defines),
+      copts=_flags(given.copts),
+      linkopts=_flags(given.linkopts),
+      nvcc_opts=_flags(given.nvcc_opts),
+      cuda=True if needed and given.cuda is None else given.cuda,
+      tensorflow_cc=given.tensorflow_cc,
+      root=root if given.root else "",
+      quote_dirs=quote_dirs,
+      portable=portable,
+    )
+
+  def arguments(self) -> dict[str, Any]:
+    """Returns plain data that `parse` makes the same options of."""
+    found = {name: getattr(self, name) for name in DEFAULTS}
+    if self.cuda and not self.srcs:
+      found["srcs"], found["gpu_srcs"] = self.gpu_srcs, ()
+    return {
+      name: list(value) if isinstance(value, tuple) else value
+      for name, value in found.items()
+      if value != DEFAULTS[name]
+    }
+
+  @property
+  def name(self) -> str:
+    """What messages call the library."""
+    names = [os.path.basename(source) for source in self.srcs + self.gpu_srcs]
+    more = f" and {len(names) - 1} more" if names[1:] else ""
+    return self.title or names[0] + more
+
+  @property
+  def file(self) -> str:
+    """The library's usual file name: the first source's, with .so."""
+    first = os.path.basename((self.srcs + self.gpu_srcs)[0])
+    return f"{first.partition('.')[0]}.so"
+
+  def with_our_headers(self) -> "BuildOptions":
+    """Adds the headers that Bazel gives sources: ours, and our overrides."""
+    ours = [_layout.WORKSPACE / "tf_ops/portable"]
+    if not self.portable:
+      ours.insert(0, _layout.WORKSPACE / "third_party/tensorflow/overrides")
+    return dataclasses.replace(
+      self,
+      quote_dirs=(*self.quote_dirs, str(_layout.WORKSPACE)),
+      include_dirs=(*self.include_dirs, *map(str, ours)),
+    )
+
+
+# The options that users give.
+DEFAULTS = {
+  field.name: field.default
+  for field in dataclasses.fields(BuildOptions)
+  if not field.kw_only
+}
+
+
+def as_list(paths: Paths) -> list[Path]:
+  """Returns one path, or several, as a list."""
+  return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def _paths(paths: Paths, root: str) -> list[str]:
+  joined = (os.path.abspath(os.path.join(root, x)) for x in as_list(paths))
+  return list(dict.fromkeys(joined))
+
+
+def _sources(paths: Paths, root: str) -> list[str]:
+  sources = _paths(paths, root)
+  for source in sources:
+    if not os.path.isfile(source):
+      cause = "is not a file" if os.path.exists(source) else "does not exist"
+      raise BuildError(f"{source} {cause}. List the source files to build.")
+    if not source.endswith(SOURCE_SUFFIXES + HEADER_SUFFIXES):
+      raise BuildError(
+        f"{source} is not a source file: its name must end in one of "
+        f"{' '.join(SOURCE_SUFFIXES)}. Give libraries and objects as link options."
+      )
+  return [source for source in sources if source.endswith(SOURCE_SUFFIXES)]
+
+
+def _flags(flags: Paths) -> tuple[str, ...]:
+  return tuple(os.fspath(flag) for flag in as_list(flags))
+
+
+def _defines(defines: Iterable[str] | Mapping[str, object]) -> tuple[str, ...]:
+  if not isinstance(defines, Mapping):
+    return _flags(defines)
+  return tuple(
+    name
+    if value is None
+    else f"{name}={int(value) if isinstance(value, bool) else value}"
+    for name, value in defines.items()
+  )

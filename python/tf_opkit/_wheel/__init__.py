@@ -1,0 +1,1 @@
+"""What every driver does to a library that goes into a wheel."""

@@ -1,0 +1,20 @@
+// Attributes of our own functions and variables.
+
+#ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_MACROS_H_
+#define TF_OPS_PORTABLE_OPKIT_PRIVATE_MACROS_H_
+
+// Code that runs once, or on an error, is not worth the optimizer's time.
+#ifdef __clang__
+#define OPKIT_PRIVATE_COLD __attribute__((noinline, optnone)) inline
+#else
+#define OPKIT_PRIVATE_COLD __attribute__((optimize("O0"))) inline
+#endif
+#define OPKIT_PRIVATE_SHARED __attribute__((noinline)) inline
+
+// Or all the libraries of a process would share one.
+#define OPKIT_PRIVATE_VARIABLE __attribute__((visibility("hidden"))) inline
+
+#define OPKIT_PRIVATE_EXPORT \
+  extern "C" __attribute__((used, visibility("default")))
+
+#endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_MACROS_H_

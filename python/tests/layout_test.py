@@ -32,6 +32,8 @@ ENTRY_POINTS = {
   "_debug.child",
   "_inspect.diff",
 }
+# These put off what a quick load does not need.
+ON_THE_QUICK_PATH = {"_build.builder", "_load.loader"}
 MODULES = {
   ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(
     path.read_text()
@@ -87,14 +89,14 @@ class LayoutTest(absltest.TestCase):
     order = graphlib.TopologicalSorter(GRAPH).static_order()
     self.assertContainsSubset(GRAPH, list(order))
 
-  def test_only_entry_points_import_inside_functions(self):
+  def test_few_modules_import_inside_functions(self):
     found = {
       name
       for name in GRAPH
       for node in ast.walk(MODULES[name])
       if isinstance(node, ast.FunctionDef) and ours(node)
     }
-    self.assertEqual(found, ENTRY_POINTS)
+    self.assertEqual(found, ENTRY_POINTS | ON_THE_QUICK_PATH)
 
   def test_what_build_actions_run_needs_only_the_standard_library(self):
     names = [x for x in GRAPH if room(x) == "_drivers"]

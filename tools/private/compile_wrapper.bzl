@@ -9,7 +9,7 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("//third_party/py:repository.bzl", "quote")
 load(":flags.bzl", "optimize")
 load(":precompiled_header.bzl", "PrecompiledInfo")
-load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts")
+load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "info")
 
 visibility("//tools/...")
 
@@ -25,15 +25,15 @@ def _compile_wrapper_impl(ctx):
     portable = ctx.attr.portable
 
     # These rule out the precompiled header.
-    tracing = facts(ctx)["plan"]["tracing_flags"] if ctx.attr.traced else []
-    tracing = tracing or (facts(ctx)["plan"]["line_numbers"] if ctx.attr.line_numbers else [])
+    tracing = info(ctx)["plan"]["tracing_flags"] if ctx.attr.traced else []
+    tracing = tracing or (info(ctx)["plan"]["line_numbers"] if ctx.attr.line_numbers else [])
     request = {
         "copts": ctx.attr.copts + tracing,
         "own": precompiled.include_dirs,
         "precompiled": "" if portable else precompiled.folder,
         "sources": [file.path for file in ctx.files.srcs],
     }
-    words = [facts(ctx)["python"], "-ISB", ctx.file._main.path, "compile", json.encode(request)]
+    words = [info(ctx)["python"], "-ISB", ctx.file._main.path, "compile", json.encode(request)]
     ctx.actions.write(script, _SCRIPT.format(" ".join([quote(w) for w in words])), is_executable = True)
 
     # GCC splits the flag's value at commas.
@@ -42,9 +42,9 @@ def _compile_wrapper_impl(ctx):
     return [
         DefaultInfo(files = depset(files if usable else [])),
         platform_common.TemplateVariableInfo({
-            "OPKIT_FINAL": " ".join(facts(ctx)["plan"]["portable_flags" if portable else "final_flags"] + tracing),
+            "OPKIT_FINAL": " ".join(info(ctx)["plan"]["portable_flags" if portable else "final_flags"] + tracing),
             "OPKIT_OPTIMIZE": " ".join(optimize(ctx)),
-            "OPKIT_STANDARD": facts(ctx)["target"]["standard"],
+            "OPKIT_STANDARD": info(ctx)["target"]["standard"],
             "OPKIT_WRAPPER": "-wrapper " + quote(script.path).replace("$", "$$") if usable else "",
         }),
     ]

@@ -3,7 +3,7 @@
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load("//third_party/cuda:toolkit.bzl", "CudaToolkitInfo")
-load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step", "system_includes")
+load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "info", "run_step", "system_includes")
 
 visibility("//tools/...")
 
@@ -63,7 +63,7 @@ def _cuda_objects_impl(ctx):
                 "options": options,
                 "output": output.path,
                 "source": source.path,
-                "target": facts(ctx)["target"],
+                "target": info(ctx)["target"],
                 "toolkit": ctx.attr._toolkit[CudaToolkitInfo].toolkit | {"is_simulated": ctx.attr.simulated},
             },
             inputs = [depset([source] + headers), context.headers],

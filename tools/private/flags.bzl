@@ -1,6 +1,6 @@
 """Compiler flags. Their source is python/tf_opkit/_toolchain/flags.py."""
 
-load(":toolchain.bzl", "facts")
+load(":toolchain.bzl", "info")
 
 visibility("//tools/...")
 
@@ -23,7 +23,7 @@ USUAL_FLAGS = _OPTIMIZE + _OTHERS
 
 def optimize(ctx):
     """Returns a rule's flags. Kernels are optimised in Bazel's default mode too."""
-    return [] if ctx.var["COMPILATION_MODE"] == "dbg" else facts(ctx)["plan"]["optimize"]
+    return [] if ctx.var["COMPILATION_MODE"] == "dbg" else info(ctx)["plan"]["optimize"]
 
 def tf_copts():
     """Returns `copts` for a plain C++ target that includes TensorFlow."""

@@ -3,7 +3,7 @@
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load(":op_module.bzl", "OpStubInfo")
-load(":toolchain.bzl", "TENSORFLOW", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step")
+load(":toolchain.bzl", "TENSORFLOW", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "info", "run_step")
 
 visibility("//tools/...")
 
@@ -22,14 +22,14 @@ def _with_empty_tensorflow_impl(ctx):
         ) if empty else linker_input)
     copts = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts
     words = [word for flag in copts for word in flag.split(" ")]
-    flags = [word for word in words if word.startswith(tuple(facts(ctx)["plan"]["also_for_linker"]))]
+    flags = [word for word in words if word.startswith(tuple(info(ctx)["plan"]["also_for_linker"]))]
     if ctx.attr.traced:
-        flags += facts(ctx)["plan"]["tracing_link_flags"]
+        flags += info(ctx)["plan"]["tracing_link_flags"]
     if ctx.attr.portable:
-        flags += facts(ctx)["plan"]["portable_link_flags"]
+        flags += info(ctx)["plan"]["portable_link_flags"]
     inputs.append(cc_common.create_linker_input(
         owner = ctx.label,
-        user_link_flags = flags + facts(ctx)["plan"]["link_flags"],
+        user_link_flags = flags + info(ctx)["plan"]["link_flags"],
     ))
     return [CcInfo(linking_context = cc_common.create_linking_context(linker_inputs = depset(inputs, order = "topological")))]
 
@@ -84,7 +84,7 @@ def _checked_op_library_impl(ctx):
     run_step(
         ctx,
         "finish",
-        request = facts(ctx)["portable_target" if ctx.attr.portable else "target"],
+        request = info(ctx)["portable_target" if ctx.attr.portable else "target"],
         arguments = [request],
         # Nor does a disk cache keep it: whether it loads depends on the system's libraries.
         execution_requirements = {"no-cache": "1", "requires-worker-protocol": "json", "supports-workers": "1"},

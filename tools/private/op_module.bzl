@@ -1,6 +1,6 @@
 """An op library as a Python module."""
 
-load(":toolchain.bzl", "TENSORFLOW", "facts")
+load(":toolchain.bzl", "TENSORFLOW", "info")
 
 visibility("//tools/...")
 
@@ -16,7 +16,7 @@ def _op_modules_impl(ctx):
             fail("{} cannot name a Python module. Use letters, digits and _.".format(target.label))
         for name, source in (sources | {
             "__init__.pyi": target[OpStubInfo].file,
-            "portable.so" if target[OpStubInfo].portable else facts(ctx)["binary_name"]: library,
+            "portable.so" if target[OpStubInfo].portable else info(ctx)["binary_name"]: library,
         }).items():
             files.append(ctx.actions.declare_file(module + "/" + name))
             ctx.actions.symlink(output = files[-1], target_file = source)

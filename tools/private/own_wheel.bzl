@@ -1,6 +1,6 @@
 """This repository's own wheel, with the op libraries that Bazel has built."""
 
-load(":toolchain.bzl", "LOCAL", "TENSORFLOW", "facts")
+load(":toolchain.bzl", "LOCAL", "TENSORFLOW", "info")
 load(":wheel.bzl", "wheel_file_name")
 
 visibility("//tools/...")
@@ -12,7 +12,7 @@ set -e
 tar -xf "$3" -C "$folder"
 for library in "${@:4}"; do cp "$library" "$folder/tf_ops/${library##*/tf_ops/}"; done
 cd "$folder"
-"$python" -B -m hatchling build --target wheel >/dev/null
+"$python" -B -m hatchling build --target wheel >log 2>&1 || { cat log; exit 1; }
 mv "dist/${output##*/}" "$output"
 """
 
@@ -22,7 +22,7 @@ def _own_wheel_impl(ctx):
     inputs = [ctx.file.sources] + ctx.files.libraries
     ctx.actions.run_shell(
         command = _SCRIPT,
-        arguments = [facts(ctx)["python"]] + [file.path for file in [output] + inputs],
+        arguments = [info(ctx)["python"]] + [file.path for file in [output] + inputs],
         inputs = inputs,
         outputs = [output],
         env = {"OPKIT_PREBUILT_TAG": name.split("-", 2)[2].removesuffix(".whl")},

@@ -4,7 +4,7 @@ load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load(":flags.bzl", "optimize")
-load(":toolchain.bzl", "LOCAL", "TOOLCHAINS", "facts", "system_includes")
+load(":toolchain.bzl", "LOCAL", "TOOLCHAINS", "info", "system_includes")
 
 visibility("//tools/...")
 
@@ -19,7 +19,7 @@ PrecompiledInfo = provider(
 def _precompile(ctx, toolchain):
     source = ctx.actions.declare_file(ctx.label.name + ".h")
     output = ctx.actions.declare_file(source.basename + ".gch")
-    ctx.actions.write(source, facts(ctx)["plan"]["precompiled_source"])
+    ctx.actions.write(source, info(ctx)["plan"]["precompiled_source"])
     features = cc_common.configure_features(
         ctx = ctx,
         cc_toolchain = toolchain,
@@ -33,16 +33,16 @@ def _precompile(ctx, toolchain):
         source_file = source.path,
         output_file = output.path,
         user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts +
-                             optimize(ctx) + facts(ctx)["plan"]["final_flags"] +
-                             [facts(ctx)["target"]["standard"], "-xc++-header"],
+                             optimize(ctx) + info(ctx)["plan"]["final_flags"] +
+                             [info(ctx)["target"]["standard"], "-xc++-header"],
         system_include_directories = system_includes(context),
         preprocessor_defines = context.defines,
         use_pic = True,
     )
     action = dict(feature_configuration = features, action_name = ACTION_NAMES.cpp_compile)
-    ctx.actions.run(
-        executable = cc_common.get_tool_for_action(**action),
-        arguments = cc_common.get_memory_inefficient_command_line(variables = variables, **action),
+    ctx.actions.run_shell(
+        command = '"$@" || "$@"',  # GCC 12 now and then crashes as it writes one.
+        arguments = [cc_common.get_tool_for_action(**action)] + cc_common.get_memory_inefficient_command_line(variables = variables, **action),
         env = cc_common.get_environment_variables(variables = variables, **action),
         execution_requirements = {LOCAL: "1"},  # Only this very compiler can read it.
         use_default_shell_env = True,
@@ -58,7 +58,7 @@ def _precompiled_header_impl(ctx):
     files = []
     if "gcc" in toolchain.compiler:
         precompiled = _precompile(ctx, toolchain)
-        for header, text in facts(ctx)["plan"]["precompiled_twins"].items():
+        for header, text in info(ctx)["plan"]["precompiled_twins"].items():
             twin = ctx.actions.declare_file("{}/{}".format(ctx.label.name, header))
             link = ctx.actions.declare_file(twin.basename + ".gch", sibling = twin)
             ctx.actions.write(twin, text)

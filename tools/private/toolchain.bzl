@@ -19,9 +19,9 @@ TOOLCHAIN_ATTRS = {
     "_sources": attr.label(default = "//python/tf_opkit:action_sources"),
 }
 
-def facts(ctx):
+def info(ctx):
     """Returns what the step `describe` found, and the key "python"."""
-    return ctx.toolchains[TENSORFLOW].facts
+    return ctx.toolchains[TENSORFLOW].info
 
 def system_includes(context):
     """Returns the folders that a compilation context passes by -isystem."""
@@ -41,7 +41,7 @@ def run_step(ctx, step, request, inputs, arguments = [], execution_requirements 
       **kwargs: Passed to `ctx.actions.run`.
     """
     ctx.actions.run(
-        executable = facts(ctx)["python"],
+        executable = info(ctx)["python"],
         execution_requirements = execution_requirements | {LOCAL: "1"},
         toolchain = TENSORFLOW,
         arguments = ["-ISB" if isolated else "-B", ctx.file._main.path, step, json.encode(request)] + arguments,

@@ -2,7 +2,7 @@
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load(":cuda.bzl", "if_simulated")
-load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "facts", "run_step")
+load(":toolchain.bzl", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "info", "run_step")
 
 visibility("//tools/...")
 
@@ -26,7 +26,7 @@ def wheel_file_name(ctx, distribution, version, platform = "linux"):
     if not version.replace(".", "").replace("+", "").isalnum():
         fail("version is {}. Write one such as 1.0.0 or 1.0rc1.".format(repr(version)))
     name = "_".join([word for word in words if word])
-    return "{}-{}-py3-none-{}_{}.whl".format(name, version, platform, facts(ctx)["target"]["machine"])
+    return "{}-{}-py3-none-{}_{}.whl".format(name, version, platform, info(ctx)["target"]["machine"])
 
 def _headers(ctx):
     headers = [
@@ -72,7 +72,7 @@ def _wheel_impl(ctx):
         "manylinux": int(glibc or "0"),
         "objcopy": find_cpp_toolchain(ctx).objcopy_executable,
         "output": output.path,
-        "pin": facts(ctx)["release"] + ("" if facts(ctx)["release"] == facts(ctx)["target"]["version"] else ".*"),
+        "pin": info(ctx)["release"] + ("" if info(ctx)["release"] == info(ctx)["target"]["version"] else ".*"),
         "readme": ctx.file.readme and ctx.file.readme.path,
     }))
     run_step(

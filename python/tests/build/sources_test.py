@@ -104,6 +104,19 @@ class OpsTest(project.TestCase):
     self.assertRegex(output, r"(?s)^12 True\n.*reloaded Sourced.*\n22\n$")
     self.assertEqual(run(), "22 True\n")
 
+  def test_a_crash_while_precompiling_is_tried_again(self):
+    crashed = self.folder.parent / "crashed"
+    os.environ["CXX"] = self.script(
+      "c++",
+      f"""case "$*" in
+      *c++-header*) mkdir '{crashed}' && exit 1; for output; do :; done; : >"$output";;
+      *-include*) for output; do :; done; g++ -c -xc /dev/null -o "$output";;
+      *) exec g++ "$@";; esac""",
+    )
+    source = self.write("a.cc", '#include "tensorflow/core/framework/op.h"\n')
+    tf_opkit.build_library(source, self.folder / "a.so")
+    self.assertTrue(crashed.exists())
+
   def test_old_spellings_get_the_error_and_then_advice(self):
     source = self.write(
       "old.cc",

@@ -85,9 +85,8 @@ class Functions:
         and self._declaration(x).parent is closure
       ]
       return max(names, key=any, default=())
-    if (
-      not found
-    ):  # GCC gives no address to one that has the same code as another.
+    if not found:
+      # GCC gives no address to one that has the same code as another.
       symbols = symbolizer.tool("nm", "-C", self._library.path)
       wanted = {
         symbolizer.plain(name).rpartition("::")[2]

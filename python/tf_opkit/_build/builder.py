@@ -10,8 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tf_opkit import _text
-from tf_opkit._build import build
+from tf_opkit import _forks, _text
 from tf_opkit._build.cache import dependencies, environment, store
 from tf_opkit._build.cache.dependencies import Dependencies
 from tf_opkit._build.config import BuildConfig
@@ -42,9 +41,8 @@ def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   elif config.simulated:  # Or a test of the GPU kernel might pass without one.
     options = dataclasses.replace(options, cuda=True)
   key = [config, options, environment.of_processor(options)]
-  key += (
-    [options.root or os.getcwd()] if options.linkopts else []
-  )  # For the rpath.
+  if options.linkopts:  # For the rpath.
+    key.append(options.root or os.getcwd())
   file = re.sub(r"\W(?!so$)", "_", options.file)
 
   given, may_be_gone = {}, None
@@ -57,6 +55,9 @@ def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   cache = store.Cache(store.BUILDS, dependencies.Observer(given))
 
   def make(work: pathlib.Path) -> Dependencies:
+    with _forks.held_off:  # A cached load is quicker without its imports.
+      from tf_opkit._build import build
+
     return build.library(options, config, cache, work / file, work / _WARNING)
 
   with cache.in_use():

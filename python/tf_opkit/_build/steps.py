@@ -123,7 +123,11 @@ class Steps:
       sys.stderr.write("tf_opkit: precompiling TensorFlow's headers, once...\n")
       source, output = folder / "all.h", folder / "all.h.gch"
       source.write_text(precompile.SOURCE, "ascii")
-      self._run(run, [*plan.precompile(), str(source), "-o", str(output)])
+      command = [*plan.precompile(), str(source), "-o", str(output)]
+      if run(
+        command
+      ).returncode:  # GCC 12 now and then crashes as it writes one.
+        self._run(run, command)
       for name, text in precompile.TWINS.items():
         (twin := folder / name).parent.mkdir(parents=True, exist_ok=True)
         twin.write_text(text, "ascii")

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tf_opkit import _forks, _tensorflow
 from tf_opkit._binary import diagnose, dynamic_linker, elf, record, statics
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import clashes, copies, debugging, loaded, pickling, trial
+from tf_opkit._load import clashes, copies, debugging, loaded, pickling
 from tf_opkit._opdef import contents
 from tf_opkit._standalone import wrappers
 from tf_opkit._toolchain import simulated, target
@@ -74,6 +74,9 @@ def load(
       files = {library.path: built.contents}
       clashes.check(files)
     else:
+      with _forks.held_off:  # Most loads are quicker without its imports.
+        from tf_opkit._load import trial
+
       files = trial.survey(library, needed)
     for file, registered in files.items():
       require_utf8(file, registered)

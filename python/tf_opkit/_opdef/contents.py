@@ -16,9 +16,8 @@ TYPE_NAMES: dict[object, str] = dict(
   )
 )
 
-Value = tuple[
-  int, int | bytes
-]  # The number of its field in AttrValue, and itself.
+# The number of its field in AttrValue, and itself.
+Value = tuple[int, int | bytes]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -70,9 +70,8 @@ def _shape(proto: Any) -> list[int | None] | None:
 
 def _checked_shape(value: Any, name: str) -> Any:
   sizes = execute.make_shape(value, name)
-  return (
-    tf.TensorShape(None) if sizes is None else sizes
-  )  # None means the default.
+  # None would mean the default.
+  return tf.TensorShape(None) if sizes is None else sizes
 
 
 # Each kind's field in an AttrValue, how to read that, and how to check a caller's.

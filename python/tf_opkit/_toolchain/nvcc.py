@@ -17,6 +17,7 @@ from tf_opkit._toolchain import (
   simulated,
 )
 from tf_opkit._toolchain.flags import LINE_NUMBERS
+from tf_opkit._toolchain.ptx import embedding
 
 _RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
 _GUARD = pathlib.Path(__file__).with_name("cuda_guard.h")
@@ -98,7 +99,7 @@ class Job:
         if not (
           result := run([*command, "--keep", "--keep-dir", kept])
         ).returncode:
-          simulated.embed(next(pathlib.Path(kept).glob("*.ptx")), output, run)
+          embedding.embed(next(pathlib.Path(kept).glob("*.ptx")), output, run)
     if not result.returncode:
       return result.stdout
     trial = run([*start, "-include=functional", "-c", os.devnull, "-o", output])

@@ -5,17 +5,12 @@ cuda_stubs.c takes the place of CUDA's runtime.
 """
 
 import ctypes
-import dataclasses
-import os
 import pathlib
 import re
 import sys
 from collections.abc import Sequence
 
 from tf_opkit import _text
-from tf_opkit._errors import BuildError
-from tf_opkit._toolchain import commands
-from tf_opkit._toolchain.ptx import parser, translator
 
 STUBS = pathlib.Path(__file__).with_name("cuda_stubs.c")
 
@@ -48,7 +43,7 @@ def is_on() -> bool:
 
 
 def code() -> list[pathlib.Path]:
-  """Returns our files that decide what `embed` writes."""
+  """Returns our files that decide what is in a translated program."""
   folder = pathlib.Path(__file__).with_name("ptx")
   return [pathlib.Path(__file__), *sorted(folder.glob("*.py"))]
 
@@ -74,25 +69,3 @@ def nvcc_flags(nvcc_opts: Sequence[str]) -> list[str]:
   older = [number for number in named if number <= _ARCHITECTURE]
   number = max(older) if older else min(named, default=_ARCHITECTURE)
   return [*kept, f"-gencode=arch=compute_{number},code=compute_{number}"]
-
-
-def embed(ptx: pathlib.Path, output: str, run: commands.Run) -> None:
-  """Puts the translation of an object file's PTX in place of its GPU code."""
-  try:
-    module = parser.parse(os.fsdecode(ptx.read_bytes()))
-  except parser.PtxError as error:
-    raise BuildError(
-      f"The simulated GPU cannot read the PTX of {ptx.stem}. {error}"
-    ) from None
-  # Bazel's sandbox has another path each time.
-  files = {
-    number: re.sub(".*/execroot/[^/]+/", "", os.path.normpath(path))
-    for number, path in module.files.items()
-  }
-  program = ptx.with_name("program")
-  program.write_bytes(
-    translator.translate(dataclasses.replace(module, files=files))
-  )
-  result = run(["objcopy", f"--update-section=.nv_fatbin={program}", output])
-  if result.returncode:
-    raise BuildError(f"Cannot write {output}: {result.stdout}")

@@ -1,0 +1,32 @@
+"""Puts a translated program into an object file."""
+
+import dataclasses
+import os
+import pathlib
+import re
+
+from tf_opkit._errors import BuildError
+from tf_opkit._toolchain import commands
+from tf_opkit._toolchain.ptx import parser, translator
+
+
+def embed(ptx: pathlib.Path, output: str, run: commands.Run) -> None:
+  """Puts the translation of an object file's PTX in place of its GPU code."""
+  try:
+    module = parser.parse(os.fsdecode(ptx.read_bytes()))
+  except parser.PtxError as error:
+    raise BuildError(
+      f"The simulated GPU cannot read the PTX of {ptx.stem}. {error}"
+    ) from None
+  # Bazel's sandbox has another path each time.
+  files = {
+    number: re.sub(".*/execroot/[^/]+/", "", os.path.normpath(path))
+    for number, path in module.files.items()
+  }
+  program = ptx.with_name("program")
+  program.write_bytes(
+    translator.translate(dataclasses.replace(module, files=files))
+  )
+  result = run(["objcopy", f"--update-section=.nv_fatbin={program}", output])
+  if result.returncode:
+    raise BuildError(f"Cannot write {output}: {result.stdout}")

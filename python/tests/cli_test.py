@@ -13,6 +13,7 @@ from tests import generated, support
 from tf_opkit import _bundled, tutorial
 from tf_opkit._binary import elf, record
 from tf_opkit._cli import inspection
+from tf_opkit._toolchain import target
 
 WHOLE = "python/tests/testdata/whole.so"
 
@@ -29,6 +30,24 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     command = [sys.executable, "-X", "importtime", "-m", "tf_opkit", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     self.assertIn("doctor", result.stdout)
+    self.assertNotRegex(result.stderr, r"\|\s+tensorflow\n")
+
+  def test_config_describes_pips_tensorflow_without_importing_it(self):
+    root = pathlib.Path(tf.sysconfig.get_lib())
+    if not (root / "include/absl").exists():
+      self.skipTest("this TensorFlow is not pip's")
+    self.assertEqual(target.of_pip_install(root), target.installed())
+    command = [
+      sys.executable,
+      "-X",
+      "importtime",
+      "-m",
+      "tf_opkit",
+      "config",
+      "--cxxflags",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    self.assertIn(f"{root}/include", result.stdout)
     self.assertNotRegex(result.stderr, r"\|\s+tensorflow\n")
 
   @parameterized.parameters("demo", "doctor", "build a.cc")

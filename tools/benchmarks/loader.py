@@ -36,7 +36,9 @@ def _seconds(package: str, load: str, folder: str) -> float:
 
 
 def _calls() -> None:
-  ours = tf_opkit.load_library(path := _bundled.path("examples/zero_out_3"))
+  # By a link's path, TensorFlow would find no ops in a library that is loaded.
+  path = _bundled.path("examples/zero_out_3").resolve()
+  ours = tf_opkit.load_library(path)
   pair = [x.zero_out_v3_zero_out for x in (ours, tf.load_op_library(str(path)))]
   x = tf.constant([1, 2])
 

@@ -57,7 +57,9 @@ class GuidedTest(parameterized.TestCase):
   def test_an_exception_has_its_text_and_reproduces(self):
     (finding,) = errors(report(), "MagicBytes")
     self.assertIn('std::domain_error ("new")', finding["message"])
-    said = support.in_new_process(finding["reproduce"], status=1)
+    self.assertIn("check_call(['guarded.cc']", finding["reproduce"])
+    code = f"import os; os.chdir(folder)\n{finding['reproduce']}"
+    said = support.in_new_process(code, folder=FOLDER, status=1)
     self.assertIn("AssertionError: MagicBytes: It throws", said)
 
   def test_counts_lines_and_lists_the_unreached(self):

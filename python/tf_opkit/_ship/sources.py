@@ -13,7 +13,7 @@ from tf_opkit import _layout
 from tf_opkit._errors import BuildError
 from tf_opkit._standalone import filenames
 from tf_opkit._toolchain import folders, includes
-from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit._toolchain.options import PATHS, BuildOptions
 
 # Whether the project's sdist has the file at an absolute path.
 IsReleased = Callable[[str], bool]
@@ -96,7 +96,7 @@ def add(
       parents=True, exist_ok=True
     )
     shutil.copyfile(file, path)
-  for name in arguments.keys() & ("srcs", "gpu_srcs", "include_dirs"):
+  for name in arguments.keys() & PATHS:
     paths = map(pathlib.Path, arguments[name])
     arguments[name] = [
       str(x.relative_to(root) if x.is_relative_to(root) else x)

@@ -138,6 +138,11 @@ DEFAULTS = {
   for field in dataclasses.fields(BuildOptions)
   if not field.kw_only
 }
+PATHS = (
+  "srcs",
+  "gpu_srcs",
+  "include_dirs",
+)  # Those that `parse` makes absolute.
 
 
 def as_list(paths: Paths) -> list[Path]:

@@ -1,9 +1,12 @@
 """The findings of one op, one for each cause."""
 
+import os
+
 from tf_opkit._check.fuzz import report
 from tf_opkit._check.fuzz.child import trial
 from tf_opkit._check.fuzz.inputs import calls
 from tf_opkit._check.fuzz.request import Request
+from tf_opkit._toolchain.options import PATHS
 
 
 def key(defect: trial.Defect) -> tuple[str, str]:
@@ -13,6 +16,11 @@ def key(defect: trial.Defect) -> tuple[str, str]:
 
 def _program(request: Request, op: str, arguments: str) -> str:
   options = request.options.arguments() if request.options else {}
+  start = os.path.join(options.get("root", request.folder), "")
+  for name in (
+    options.keys() & PATHS
+  ):  # So that it runs in any copy of the project.
+    options[name] = [path.removeprefix(start) for path in options[name]]
   library = options.pop("srcs", request.library)
   if request.imports:
     options["imports"] = list(request.imports)

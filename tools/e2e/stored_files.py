@@ -9,6 +9,7 @@ import importlib
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -16,7 +17,7 @@ import tf_opkit
 
 _BOXES = [[0.0, 0, 2, 2], [0, 0, 2, 2], [5, 5, 6, 6]]
 # For each example: its module, a call of its op, and the result.
-_EXAMPLES = {
+_EXAMPLES: dict[str, tuple[str, Callable[..., object], list[int]]] = {
   "zero_out_3": (
     "zero_out_op_3",
     lambda ops, x: ops.zero_out_v3_zero_out(tf.cast(x, tf.int32), 1),

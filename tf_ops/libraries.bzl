@@ -14,5 +14,5 @@ LIBRARIES = {
     "tutorial/custom_add": ("tf_opkit.tutorial", "CustomAdd"),
 }
 
-# One more has no ops: it compiles portable ones for XLA.
-FOLDERS = list(LIBRARIES.keys()) + ["portable/xla"]
+# The adapters have no ops. They run portable ones in other hosts.
+FOLDERS = list(LIBRARIES.keys()) + ["portable/litert", "portable/torch", "portable/xla"]

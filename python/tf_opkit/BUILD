@@ -100,9 +100,6 @@ cc_library(
 # What a library's Python package has a copy of.
 filegroup(
     name = "module_sources",
-    srcs = glob(
-        ["_standalone/*.py"],
-        exclude = ["_standalone/__init__.py"],
-    ),
+    srcs = glob(["_standalone/*.py"]),
     visibility = ["//tools:__subpackages__"],
 )

@@ -11,16 +11,19 @@ cc_library(
 cc_library(
     name = "threads",
     hdrs = [
-        "opkit/private/abi.h",
         "opkit/private/macros.h",
         "opkit/private/threads.h",
     ],
     visibility = ["//tf_ops/common:__pkg__"],
 )
 
-# For `load_sources` in a Bazel program.
+# For `load_sources` and the adapters in a Bazel program.
 filegroup(
     name = "headers",
-    srcs = glob(["opkit/**"]),
+    srcs = glob(["opkit/**"]) + [
+        "//tf_ops/portable/litert:sources",
+        "//tf_ops/portable/torch:sources",
+        "//tf_ops/portable/xla:sources",
+    ],
     visibility = ["//python/tf_opkit:__pkg__"],
 )

@@ -49,7 +49,8 @@ def tf_custom_op_library(
     Args:
       name: The library's file name. `x` without `.so` gives `libx.so`.
       srcs: C++ sources and headers.
-      gpu_srcs: CUDA sources and their headers, used only in a CUDA build.
+      gpu_srcs: CUDA sources and their headers, used only in a CUDA build. A
+        portable op's source that has GPU kernels goes both here and in `srcs`.
       deps: Any `cc_library` targets. TensorFlow's framework is always one.
       copts: Compiler flags. The wheel's C++ standard and ABI macros override them.
       linkopts: Linker flags.
@@ -62,8 +63,6 @@ def tf_custom_op_library(
         TensorFlow, and fits every version.
       **kwargs: `additional_linker_inputs`, and attributes of `cc_library`.
     """
-    if portable and (gpu_srcs or gpu_deps or nvcc_opts):
-        fail("{} is portable, so it runs only on the CPU. For a GPU kernel, write a classic op.".format(name))
     stem = name.removesuffix(".so")
     common = {key: kwargs.pop(key) for key in _COMMON_ATTRS if key in kwargs}
     public = dict(common, tags = tags, visibility = visibility)
@@ -76,7 +75,8 @@ def tf_custom_op_library(
     # Through a library of our own, so that `deps` may name the framework too.
     cc_library(
         name = stem + "_opkit_deps",
-        deps = [Label("//tf_ops/portable")] if portable else if_cuda([Label("//third_party/cuda:runtime")]) + [_FRAMEWORK],
+        deps = (if_cuda([Label("//third_party/cuda:runtime")]) if gpu_srcs or gpu_deps or not portable else []) +
+               [Label("//tf_ops/portable") if portable else _FRAMEWORK],
         **private
     )
     deps = deps + [stem + "_opkit_deps"]
@@ -92,8 +92,11 @@ def tf_custom_op_library(
             defines = kwargs.get("defines", []) + kwargs.get("local_defines", []),
             includes = kwargs.get("includes", []),
             deps = deps,
+            portable = portable,
             **private
         )
+        if type(srcs) == "list" and type(gpu_srcs) == "list" and portable:
+            srcs = if_cuda([x for x in srcs if x not in gpu_srcs or x.endswith((".h", ".hpp"))], srcs)
     wrapper = stem + "_opkit_wrapper"
     compile_wrapper(
         name = wrapper,

@@ -8,13 +8,19 @@ OpStubInfo = provider("The type stub of an op library, and whether that is porta
 
 def _op_modules_impl(ctx):
     files, needed = [], []
-    sources = {f.basename.replace("wheel_init", "__init__"): f for f in ctx.files._sources}
+
+    # As in _wheel/op_module.py.
+    sources = {"_opkit/" + f.basename: f for f in ctx.files._sources}
+    sources["__init__.py"] = sources.pop("_opkit/wheel_init.py")
+    host = sources.pop("_opkit/wheel_host.py")
+    sources.update({name + ".py": host for name in ["jax", "keras", "torch"]})
+    adapters = {f.basename.removesuffix(".so") + "-adapter.so": f for f in ctx.files._adapters}
     for target in ctx.attr.libraries:
         library = target[DefaultInfo].files.to_list()[0]
         module = library.basename.removesuffix(".so")
         if not module.replace("_", "a").isalnum() or module[0].isdigit():
             fail("{} cannot name a Python module. Use letters, digits and _.".format(target.label))
-        for name, source in (sources | {
+        for name, source in (sources | (adapters if target[OpStubInfo].portable else {}) | {
             "__init__.pyi": target[OpStubInfo].file,
             "portable.so" if target[OpStubInfo].portable else info(ctx)["binary_name"]: library,
         }).items():
@@ -28,6 +34,10 @@ op_modules = rule(
     doc = "For each library x.so, the Python package x, laid out as in any wheel of ours.",
     attrs = {
         "libraries": attr.label_list(providers = [OpStubInfo]),
+        "_adapters": attr.label_list(default = [
+            "//tf_ops/portable/torch:torch.so",
+            "//tf_ops/portable/xla:xla.so",
+        ]),
         "_sources": attr.label(default = "//python/tf_opkit:module_sources"),
     },
     toolchains = [TENSORFLOW],

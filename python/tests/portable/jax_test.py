@@ -3,8 +3,7 @@
 import functools
 import importlib.util
 import os
-import pathlib
-import subprocess
+import re
 import sys
 
 import numpy as np
@@ -12,12 +11,14 @@ from absl.testing import absltest, parameterized
 
 import tf_opkit
 import tf_opkit.jax
-from tests import pages
-from tests.portable import library
+from tests.portable import expected, library
+from tests.portable.expected import close
 
 if HAS_JAX := importlib.util.find_spec("jax"):
   import jax
   from jax import numpy as jnp
+
+  jax.config.update("jax_num_cpu_devices", 2)
 
 X = np.arange(24, dtype=np.float32).reshape(2, 2, 6)
 
@@ -29,23 +30,10 @@ class JaxTest(parameterized.TestCase):
     super().setUpClass()
     cls.ops = tf_opkit.jax.load_library(library.path())
 
-  def python(self, *arguments, folder=None, **env):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **env}
-    result = subprocess.run(
-      [sys.executable, *arguments],
-      cwd=folder,
-      env=env,
-      capture_output=True,
-      text=True,
-      check=False,
-    )
-    self.assertEqual(result.returncode, 0, result.stderr)
-    return result.stdout
-
   @parameterized.parameters(False, True)
   def test_matches_numpy(self, jit):
     ops, windows = self.ops, X.reshape(2, 2, 2, 3)
-    for function, expected in [
+    for function, wanted in [
       (lambda x: ops.times(x, k=3), 3 * X),
       (lambda x: ops.times(x[:0]), X[:0]),
       (lambda x: ops.times(jnp.tile(x, 20000)), 2 * np.tile(X, 20000)),
@@ -60,7 +48,7 @@ class JaxTest(parameterized.TestCase):
       (jax.vmap(lambda x: ops.accumulate([x, X[0]])[1]), X + X[0]),
     ]:
       found = (jax.jit(function) if jit else function)(X)
-      np.testing.assert_array_equal(found, expected)
+      np.testing.assert_array_equal(found, wanted)
 
   def test_a_gradient_by_custom_vjp(self):
     times = jax.custom_vjp(triple := functools.partial(self.ops.times, k=3))
@@ -103,7 +91,7 @@ class JaxTest(parameterized.TestCase):
       "print(tf_opkit.jax.load_library(sys.argv[1]).times(2.0))\n"
       "assert 'libtensorflow' not in open('/proc/self/maps').read()"
     )
-    self.assertEqual(self.python("-c", program, library.path()), "4.0\n")
+    self.assertEqual(library.python("-c", program, library.path()), "4.0\n")
 
   @parameterized.parameters(1, -1)
   def test_one_process_serves_both_in_either_order(self, order):
@@ -111,15 +99,132 @@ class JaxTest(parameterized.TestCase):
     program = "import sys, tf_opkit.jax, tensorflow as tf\n" + "".join(
       f"print(float({load}(sys.argv[1]).times(2.0)))\n" for load in loads
     )
-    self.assertEqual(self.python("-c", program, library.path()), "4.0\n4.0\n")
+    self.assertEqual(library.python("-c", program, library.path()), "4.0\n4.0\n")
 
-  def test_the_docs_layer_trains_on_both_back_ends(self):
-    folder = pathlib.Path(self.create_tempdir())
-    pages.write_files(folder, "first-op.md", "portable.md")
-    tf_opkit.build_library(folder / "scale.cc", folder / "scale_ops.so")
-    for backend in "jax", "tensorflow":
-      said = self.python("train.py", folder=folder, KERAS_BACKEND=backend)
-      self.assertEqual(said, f"{backend} 1.5\n")
+
+@absltest.skipUnless(HAS_JAX, "this Python lacks JAX")
+class EverywhereTest(parameterized.TestCase):
+  @classmethod
+  def setUpClass(cls):
+    super().setUpClass()
+    cls.ops = tf_opkit.jax.load_library(library.path("everywhere"))
+
+  def function(self, name):
+    return lambda x: expected.CASES[name][0](self.ops, x, jnp.asarray)
+
+  @parameterized.parameters(*expected.CASES)
+  def test_values_and_gradients(self, name):
+    x, function = expected.X, self.function(name)
+    _, value, slope = expected.CASES[name]
+    gradient = jax.grad(lambda x: function(x).sum())
+    for each, wanted in (function, value), (gradient, slope):
+      close(each(x), wanted)
+      close(jax.jit(each)(x), wanted)
+      close(jax.vmap(each)(np.stack([x, x]))[1], wanted)
+    looped = jax.grad(lambda x: jax.lax.map(jax.checkpoint(function), x[None]).sum())
+    close(looped(x), slope)
+
+  def test_each_order_that_is_declared_and_no_more(self):
+    second = jax.grad(jax.grad(self.ops.cube))
+    self.assertEqual(second(2.0), 12)
+    with self.assertRaisesRegex(NotImplementedError, "CubeGradGrad has no gradient"):
+      jax.grad(second)(2.0)
+
+  def test_complex_numbers_as_jaxs_own(self):
+    def gradient(scale):
+      return jax.grad(lambda z: jnp.abs(scale(z) + 1).sum())(expected.Z)
+
+    close(gradient(lambda z: self.ops.sums([z])[0]), gradient(lambda z: (2 + 1j) * z))
+
+  def test_what_is_not_declared_is_never_zero(self):
+    ops, w, n = self.ops, expected.W, expected.N
+    for function, message in [
+      (lambda x: ops.weigh(w, x, n).y, "no gradient for w"),
+      (lambda x: ops.weigh(x, w, n).factor, "no gradient from factor"),
+      (ops.turn, "Turn has no gradient"),
+    ]:
+      with self.assertRaisesRegex(NotImplementedError, message):
+        jax.jit(jax.grad(lambda x, f=function: f(x).sum()))(w)
+      with self.assertRaisesRegex(TypeError, "forward-mode"):
+        jax.jvp(function, [w], [w])
+    masked = jax.grad(lambda x: (x * jax.lax.stop_gradient(ops.turn(x).T)).sum())
+    close(masked(w), w)
+
+  def exported(self, function, shape):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
+    made = jax.export.export(jax.jit(function))(spec)
+    return jax.export.deserialize(made.serialize(vjp_order=1))
+
+  @parameterized.parameters("cube", "lists", "constants")
+  def test_export_with_a_symbolic_batch(self, name):
+    call = self.exported(self.function(name), "batch, 4").call
+    close(call(expected.X), expected.CASES[name][1])
+    close(jax.grad(lambda x: call(x).sum())(expected.X), expected.CASES[name][2])
+
+  def test_an_export_runs_in_another_process(self):
+    file = self.create_tempfile()
+    file.write_bytes(self.exported(self.ops.windows, "a, 2 * b").serialize(1))
+    program = (
+      "import sys, jax, tf_opkit.jax; tf_opkit.jax.load_library(sys.argv[1])\n"
+      "call = jax.export.deserialize(bytearray(open(sys.argv[2], 'rb').read())).call\n"
+      "print(call(jax.numpy.ones((1, 6))))"
+    )
+    said = library.python("-c", program, library.path("everywhere"), file.full_path)
+    self.assertEqual(said, "[[2. 2. 2.]]\n")
+
+  @parameterized.parameters("signed", "bounds")
+  def test_arithmetic_on_symbols(self, how):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("a, b"), np.float32)
+    call = jax.export.export(jax.jit(lambda x: self.ops.formula(x, how)))(spec).call
+    for a, b in np.random.default_rng(0).integers(1, 12, (8, 2)):
+      self.assertLen(call(np.zeros((a, b), "f")), expected.formula(how, a, b))
+
+  @parameterized.parameters("branch", "same", "value")
+  def test_a_rule_that_needs_a_symbols_value_is_refused(self, how):
+    with self.assertRaisesRegex(ValueError, "needs more of a symbolic size"):
+      self.exported(lambda x: self.ops.formula(x, how), "a, b")
+
+  @parameterized.parameters("Auto", "Explicit")
+  def test_sharded_as_jaxs_own(self, kind):
+    kinds, spec = (jax.sharding.AxisType[kind],), jax.sharding.PartitionSpec
+    x, w = np.float32([1, 2, 3, 4]), np.float32([2, 3])
+
+    def results(cube, add):
+      def spread(function, out=None):
+        ins = spec("d"), spec()
+        return jax.shard_map(function, in_specs=ins, out_specs=spec("d") if out is None else out)
+
+      total = spread(lambda x, w: jax.lax.psum(cube(add(x, w)).sum(), "d"), spec())
+      loop = spread(lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: cube(y), x))
+      whole = jax.grad(lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: cube(y), x).sum())
+      return [jax.jit(f)(x, w) for f in (total, jax.grad(total, (0, 1)), loop, whole)]
+
+    with jax.set_mesh(jax.make_mesh((2,), ("d",), axis_types=kinds)):
+      x = jax.device_put(x, spec("d"))
+      ours = results(self.ops.cube, lambda x, w: self.ops.sums([x, w])[1])
+      jax.tree.map(close, ours, results(lambda x: x**3, lambda x, w: 2 * (x + w)))
+
+  def test_attrs_of_every_kind(self):
+    for call, said in [
+      (self.ops.echo, expected.DEFAULT_ECHO),
+      (lambda x: self.ops.echo(x, type="int32", **expected.ATTRS), expected.ECHO),
+      (lambda x: self.ops.echo_more(x, types=[jnp.int32], **expected.MORE_ATTRS), expected.MORE_ECHO),
+    ]:  # fmt: skip
+      with self.assertRaisesRegex(Exception, re.escape(said)):
+        call(X).block_until_ready()
+
+  def test_state_is_made_once_for_each_choice_of_attrs(self):
+    found = [float(self.ops.which(1.0, key)) for key in (0, 1, 0, 1)]
+    self.assertEqual(found, [found[0], found[0] + 1] * 2)
+
+  def test_parallel_for_has_threads(self):
+    if len(os.sched_getaffinity(0)) < 2:
+      self.skipTest("there is one core")
+    self.assertGreater(len(np.unique(self.ops.workers(np.zeros(64, "f")))), 1)
+
+  def test_a_constant_input_must_be_static(self):
+    with self.assertRaisesRegex(TypeError, "copies is a constant input, so it cannot be traced"):
+      jax.jit(lambda n: self.ops.spread(X, [1], n))(2)
 
 
 if __name__ == "__main__":

@@ -1,23 +1,43 @@
-"""Finds testdata/portable.cc's binary. It imports no TensorFlow."""
+"""Finds the binaries of testdata's portable ops. It imports no TensorFlow."""
 
 import atexit
 import functools
 import os
 import pathlib
+import subprocess
+import sys
 import tempfile
 
 import tf_opkit
 
-SOURCE = (
-  pathlib.Path(os.path.abspath(__file__)).parents[1] / "testdata/portable.cc"
-)
+TESTDATA = pathlib.Path(os.path.abspath(__file__)).parents[1] / "testdata"
 
 
 @functools.cache
-def path():
+def folder():
+  made = tempfile.TemporaryDirectory()
+  atexit.register(made.cleanup)
+  return pathlib.Path(made.name)
+
+
+@functools.cache
+def path(name="portable"):
   """Returns what Bazel or .ci/every-tensorflow built, or else builds it."""
-  if not (file := SOURCE.with_suffix(".so")).exists():
-    folder = tempfile.TemporaryDirectory()
-    atexit.register(folder.cleanup)
-    tf_opkit.build_library(SOURCE, file := pathlib.Path(folder.name, file.name))
+  if not (file := TESTDATA / f"{name}.so").exists():
+    file = folder() / file.name
+    tf_opkit.build_library(TESTDATA / f"{name}.cc", file, cuda=False)
   return str(file)
+
+
+def python(*arguments, folder=None, **env):
+  """Returns what a new process prints, which must succeed."""
+  result = subprocess.run(
+    [sys.executable, *map(str, arguments)],
+    cwd=folder,
+    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **env},
+    capture_output=True,
+    text=True,
+    check=False,
+  )
+  assert not result.returncode, result.stdout + result.stderr
+  return result.stdout

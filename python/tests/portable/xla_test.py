@@ -58,7 +58,7 @@ class XlaTest(tf.test.TestCase, parameterized.TestCase):
       lambda x: ops.fail(tf.shape(x, tf.int64)),
       "size of an output depends on the data",
     ),
-    (lambda x: ops.times(x[x > 2]), "size"),
+    (lambda x: ops.times(x[x > 2]), "opkit_Times.* dynamic dimension"),
     (lambda x: ops.times(x, 0), "Need k != 0"),
     (lambda x: ops.pool(x, 0), "No size is 6/0"),
   )
@@ -70,13 +70,13 @@ class XlaTest(tf.test.TestCase, parameterized.TestCase):
     support.in_new_process(
       """
       import tf_opkit, unittest
-      from tf_opkit._hosts import xla
-      def absent():
+      from tf_opkit._build import bundled
+      def absent(_):
         raise tf_opkit.BuildError("no compiler")
-      absent.cache_info, xla._bridge = xla._bridge.cache_info, absent
+      bundled.library = absent
       ops = tf_opkit.load_library(path)
       with unittest.TestCase().assertRaisesRegex(
-        tf.errors.OpError, "no binary for this one, and could not be built: no compiler"
+        tf.errors.OpError, "no binary of it, and that could not be built: no compiler"
       ):
         tf.function(ops.times, jit_compile=True)(tf.ones([]))
       assert ops.times(1.0) == 2

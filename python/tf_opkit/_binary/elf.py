@@ -108,7 +108,14 @@ class Elf:
   @property
   def has_portable_ops(self) -> bool:
     """Whether it was built with opkit/op.h."""
-    return b"\0opkit_describe_1\0" in self.section(".dynstr")
+    names = self.section(".dynstr")
+    return b"\0opkit_table\0" in names or b"\0opkit_describe_1\0" in names
+
+  @property
+  def is_for_litert(self) -> bool:
+    """Whether `opkit build --litert` made it."""
+    name = b"\0tflite_plugin_create_delegate\0"
+    return self.is_portable and name in self.section(".dynstr")
 
   @property
   def is_simulated(self) -> bool:

@@ -7,14 +7,16 @@ import ctypes
 from collections.abc import Iterator
 
 from tf_opkit._binary import dwarf, elf, portable
+from tf_opkit._standalone.portable_op import Op
 
 
-def _without_kernel(op: portable.Op) -> Iterator[str]:
+def _without_kernel(op: Op) -> Iterator[str]:
+  on_cpu = [kernel.types for kernel in op.kernels if kernel.device == "CPU"]
   for name, attr in op.signature.attrs.items():
     missing = [
       x
       for x in dict.fromkeys(attr.allowed)
-      if not any(kernel.get(name, x) == x for kernel in op.kernels)
+      if not any(types.get(name, x) == x for types in on_cpu)
     ]
     if missing:
       yield (
@@ -28,14 +30,20 @@ def _plain(name: str) -> str:
   return name.replace("_", "").lower()
 
 
-def _out_of_order(op: portable.Op, functions: dwarf.Functions) -> Iterator[str]:
-  for number, line in enumerate(op.bindings, 1):
-    address, *words = line.split()
-    bound = [word.partition(":")[::2] for word in words]
+def _in_file(address: int) -> int:
+  """Returns how far an address is from the start of its library."""
+  info = (ctypes.c_void_p * 4)()  # A Dl_info.
+  ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
+  return address - int(info[1] or 0)
+
+
+def _out_of_order(op: Op, functions: dwarf.Functions) -> Iterator[str]:
+  for number, kernel in enumerate(op.kernels, 1):
+    bound = kernel.parameters
     roles = [role for role, spec in bound if spec]
     if len(set(roles)) == len(roles):
       continue
-    given = functions.parameters_at(int(address, 16))
+    given = functions.parameters_at(_in_file(kernel.address))
     if len(given) != len(bound):  # Its names are not known.
       continue
     for parameter, (role, spec) in zip(given, bound, strict=True):

@@ -72,7 +72,7 @@ def library(
       text = f"{options.name} was built without GPU kernels: {error}"
       warning.write_text(text, "utf-8", "replace")
       objects = []
-    objects += each(steps.compile, plan, options.srcs)
+    objects += each(steps.compile, plan, options.host_srcs(bool(plan.toolkit)))
     steps.report()
     if not objects:
       raise BuildError(

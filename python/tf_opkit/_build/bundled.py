@@ -1,15 +1,18 @@
 """Finds or builds the op libraries under tf_ops/."""
 
 import contextlib
+import dataclasses
 import os
 import pathlib
+import shutil
 from collections.abc import Iterator
 
 from tf_opkit import _layout
 from tf_opkit._binary import elf, record
-from tf_opkit._build import builder
+from tf_opkit._build import builder, threads
 from tf_opkit._build.config import BuildConfig
-from tf_opkit._errors import OpLibraryError
+from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._standalone import filenames
 from tf_opkit._toolchain import cuda, includes, simulated, target
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 
@@ -24,6 +27,23 @@ def options_of(folder: str) -> BuildOptions:
     tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
     cuda=None if cuda.has_gpu() or simulated.is_on() else False,
     portable=includes.are_portable(files, []),
+    title=f"the adapter {folder}" if folder.startswith("portable/") else "",
+  )
+
+
+def with_litert(options: BuildOptions) -> BuildOptions:
+  """Adds the adapter that makes a library a delegate for LiteRT."""
+  if not options.portable:
+    raise BuildError(
+      f"LiteRT runs only portable ops. Write {options.name} with opkit/op.h, and "
+      "include nothing of TensorFlow's."
+    )
+  return dataclasses.replace(
+    options,
+    srcs=options.srcs + options_of("portable/litert").srcs,
+    defines=(*options.defines, "OPKIT_FOR_LITERT"),
+    cuda=options.cuda or False,  # LiteRT would never run a GPU kernel.
+    title=options.name,
   )
 
 
@@ -32,8 +52,10 @@ def library(folder: str) -> Iterator[pathlib.Path]:
   """Yields the library of a folder under tf_ops/, compiling it if need be."""
   name = f"{folder.rpartition('/')[2]}.so"
   file = _layout.WORKSPACE / "tf_ops" / folder / name
-  # Bazel's runfiles have no sources.
-  if not (_layout.WORKSPACE / "WORKSPACE").exists():
+  options = options_of(folder)
+  # Bazel's runfiles have the sources of only the adapters.
+  is_in_bazel = not (_layout.WORKSPACE / "WORKSPACE").exists()
+  if is_in_bazel and (file.exists() or not folder.startswith("portable/")):
     if not file.exists():
       raise OpLibraryError(
         f"{file} does not exist. Add @opkit//tf_ops/{folder}:{name} to the "
@@ -41,14 +63,11 @@ def library(folder: str) -> Iterator[pathlib.Path]:
       )
     yield file
     return
-  tensorflow = target.installed()
-  options = options_of(folder)
+  tensorflow = target.PORTABLE if options.portable else target.installed()
   binaries = [file]
   # Those of our wheel have no GPU kernels.
   if not (options.gpu_srcs and options.cuda is None and cuda.candidates()):
-    binaries += [
-      file.with_name(x.binary_name) for x in (tensorflow, target.PORTABLE)
-    ]
+    binaries.append(file.with_name(tensorflow.binary_name))
   for binary in filter(pathlib.Path.exists, binaries):
     found = record.read(elf.Elf(str(binary)))
     if found and not found.misfit(tensorflow):
@@ -57,3 +76,17 @@ def library(folder: str) -> Iterator[pathlib.Path]:
   config = BuildConfig.for_this_process("import it again", options.portable)
   with builder.built(options, config) as built:
     yield built.file
+
+
+def copy_adapters(
+  folder: pathlib.Path, config: BuildConfig
+) -> list[pathlib.Path]:
+  """Builds the adapters that go beside a wheel's portable binary, and returns them."""
+
+  def copy(name: str) -> pathlib.Path:
+    with builder.built(options_of(f"portable/{name}"), config) as built:
+      return pathlib.Path(
+        shutil.copy(built.file, folder / filenames.adapter(name))
+      )
+
+  return threads.for_each(copy, filenames.ADAPTERS, config.threads)

@@ -11,12 +11,12 @@ from typing import Any
 import click
 
 from tf_opkit import _layout, _parameters
-from tf_opkit._build import output
+from tf_opkit._build import bundled, output
 from tf_opkit._cli import check, config, debug, doctor, inspection, project
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._inspect import diff
 from tf_opkit._toolchain import target
-from tf_opkit._toolchain.options import NO_GPU, BuildOptions
+from tf_opkit._toolchain.options import BuildOptions
 
 
 class _Group(click.Group):
@@ -71,14 +71,12 @@ def demo_command() -> None:
 @click.option(
   "--portable",
   is_flag=True,
-  help="Write a portable op: one binary for every TensorFlow, XLA and JAX.",
+  help="Write a portable op: one binary for TensorFlow, JAX, PyTorch and LiteRT.",
 )
 def new(
   folder: pathlib.Path, op: str, cuda: bool, build: str, portable: bool
 ) -> None:
   """Start a project in FOLDER, with an op, its tests and a wheel."""
-  if cuda and portable:
-    raise click.UsageError(NO_GPU)
   project.create(folder, op, cuda, build, portable)
   steps = [f"cd {shlex.quote(str(folder))}", *project.first_steps(build, cuda)]
   click.echo("\n  ".join([f"Created {folder}. Next:", *steps]))
@@ -91,15 +89,24 @@ def new(
   "--output",
   "path",
   type=click.Path(dir_okay=False, path_type=pathlib.Path),
-  help="The library to write. By default, the first source's name with .so.",
+  help="The library to write. By default, the first source's name with .so, or _litert.so.",
+)
+@click.option(
+  "--litert", is_flag=True, help="Build a delegate for LiteRT's load_delegate."
 )
 @_parameters.build_options
 def build(
-  srcs: tuple[str, ...], path: pathlib.Path | None, **arguments: Any
+  srcs: tuple[str, ...],
+  path: pathlib.Path | None,
+  litert: bool,
+  **arguments: Any,
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
   options = BuildOptions.parse(srcs, **arguments)
-  path = path or pathlib.Path(options.file)
+  if litert:
+    options = bundled.with_litert(options)
+  stem = options.file.removesuffix(".so")
+  path = path or pathlib.Path(f"{stem}_litert.so" if litert else options.file)
   try:
     output.check_path(path)
   except BuildError as error:

@@ -15,8 +15,10 @@ import sys
 from collections.abc import Callable, Sequence
 
 from tf_opkit._binary import finish, probe
-from tf_opkit._build import tensorflows
+from tf_opkit._build import bundled, tensorflows
+from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._standalone import filenames
 from tf_opkit._toolchain import (
   commands,
   compiler,
@@ -68,7 +70,11 @@ def _describe(
     raise BuildError(f"MODULE is {module!r}. Write one such as my_ops._ops.")
   # Others may be generated, and so not be there yet.
   needed = [x for x in _items(srcs) if x.endswith(CUDA_SUFFIXES)]
-  optional = [x for x in _items(gpu_srcs) if x.endswith(CUDA_SUFFIXES)]
+  optional = [
+    x
+    for x in _items(gpu_srcs)
+    if x.endswith(CUDA_SUFFIXES) or x in _items(srcs)
+  ]
   options = BuildOptions(
     srcs=tuple(x for x in _items(srcs) if x not in needed),
     gpu_srcs=tuple(map(os.path.abspath, needed + optional)),
@@ -80,12 +86,10 @@ def _describe(
     tensorflow_cc=tensorflow_cc == "TRUE",
     portable=portable == "TRUE",
   ).with_our_headers()
-  if options.portable and (
-    options.cuda is not False or options.tensorflow_cc or versions
-  ):
+  if options.portable and (options.tensorflow_cc or versions):
     raise BuildError(
-      "PORTABLE fits every TensorFlow and runs only on the CPU, so it goes with "
-      "none of TENSORFLOW, TENSORFLOW_CC and CUDA. Those are for classic ops."
+      "PORTABLE fits every TensorFlow, so it goes with neither TENSORFLOW nor "
+      "TENSORFLOW_CC. Those are for classic ops."
     )
   if module and options.gpu_srcs:
     options = dataclasses.replace(
@@ -108,7 +112,7 @@ def _describe(
       host = compiler.Compiler([cxx], version="")
       project = wheel_of or target.given_project()
       plan = Plan(tensorflow, host, options, project=project)
-      _describe_one(
+      has_cuda = _describe_one(
         work / tensorflow.version,
         name,
         plan,
@@ -116,10 +120,14 @@ def _describe(
         simulated_gpu == "TRUE",
       )
   text = _variables(
-    sources=options.srcs,
+    sources=[x for x in options.srcs if not (has_cuda and x in optional)],
     versions=[tensorflow.version for tensorflow in targets],
     place=module.replace(".", "/"),
-    module_files=["__init__.pyi", *op_module.python_files()],
+    module_files=[
+      "__init__.pyi",
+      *op_module.python_files(),
+      *map(filenames.adapter, filenames.ADAPTERS if options.portable else ()),
+    ],
     also_for_linker=f"^({'|'.join(flags.ALSO_FOR_LINKER)})",
   )
   _write(work / "library.cmake", text)
@@ -131,7 +139,8 @@ def _describe_one(
   plan: Plan,
   is_module: bool,
   is_simulated: bool,
-) -> None:
+) -> bool:
+  """Returns whether the build has CUDA."""
   tensorflow = plan.tensorflow
   toolkit = cuda.choose(
     plan.options.cuda, tensorflow, commands.run, is_simulated
@@ -166,6 +175,7 @@ def _describe_one(
     stem=tensorflow.binary_name.removesuffix(".so"),
   )
   _write(work / "version.cmake", text)
+  return bool(toolkit)
 
 
 def _compile_cuda(
@@ -204,6 +214,12 @@ def _finish(work: pathlib.Path, library: str) -> None:
     scrubbing.scrub(pathlib.Path(library))
   if request["module"]:
     op_module.add_python_files(pathlib.Path(library))
+    if prober.tensorflow.is_portable:
+      config = BuildConfig(
+        target.PORTABLE, "", project=request["plan"]["project"]
+      )
+      for file in bundled.copy_adapters(pathlib.Path(library).parent, config):
+        scrubbing.scrub(file)
 
 
 _STEPS: dict[str, Callable[..., None]] = {

@@ -1,1 +1,1 @@
-"""One adapter for each place where ops run: TensorFlow, its XLA, and JAX."""
+"""Loads libraries into each place where ops run. The adapters are in `_standalone`."""

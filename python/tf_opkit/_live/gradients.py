@@ -41,15 +41,18 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
       last = gradient
     _tensorflow.set_gradient_function(name, gradient)
     if last is not gradient:
-      _expire_users(last, name, op_name)
+      expire_users(last, name, op_name)
     return function
 
   return register
 
 
-def _expire_users(gradient: Any, name: str, op: str) -> None:
+def expire_users(gradient: Any, name: str, op: str) -> None:
+  """Has the functions that hold a gradient, which is replaced, traced again."""
   graphs = getattr(gradient, "_graphs", None)
-  if graphs is None:  # It is not ours, so any function with the op may hold it.
+  if (
+    graphs is None
+  ):  # It kept no list, so any function with the op may hold it.
     graphs = holders.Holders({name: op}).graphs()
   for graph in list(graphs):
     if graph.building_function:

@@ -14,7 +14,7 @@ from tensorflow.core.framework import op_def_pb2
 
 from tf_opkit import _forks, _tensorflow
 from tf_opkit._binary import dynamic_linker, elf, record, registry
-from tf_opkit._hosts import tensorflow, xla
+from tf_opkit._hosts import tensorflow
 from tf_opkit._live import (
   constants,
   datasets,
@@ -247,11 +247,14 @@ def _replace(
     version.take_over(owner, slots.get(op, ()))
     _tensorflow.forget_op_def(version.name)
     _forget_constants(version)
-  xla.serve(library, code.path, names)
   for op in names:
     if op in earlier and chosen[op] is not earlier[op]:
       gradients.inherit(earlier[op].name, names[op])
   owner.module = _module(registered, name, names)
+  for op, last in tensorflow.serve(
+    library, code.path, owner.module, names
+  ).items():
+    gradients.expire_users(last, names[op], op)
   loaded.libraries[code.path] = loaded.Library(b"", renamed, owner.module, -1)
   if is_placed_anew:
     _tensorflow.clear_kernel_cache(

@@ -15,9 +15,9 @@ _copies = itertools.count(1)
 
 
 @contextlib.contextmanager
-def written(original: str, data: bytes) -> Iterator[str]:
+def written(original: str, data: bytes, suffix: str = "") -> Iterator[str]:
   """Yields a path to load them by. The file need not stay."""
-  name = f"{os.getpid()}-{next(_copies)}-{os.path.basename(original)}"
+  name = f"{os.getpid()}-{next(_copies)}-{os.path.basename(original)}{suffix}"
   try:
     with tempfile.TemporaryDirectory() as scratch:
       # A debugger needs the file later.
@@ -31,8 +31,8 @@ def written(original: str, data: bytes) -> Iterator[str]:
     ) from None
 
 
-def load(original: str, data: bytes) -> str:
+def load(original: str, data: bytes, suffix: str = "") -> str:
   """Returns the path that they were loaded by."""
-  with written(original, data) as file:
+  with written(original, data, suffix) as file:
     ctypes.CDLL(file)
   return file

@@ -17,6 +17,8 @@ from tf_opkit._opdef import contents
 from tf_opkit._standalone import wrappers
 from tf_opkit._toolchain import simulated, target
 
+_OnLoad = Callable[[elf.Elf, str, types.ModuleType], object]
+
 _checking = threading.Lock()
 
 
@@ -33,14 +35,12 @@ def alone() -> "threading.Lock":
   return _checking
 
 
-def load(
-  path: str | os.PathLike[str], on_load: Callable[[elf.Elf, str], None]
-) -> types.ModuleType:
+def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
   """Does the work of `tf_opkit.load_library`.
 
   Args:
     path: The library's.
-    on_load: Gets each op library that comes in, and the path that it was loaded by.
+    on_load: Gets each op library that comes in, the path of its load, and its module.
   """
   tensorflow = target.installed()
   debugging.start()
@@ -49,6 +49,11 @@ def load(
   built = record.read(library)
   if built:
     built.require(tensorflow, library.path)
+  if library.is_for_litert:
+    raise OpLibraryError(
+      f"{library.path} is a delegate for LiteRT. For TensorFlow, build the same "
+      "sources without --litert."
+    )
   if library.needs_a_real_gpu and simulated.is_on():
     raise OpLibraryError(
       f"{library.path} was built for a real GPU, and this process has the simulated "
@@ -137,7 +142,7 @@ def _overridden(registered: contents.Contents) -> str:
 def _load(
   library: elf.Elf,
   registered: contents.Contents,
-  on_load: Callable[[elf.Elf, str], None],
+  on_load: _OnLoad,
 ) -> types.ModuleType:
   file = library.path
   with _forks.held_off, contextlib.ExitStack() as stack:
@@ -163,7 +168,7 @@ def _load(
         wrappers.module_of(registered.op_list, name),
         os.open(file, os.O_RDONLY),
       )
-      on_load(library, file)
+      on_load(library, file, loaded.libraries[file].module)
     return loaded.libraries[file].module
 
 

@@ -5,16 +5,10 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
-from tf_opkit._standalone import wire
+from tf_opkit._standalone import attrs, wire
 
 _BOOL_FIELD, _TYPE_FIELD = 5, 6  # In AttrValue and in its ListValue.
-TYPE_NAMES: dict[object, str] = dict(
-  enumerate(
-    """invalid float32 float64 int32 uint8 int16 int8 string complex64 int64 bool qint8
-  quint8 qint32 bfloat16 qint16 quint16 uint16 complex128 float16 resource variant
-  uint32 uint64""".split()  # noqa: SIM905
-  )
-)
+TYPE_NAMES: dict[object, str] = dict(enumerate(attrs.TYPE_NAMES))
 
 # The number of its field in AttrValue, and itself.
 Value = tuple[int, int | bytes]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tf_opkit import _text
 from tf_opkit._binary import elf, finish, probe, record
-from tf_opkit._build import builder, tensorflows, threads
+from tf_opkit._build import builder, bundled, tensorflows, threads
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._ship import settings
@@ -46,7 +46,7 @@ def build(
   """Builds each library into the subfolder that is its key, oldest version first."""
   config = BuildConfig(target.PORTABLE, _REBUILD)
   found = {
-    place: [_into(folder, place, library, config)]
+    place: [_into(folder, place, _with_all_kernels(library), config)]
     for place, library in libraries.items()
     if library.portable
   }
@@ -56,6 +56,15 @@ def build(
     if not x.portable
   }
   return found | (_for_each(classic, versions, folder) if classic else {})
+
+
+def add_adapters(folder: pathlib.Path, library: settings.Library) -> None:
+  """Adds to a portable library's folder what XLA, JAX and PyTorch need."""
+  config = BuildConfig(
+    target.PORTABLE, _REBUILD, project=library.root or os.getcwd()
+  )
+  for file in bundled.copy_adapters(folder, config):
+    scrubbing.scrub(file)
 
 
 def _for_each(

@@ -1,16 +1,18 @@
 """`pip install -e`: each import builds what pyproject.toml then says."""
 
+import functools
 import pathlib
 import sys
 import types
 
 from tf_opkit import _text
+from tf_opkit._build import builder
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError
-from tf_opkit._hosts import tensorflow
-from tf_opkit._live import sources
+from tf_opkit._hosts import others
 from tf_opkit._ship import binaries, settings
-from tf_opkit._standalone import wrappers
+from tf_opkit._standalone import deferring, functions
+from tf_opkit._toolchain import target
 from tf_opkit._toolchain.options import BuildOptions
 
 if sys.version_info >= (3, 11):
@@ -19,23 +21,64 @@ else:
   import tomli as tomllib
 
 
-def fill(module: types.ModuleType, root: str) -> None:
-  """Builds and loads a module's ops. Users' installed finders call this."""
+def _library(name: str, root: str) -> settings.Library:
   file = pathlib.Path(root, "pyproject.toml")
   try:
     build = tomllib.loads(_text.read(file))["tool"]["hatch"]["build"]
     hooks = build.get("targets", {}).get("wheel", {}).get("hooks", {})
     table = (build.get("hooks", {}) | hooks)["opkit"]
-    library = settings.libraries(table, file.parent)[module.__name__]
+    return settings.libraries(table, file.parent)[name]
   except (OSError, KeyError, ValueError) as error:
     raise BuildError(
-      f"Cannot find {module.__name__} in {file}: {error!r}. Mend that file, or "
+      f"Cannot find {name} in {file}: {error!r}. Mend that file, or "
       "install the project again."
     ) from None
+
+
+def _config(library: settings.Library) -> BuildConfig:
+  return BuildConfig.for_this_process("import it again", library.portable)
+
+
+def _fill_for_tensorflow(
+  module: types.ModuleType, library: settings.Library
+) -> None:
+  target.import_tensorflow()
+  from tf_opkit._hosts import tensorflow
+  from tf_opkit._live import sources
+  from tf_opkit._standalone import wrappers
+
   if isinstance(library, BuildOptions):
     ops = sources.load(library)
   else:
-    config = BuildConfig.for_this_process("import it again", library.portable)
-    binaries.run(library, config)
+    binaries.run(library, _config(library))
     ops = tensorflow.load_library(library.output)
   wrappers.export(ops, vars(module))
+
+
+def fill(module: types.ModuleType, root: str) -> None:
+  """Builds and loads a module's ops. Users' installed finders call this."""
+  library = _library(module.__name__, root)
+  module.__path__ = []  # For `fill_for_host`.
+  load = functools.partial(_fill_for_tensorflow, module, library)
+  if library.portable:
+    deferring.fill(vars(module), load)
+  else:
+    load()
+
+
+def fill_for_host(module: types.ModuleType, root: str) -> None:
+  """Does as `fill`, for a submodule `jax`, `keras` or `torch`."""
+  package, _, host = module.__name__.rpartition(".")
+  if not (library := _library(package, root)).portable:
+    raise ImportError(
+      f"{package} has classic ops, which only TensorFlow can run."
+    )
+  if host == "keras":
+    ops = others.host_module(host).module_of(functions.back_ends_of(package))
+  elif isinstance(library, BuildOptions):
+    with builder.built(library, _config(library)) as built:
+      ops = others.load_library(host, built.file)
+  else:
+    binaries.run(library, _config(library))
+    ops = others.load_library(host, library.output)
+  functions.export(ops, vars(module))

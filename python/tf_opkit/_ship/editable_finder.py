@@ -19,7 +19,9 @@ class Finder:
     self, name: str, path: object, target: object = None
   ) -> importlib.machinery.ModuleSpec | None:
     """Claims the project's modules, and no other."""
-    if name not in self._modules:
+    package, _, last = name.rpartition(".")
+    is_host = package in self._modules and last in ("jax", "keras", "torch")
+    if name not in self._modules and not is_host:
       return None
     return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
 
@@ -30,4 +32,7 @@ class Finder:
     """Fills a module with its ops."""
     from tf_opkit._ship import editable
 
-    editable.fill(module, self._root)
+    if module.__name__ in self._modules:
+      editable.fill(module, self._root)
+    else:
+      editable.fill_for_host(module, self._root)

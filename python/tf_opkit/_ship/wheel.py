@@ -38,6 +38,8 @@ def add_libraries(
   by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
   for place, built in binaries.build(by_place, versions, folder).items():
     op_module.add_python_files(built[-1].file)
+    if by_place[place].portable:
+      binaries.add_adapters(folder / place, by_place[place])
     if isinstance(options := by_place[place], BuildOptions):
       inputs = {path for binary in built for path in binary.inputs}
       files = sources.used(options, inputs, is_released)

@@ -4,8 +4,17 @@ import os
 import re
 
 PORTABLE = "portable.so"  # It fits every TensorFlow.
+ADAPTERS = (
+  "torch",
+  "xla",
+)  # Folders of tf_ops/portable, whose binaries go with that.
 SOURCES = "sources"  # A folder.
 OPTIONS = "sources.json"  # The arguments of `load_sources` that build it.
+
+
+def adapter(host: str) -> str:
+  """Names one of `ADAPTERS`."""
+  return f"{host}-adapter.so"
 
 
 def release(version: str) -> str:

@@ -169,7 +169,7 @@ def _describe(
     *re.findall(r'"-[IL]([^"]+)"', steps),
     os.path.join(os.path.dirname(program), "../lib"),  # pip's.
     "/usr/include",
-    f"/usr/lib/{tensorflow.machine}-linux-gnu",
+    f"/usr/lib/{tensorflow.machine or os.uname().machine}-linux-gnu",
   ]
   return Toolkit(
     nvcc=os.path.abspath(program),

@@ -25,6 +25,10 @@ LINK = (
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
 # The build holds the names of a portable kernel's parameters against the op's.
 PARAMETER_NAMES = ("-gdwarf-4", "-g2")
+PORTABLE_NVCC = (
+  "--extended-lambda",
+  f"-Xcompiler={','.join([*OPTIMIZE[1:], *PORTABLE, *PARAMETER_NAMES])}",
+)
 PORTABLE_LINK = ("-ldl",)
 
 # TensorFlow has no sanitizer, so its headers must not notice one, as some would

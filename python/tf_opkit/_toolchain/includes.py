@@ -10,6 +10,8 @@ from tf_opkit import _text
 _BUNDLED = ("absl/base", "google/protobuf")
 _INCLUDES_TENSORFLOW = re.compile(r'#\s*include\s*["<]tensorflow/')
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n\0]+)')
+_DECLARES_GPU = re.compile(r"\.\s*(OnGpu|GpuKernels)\s*\(")
+_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 
 def _followed(
@@ -45,6 +47,20 @@ def are_portable(sources: Sequence[str], folders: Sequence[str]) -> bool:
       return False
     found |= "opkit/op.h" in names
   return found
+
+
+def with_gpu_kernels(
+  sources: Sequence[str], folders: Sequence[str]
+) -> list[str]:
+  """Returns the sources of portable ops that declare a kernel for a GPU."""
+  return [
+    source
+    for source in sources
+    if any(
+      _DECLARES_GPU.search(_COMMENT.sub("", _text.read(file)))
+      for file in reached([source], folders)
+    )
+  ]
 
 
 def _flags(command: Sequence[str]) -> Iterator[tuple[list[str], str]]:

@@ -15,10 +15,6 @@ Paths: TypeAlias = Path | Iterable[Path]
 CUDA_SUFFIXES = (".cu", ".cu.cc")
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", *CUDA_SUFFIXES)
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
-NO_GPU = (
-  "A portable op runs only on the CPU, so it takes no CUDA. For a GPU kernel, write "
-  "a classic op, as `opkit new --cuda` does."
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,14 +69,16 @@ class BuildOptions:
     quote_dirs = (common, root) if is_inside else (common,)
     try:
       portable = not given.tensorflow_cc and includes.are_portable(
-        sources, [*quote_dirs, *include_dirs]
+        sources + optional, [*quote_dirs, *include_dirs]
       )
     except OSError as error:
       raise BuildError(
         f"Cannot read {error.filename}: {error.strerror}."
       ) from None
-    if portable and (given.cuda or needed or optional):
-      raise BuildError(NO_GPU)
+    if portable:
+      optional += includes.with_gpu_kernels(
+        sources, [*quote_dirs, *include_dirs]
+      )
     return cls(
       srcs=tuple(source for source in sources if source not in needed),
       gpu_srcs=tuple(dict.fromkeys(needed + optional)),
@@ -107,10 +105,16 @@ class BuildOptions:
       if value != DEFAULTS[name]
     }
 
+  def host_srcs(self, with_cuda: bool) -> tuple[str, ...]:
+    """Those for the C++ compiler. nvcc takes any that is in both lists."""
+    return tuple(x for x in self.srcs if not (with_cuda and x in self.gpu_srcs))
+
   @property
   def name(self) -> str:
     """What messages call the library."""
-    names = [os.path.basename(source) for source in self.srcs + self.gpu_srcs]
+    names = [
+      os.path.basename(x) for x in dict.fromkeys(self.srcs + self.gpu_srcs)
+    ]
     more = f" and {len(names) - 1} more" if names[1:] else ""
     return self.title or names[0] + more
 

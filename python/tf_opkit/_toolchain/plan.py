@@ -85,6 +85,7 @@ class Plan:
     standard = [] if language == "c" else [self.tensorflow.standard]
     if self.tensorflow.is_portable:
       start = ["-fPIC", *flags.OPTIMIZE, *flags.PORTABLE, *standard]
+      start += self._tensorflow_flags()  # Only CUDA's, if any.
       return [*start, *users, *flags.PARAMETER_NAMES]
     return [
       *("-fPIC", *flags.OPTIMIZE, *self._tensorflow_flags()),
@@ -152,6 +153,7 @@ class Plan:
       *self._tensorflow_flags(),
       *(f"-I{root}" for root in self.options.quote_dirs),
       *self._user_flags(),
+      *(flags.PORTABLE_NVCC if self.tensorflow.is_portable else ()),
       *nvcc.preprocessor_flags(self.options.copts),
       *(
         f"-Xcompiler={shlex.quote(x)}"
@@ -189,11 +191,11 @@ class Plan:
 
   def link_flags(self, tensorflows: Sequence[str]) -> list[str]:
     """The flags that follow the user's, given the words that link `sonames`."""
-    if self.tensorflow.is_portable:
-      return [*flags.PORTABLE_LINK, *flags.LINK]
     runtime = []
     if self.toolkit and not self.toolkit.is_simulated:
       runtime = [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
+    if self.tensorflow.is_portable:
+      return [*runtime, *flags.PORTABLE_LINK, *flags.LINK]
     return [*runtime, "-Wl,--no-as-needed", *tensorflows, *flags.LINK]
 
   def link(self, objects: Sequence[str], stand_ins: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from tf_opkit import _layout
 from tf_opkit._binary import elf, record
 from tf_opkit._errors import BuildError
 from tf_opkit._opdef import stubs
+from tf_opkit._standalone import deferring
 from tf_opkit._toolchain import cuda
 
 WITHOUT_CUDA = "For a wheel without its GPU kernels, set OPKIT_CUDA=0."
@@ -29,16 +30,23 @@ def wants_cuda(setting: bool | None) -> bool:
 
 
 def python_files() -> dict[str, pathlib.Path]:
-  """Returns the source of each Python file that lies beside a wheel's binaries."""
+  """Returns the source of each Python file, by its path from a wheel's binaries.
+
+  op_module.bzl lays them out alike.
+  """
   files = {x.name: x for x in sorted(_layout.PACKAGE.glob("_standalone/*.py"))}
-  files["__init__.py"] = files.pop("wheel_init.py")
-  return files
+  top = {"__init__.py": files.pop("wheel_init.py")}
+  top |= dict.fromkeys(
+    [f"{x}.py" for x in deferring.HOSTS], files.pop("wheel_host.py")
+  )
+  return top | {f"_opkit/{name}": file for name, file in files.items()}
 
 
 def add_python_files(binary: pathlib.Path) -> None:
   """Makes the folder of a binary a Python package, with a stub of its ops."""
   for name, source in python_files().items():
-    shutil.copyfile(source, binary.with_name(name))
+    (file := binary.parent / name).parent.mkdir(exist_ok=True)
+    shutil.copyfile(source, file)
   built = record.read(elf.Elf(str(binary)))
   if built and built.contents:
     stub = stubs.generate(built.contents.op_list)

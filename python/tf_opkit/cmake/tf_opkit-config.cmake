@@ -110,8 +110,11 @@ function(_tf_opkit_complete name)
     _tf_opkit_for_version(${target} "${work}/${version}")
   endforeach()
   if(place)
-    list(TRANSFORM module_files PREPEND "${CMAKE_CURRENT_BINARY_DIR}/${place}/")
-    install(FILES ${module_files} DESTINATION "${place}" OPTIONAL)
+    foreach(file IN LISTS module_files)
+      get_filename_component(folder "${place}/${file}" DIRECTORY)
+      install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${place}/${file}"
+        DESTINATION "${folder}" OPTIONAL)
+    endforeach()
   endif()
 endfunction()
 

@@ -1,5 +1,5 @@
-// Portable ops: one binary for every TensorFlow from 2.16 on, for XLA and for
-// JAX. This header needs C++17 and nothing else.
+// Portable ops: one binary for every TensorFlow from 2.16 on, and for XLA, JAX,
+// PyTorch and LiteRT. This header needs C++17 and nothing else.
 //
 //   #include "opkit/op.h"
 //
@@ -16,7 +16,7 @@
 //       .Attr("T: {float, double}")
 //       .Attr("k: float = 2")
 //       .Shape(opkit::Elementwise)
-//       .Kernels(Scale<float>, Scale<double>);
+//       .Kernels(OPKIT_EACH(Scale, float, double));
 //
 // A kernel returns void or a Status. Its parameters of each kind follow the
 // order of the op's declaration. The build refuses one that has the name of
@@ -37,9 +37,9 @@
 // An attr that an input or an output names, as T and N are, has no parameter.
 // A kernel may also take a Context& and a State<S>, in any position.
 //
-// An exception in a kernel or a shape rule becomes the op's error. Kernels run
-// on the CPU, several at once. For a GPU, a variable, a resource or a dataset,
-// write a classic op.
+// An exception in a kernel or a shape rule becomes the op's error. Several
+// calls may run at once. For a variable, a resource or a dataset, write a
+// classic op.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_OP_H_
 #define TF_OPS_PORTABLE_OPKIT_OP_H_
@@ -62,7 +62,7 @@ enum class Code {
 };
 
 // Success, as `{}`, or an error. Return it or throw it.
-class [[nodiscard]] Status {
+class OPKIT_PRIVATE_NODISCARD Status {
  public:
   Status() = default;
   // The message joins the parts: texts, numbers, Dims, Shapes and Types.
@@ -94,25 +94,56 @@ void Require(bool condition, const Parts&... parts) {
 
 // ---- Shapes
 
-// A size, which may be unknown while a graph is built. +, -, * and / carry that
-// along, and make an overflow or a division by zero an error.
+// A size, which may be unknown or a symbol while a function is traced. The
+// operators carry that along, and make an overflow or a division by zero an
+// error.
 class Dim {
  public:
   constexpr Dim(int64_t value) : value_(value) {}
-  bool known() const { return value_ != INT64_MIN; }
+  bool known() const { return value_ > OPKIT_UNKNOWN + kOpkitSymbols; }
   int64_t value() const;
 
  private:
+  friend struct internal::Access;
   int64_t value_;
 };
-constexpr Dim kUnknown = INT64_MIN;
+constexpr Dim kUnknown = OPKIT_UNKNOWN;
 
 Dim operator+(Dim a, Dim b);
 Dim operator-(Dim a, Dim b);
 Dim operator*(Dim a, Dim b);
 Dim operator/(Dim a, Dim b);
+Dim operator%(Dim a, Dim b);
+Dim Min(Dim a, Dim b);
+Dim Max(Dim a, Dim b);
 
-constexpr int kAnyRank = -1, kMaxRank = 16;
+// What a comparison of Dims or Shapes gives. Any use as a bool, as in `if` or
+// `&&`, asks for its value().
+class Condition {
+ public:
+  explicit Condition(Dim value) : value_(value) {}
+  bool known() const { return value_.known(); }
+  operator bool() const { return value_.value(); }
+  Condition operator!() const;
+
+ private:
+  Dim value_;
+};
+
+Condition operator==(Dim a, Dim b);
+Condition operator!=(Dim a, Dim b);
+Condition operator<(Dim a, Dim b);
+Condition operator<=(Dim a, Dim b);
+Condition operator>(Dim a, Dim b);
+Condition operator>=(Dim a, Dim b);
+
+// One that is not known yet passes, and is checked when the op runs.
+template <typename... Parts>
+void Require(Condition condition, const Parts&... parts) {
+  Require(!condition.known() || condition, parts...);
+}
+
+constexpr int kAnyRank = -1, kMaxRank = kOpkitMaxRank;
 
 // An axis counts from the end if it is negative. A wrong one is an error.
 class Shape {
@@ -127,12 +158,17 @@ class Shape {
   Dim operator[](int axis) const;
   Shape& Set(int axis, Dim dim);
   Shape& Append(Dim dim);
+  Shape Slice(int begin, int end = kMaxRank) const;  // Python's [begin:end].
 
  private:
   friend struct internal::Access;
   int rank_ = 0;
   int64_t dims_[kMaxRank];
 };
+
+Condition operator==(const Shape& a, const Shape& b);
+Condition operator!=(const Shape& a, const Shape& b);
+Shape Join(Shape a, const Shape& b);  // The axes of `a`, and then those of `b`.
 
 // What is known of two that must be equal. It is an error if they differ.
 Dim Merge(Dim a, Dim b);
@@ -151,7 +187,8 @@ class Attrs {
 
 // What a shape rule works on. The rule runs when a graph is built, and again to
 // allocate each call's outputs. If it asks for what a graph does not know yet,
-// by value(), rank() or Attr(), it ends there, and leaves the rest unknown.
+// by value(), rank() or Attr(), it ends there, and leaves the rest unknown. The
+// value() of a symbol makes PyTorch compile for each size, and JAX refuse.
 //
 //   void Pooled(opkit::Shapes& shapes) {
 //     const opkit::Shape x = shapes.Input(0);
@@ -164,6 +201,7 @@ class Shapes : public Attrs {
   int inputs() const;
   int outputs() const;
   Shape Input(int index) const;
+  Shape Constant(int index) const;  // The values of a ConstantInput().
   // Only that of a DynamicOutput may be left unset, or have a kUnknown in it.
   void SetOutput(int index, const Shape& shape);
 
@@ -176,7 +214,8 @@ class Shapes : public Attrs {
 void SameAsInput(Shapes& shapes);
 
 // A rule: all inputs and outputs have one shape. It also promises that an
-// element depends only on those in its own place, so jax.vmap needs no loop.
+// element depends only on those in its own place, so a batch needs no loop in
+// vmap or vectorized_map.
 void Elementwise(Shapes& shapes);
 
 // ---- Tensors
@@ -201,8 +240,19 @@ class String {
 
  private:
   friend struct internal::Access;
-  uint64_t bytes_[3] __attribute__((unused));
+  [[maybe_unused]] uint64_t bytes_[3];
 };
+
+// Unlike std::min and std::max, these run on a GPU, and take two types, as a
+// Half and the float that its arithmetic gives.
+template <typename A, typename B, typename = internal::IfNumbers<A, B>>
+OPKIT_PRIVATE_ANYWHERE auto Min(A a, B b) {
+  return static_cast<internal::Common<A, B>>(b < a ? +b : +a);
+}
+template <typename A, typename B, typename = internal::IfNumbers<A, B>>
+OPKIT_PRIVATE_ANYWHERE auto Max(A a, B b) {
+  return static_cast<internal::Common<A, B>>(a < b ? +b : +a);
+}
 
 // A view of a dense tensor in row-major order, cheap to copy, and valid until
 // the kernel returns. `opkit check` and `opkit debug` check each index.
@@ -211,17 +261,20 @@ class Tensor {
  public:
   using Element = std::conditional_t<std::is_void_v<T>, char, T>;
 
-  int64_t size() const { return size_; }
-  int rank() const { return shape().rank(); }
-  int64_t dim(int axis) const { return shape()[axis].value(); }
+  // clang-format off
+  OPKIT_PRIVATE_ANYWHERE int64_t size() const { return size_; }
+  OPKIT_PRIVATE_ANYWHERE int rank() const { return kRank < 0 ? rank_ : kRank; }
+  OPKIT_PRIVATE_ANYWHERE int64_t dim(int axis) const;
   const Shape& shape() const;
 
-  Element& operator[](int64_t index) const;  // Counts through all elements.
+  // The first counts through all elements. The second takes kRank indexes.
+  OPKIT_PRIVATE_ANYWHERE Element& operator[](int64_t index) const;
   template <typename... Indexes>
-  Element& operator()(Indexes... indexes) const;  // One for each of kRank axes.
-  T* data() const { return data_; }
-  T* begin() const { return data_; }
-  T* end() const { return data_ + size_; }
+  OPKIT_PRIVATE_ANYWHERE Element& operator()(Indexes... indexes) const;
+  OPKIT_PRIVATE_ANYWHERE T* data() const { return data_; }
+  OPKIT_PRIVATE_ANYWHERE T* begin() const { return data_; }
+  OPKIT_PRIVATE_ANYWHERE T* end() const { return data_ + size_; }
+  // clang-format on
 
   // With T = void, it stands for any element type. As<float>() then gives a
   // view of floats, or an error.
@@ -234,6 +287,8 @@ class Tensor {
   T* data_;
   int64_t size_;
   const internal::Buffer* buffer_;
+  int rank_;
+  int64_t dims_[kRank > 0 ? kRank : kRank ? 1 : kMaxRank];
 };
 
 template <typename T, int kRank = kAnyRank>
@@ -279,7 +334,18 @@ class Context : public Attrs {
   template <typename Work>
   void ParallelFor(int64_t n, const Work& work, int64_t cost = 1) const;
 
-  // A tensor of numbers, not initialised, that lasts until the kernel returns.
+  // With an OPKIT_LAMBDA, it runs where the kernel does.
+  template <typename OnCpu, typename OnGpu>
+  void ParallelFor(int64_t n, const internal::Lambda<OnCpu, OnGpu>& work,
+                   int64_t cost = 1) const;
+
+  // On a GPU, all tensors but a ConstantInput() are in its memory. Launch work
+  // on this cudaStream_t, and return without waiting.
+  bool on_gpu() const;
+  CUstream_st* stream() const;
+
+  // A tensor of numbers on the kernel's device, not initialised, that lasts
+  // until the kernel's work is done.
   template <typename T, int kRank = kAnyRank>
   Tensor<T, kRank> Temporary(const Shape& shape) const;
 
@@ -309,6 +375,9 @@ class State {
 class Declaration {
  public:
   Declaration& Input(const char* spec);
+  // An int32 or int64 input of rank 0 or 1, whose values the shape rule reads.
+  // XLA and JAX must know them when they compile.
+  Declaration& ConstantInput(const char* spec);
   Declaration& Output(const char* spec);
   Declaration& Attr(const char* spec);
   // A summary, more paragraphs, and then lines of "name: description".
@@ -321,9 +390,20 @@ class Declaration {
   Declaration& InPlace(const char* input, const char* output);
   // For an op whose equal calls may differ, or that has an effect.
   Declaration& Stateful();
+  // Names another op of the library. Each of its inputs is called after an
+  // input or an output of this one, or `y_grad` for the gradient that arrives
+  // at `y`. Its output `x_grad` is the gradient of `x`. Attrs pass by name.
+  Declaration& Gradient(const char* op);
   // One function for each choice of element types.
   template <typename... Functions>
   Declaration& Kernels(Functions... kernels);
+  // Has the Kernels() above run on a GPU too. They may touch elements only in
+  // an OPKIT_LAMBDA. Without nvcc, this and the next do nothing.
+  template <bool = internal::kIsCuda>
+  Declaration& OnGpu();
+  // Other functions, for a GPU.
+  template <bool = internal::kIsCuda, typename... Functions>
+  Declaration& GpuKernels(Functions... kernels);
 
  private:
   friend struct internal::Access;
@@ -334,6 +414,19 @@ class Declaration {
 
 // Starts a Declaration, outside any function.
 #define OPKIT_OP(name) OPKIT_PRIVATE_OP(name, __COUNTER__)
+
+// For Kernels(): OPKIT_EACH(Scale, float, double) is Scale<float>,
+// Scale<double>.
+#define OPKIT_EACH(Kernel, ...) OPKIT_PRIVATE_EACH(Kernel, __VA_ARGS__)
+
+// Compiles the body of a ParallelFor for the CPU and for a GPU:
+//
+//   context.ParallelFor(n, OPKIT_LAMBDA([=](int64_t i) { y[i] = 2 * x[i]; }));
+//
+// It may capture numbers and tensors, and call functions that are marked
+// OPKIT_HOST_DEVICE. It cannot raise an error. Debuggers see it as one line.
+#define OPKIT_LAMBDA(...) OPKIT_PRIVATE_LAMBDA(__VA_ARGS__)
+#define OPKIT_HOST_DEVICE OPKIT_PRIVATE_ANYWHERE
 
 #include "opkit/private/declaring.h"
 

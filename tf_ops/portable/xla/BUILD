@@ -1,12 +1,19 @@
 load("//tools:defs.bzl", "tf_custom_op_library")
 
-# A program that runs portable ops under jit_compile=True needs it in its `data`.
+# The adapter for JAX, and TensorFlow's XLA.
+# A program that lacks it in its `data` compiles it when it is first needed.
 tf_custom_op_library(
     name = "xla.so",
-    srcs = ["bridge_xla.cc"],
+    srcs = [":sources"],
+    portable = True,
     visibility = ["//visibility:public"],
-    deps = [
-        "//tf_ops/portable",
-        "//third_party/tensorflow:tensorflow_cc",
-    ],
+)
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//tf_ops/portable:__pkg__"],
 )

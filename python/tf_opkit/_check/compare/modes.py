@@ -15,7 +15,7 @@ from tf_opkit import _tensorflow
 from tf_opkit._check import racing
 from tf_opkit._check.compare import derivatives
 from tf_opkit._check.compare.sample import Sample
-from tf_opkit._hosts import xla
+from tf_opkit._standalone import tensorflow_xla
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
 _NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")
@@ -88,7 +88,8 @@ def _lacks_xla_kernel(op: tf.Operation) -> bool:
   kernels = _tensorflow.kernel_defs(op.type)
   is_custom = not hasattr(tf.raw_ops, op.type)
   has_one = any(b"XLA_" in kernel for kernel in kernels)
-  return is_custom and (not has_one or xla.cannot_run(op.type))
+  portable = tensorflow_xla.served(op.type)
+  return is_custom and (not has_one or bool(portable and portable.obstacle()))
 
 
 def check_xla(sample: Sample) -> bool:

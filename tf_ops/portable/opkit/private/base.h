@@ -9,10 +9,6 @@
 #if __cplusplus < 201703L || !defined(__cpp_exceptions)
 #error "opkit/op.h needs -std=c++17 or later, and exceptions."
 #endif
-#ifdef __CUDACC__
-#error \
-    "A portable op runs only on the CPU. For a GPU kernel, write a classic op."
-#endif
 
 // Not <cstdlib> alone, after which abs(0.5f) would be the integer 0.
 #include <cstddef>
@@ -28,7 +24,10 @@
 #include <type_traits>
 #include <utility>
 
+#include "opkit/abi.h"
 #include "opkit/private/macros.h"
+
+struct CUstream_st;  // What a cudaStream_t points to.
 
 namespace opkit::internal {
 
@@ -37,6 +36,12 @@ struct Buffer;
 struct Call;
 struct Node;
 struct Op;
+
+template <typename OnCpu, typename OnGpu>
+struct Lambda {
+  OnCpu cpu;
+  OnGpu gpu;
+};
 
 template <typename T>
 using IfText =
@@ -50,6 +55,19 @@ constexpr bool kIsText<T, IfText<T>> = true;
 
 template <typename T>
 constexpr bool kNever = false;
+
+template <typename A, typename B>
+using IfNumbers = std::enable_if_t<std::is_convertible_v<A, double> &&
+                                   std::is_convertible_v<B, double>>;
+
+template <typename A, typename B>
+using Common = std::conditional_t<std::is_same_v<A, B>, A, decltype(A() + B())>;
+
+#ifdef __CUDACC__
+constexpr bool kIsCuda = true;
+#else
+constexpr bool kIsCuda = false;
+#endif
 
 }  // namespace opkit::internal
 

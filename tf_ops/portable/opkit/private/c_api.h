@@ -46,6 +46,7 @@ using Text = const char*;
   F(RegisterOpDefinition, void, (Handle, Handle)) \
   F(NewKernelBuilder, Handle, (Text, Text, Handle (*)(Handle), void (*)(Handle, Handle), void (*)(Handle))) \
   F(KernelBuilder_TypeConstraint, void, (Handle, Text, Type, Handle)) \
+  F(KernelBuilder_HostMemory, void, (Handle, Text)) \
   F(RegisterKernelBuilder, void, (Text, Handle, Handle)) \
   F(NewShapeHandle, Handle, ()) \
   F(DeleteShapeHandle, void, (Handle)) \
@@ -65,6 +66,7 @@ using Text = const char*;
   F(OpKernelContext_Failure, void, (Handle, Handle)) \
   F(GetInput, void, (Handle, int, Handle*, Handle)) \
   F(ForwardInputOrAllocateOutput, Handle, (Handle, const int*, int, int, const int64_t*, int, int*, Handle)) \
+  F(AllocateTemp, Handle, (Handle, Type, const int64_t*, int, const void*, Handle)) \
   F(NumDims, int, (Handle)) \
   F(Dim, int64_t, (Handle, int)) \
   F(TensorData, void*, (Handle)) \
@@ -82,22 +84,38 @@ struct CApi {
 OPKIT_PRIVATE_VARIABLE CApi tf;
 
 // What TensorFlow does not promise. Each is null, or 0, unless this TensorFlow
-// is one on which it has been run.
+// is one on which it has been run. A `status` is where a C++ function puts the
+// one that it returns, which must have been OK.
 struct Extras {
-  struct Device {  // Eigen::ThreadPoolDevice
+  struct Cpu {  // Eigen::ThreadPoolDevice
     Handle pool;
     int threads;
   };
-  const Device* (*device_of)(Handle context);
+  struct Gpu {  // Eigen::GpuDevice
+    struct Stream {
+      Handle* (**functions)(const Stream*);
+    }* stream;
+  };
+  const Cpu* (*cpu_of)(Handle context);
+  const Gpu* (*gpu_of)(Handle context);
+
+  // Unlike the C API's, these allocate no handles. A Tensor is a TensorShape.
+  Handle (*input)(Handle context, int index);
+  void* (*data)(Handle tensor);
+  int64_t (*dim_size)(Handle shape, int axis);
+  bool (*forward)(Handle context, int input, int output, Handle shape,
+                  Handle* tensor);
+  void (*allocate)(Handle status, Handle context, int output, Handle shape,
+                   Handle* tensor);
+
+  void (*constant_shape)(Handle status, Handle context, int input,
+                         Handle shape);
+  void (*constant_dim)(Handle status, Handle context, int input, Handle dim);
   size_t attrs_offset;  // In an InferenceContext.
   Handle (*find_attr)(Handle attrs, size_t name_size, Text name);
   void (*serialize)(Handle status, Handle message, Bytes* buffer);
 };
 OPKIT_PRIVATE_VARIABLE Extras extras;
-
-// In a copy for JAX, tf_opkit changes the last letter, and TensorFlow is left
-// alone.
-OPKIT_PRIVATE_VARIABLE volatile char host_mark[] = "OPKIT REGISTERS: Y";
 
 OPKIT_PRIVATE_COLD void* Symbol(Text name) {
   static constexpr char kLibraries[][32] = {"libtensorflow_framework.so.2",
@@ -110,9 +128,15 @@ OPKIT_PRIVATE_COLD void* Symbol(Text name) {
   return dlsym(RTLD_DEFAULT, name);  // A program may have TensorFlow linked in.
 }
 
+OPKIT_PRIVATE_COLD bool BindAt(void* function, Text name) {
+  void* found = Symbol(name);
+  return std::memcpy(function, &found, sizeof found), found;
+}
+
 template <typename Function>
-inline bool Bind(Function*& function, Text name) {
-  return (function = reinterpret_cast<Function*>(Symbol(name)));
+__attribute__((always_inline)) inline bool Bind(Function*& function,
+                                                Text name) {
+  return BindAt(&function, name);
 }
 
 // Returns where the library that has a symbol starts, or null.
@@ -130,9 +154,18 @@ OPKIT_PRIVATE_COLD void FindExtras() {
       minor < 16 || minor > 22) {
     return;
   }
-  Bind(extras.device_of,
-       "_ZNK10tensorflow15OpKernelContext12eigen_"
-       "deviceIN5Eigen16ThreadPoolDeviceEEERKT_v");
+  // clang-format off
+  Bind(extras.cpu_of, "_ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen16ThreadPoolDeviceEEERKT_v");
+  Bind(extras.gpu_of, "_ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen9GpuDeviceEEERKT_v");
+  Bind(extras.constant_shape, "_ZN10tensorflow15shape_inference16InferenceContext24MakeShapeFromShapeTensorEiPNS0_11ShapeHandleE");
+  Bind(extras.constant_dim, "_ZN10tensorflow15shape_inference16InferenceContext21MakeDimForScalarInputEiPNS0_15DimensionHandleE");
+  if (Bind(extras.data, "_ZNK10tensorflow6Tensor4dataEv") &&
+      Bind(extras.dim_size, "_ZNK10tensorflow15TensorShapeBaseINS_11TensorShapeEE8dim_sizeEi") &&
+      Bind(extras.forward, "_ZN10tensorflow15OpKernelContext34forward_input_to_output_with_shapeEiiRKNS_11TensorShapeEPPNS_6TensorE") &&
+      Bind(extras.allocate, "_ZN10tensorflow15OpKernelContext15allocate_outputEiRKNS_11TensorShapeEPPNS_6TensorE")) {
+    Bind(extras.input, "_ZNK10tensorflow15OpKernelContext5inputEi");
+  }
+  // clang-format on
   // The offset depends on protobuf's release, which is known only if that is
   // the one inside the wheel.
   if (LibraryOf(
@@ -154,8 +187,12 @@ OPKIT_PRIVATE_COLD void FindExtras() {
 // Returns whether there is a TensorFlow to register with.
 OPKIT_PRIVATE_COLD bool FindTensorFlow() {
   if (tf.Version) return true;
-  if (host_mark[sizeof host_mark - 2] != 'Y' || !Symbol("TF_NewKernelBuilder"))
+  Dl_info file;
+  Text end = dladdr(&tf, &file) ? std::strrchr(file.dli_fname, '.') : nullptr;
+  if ((end && !std::strcmp(end, OPKIT_WITHOUT_TENSORFLOW)) ||
+      !Symbol("TF_NewKernelBuilder")) {
     return false;
+  }
 #define OPKIT_PRIVATE_NAME(name, ...) "TF_" #name "\0"
   void* found[sizeof tf / sizeof(void*)];
   Text name = OPKIT_PRIVATE_C_API(OPKIT_PRIVATE_NAME);
@@ -175,15 +212,7 @@ OPKIT_PRIVATE_COLD bool FindTensorFlow() {
 
 // A TF_Status.
 struct TfStatus {
-  ~TfStatus() { tf.DeleteStatus(handle); }
-  void Check() const {
-    if (tf.GetCode(handle) != Code::kOk)
-      Fail(tf.GetCode(handle), tf.Message(handle));
-  }
-  OPKIT_PRIVATE_COLD Handle Set(const Status& status) const {
-    tf.SetStatus(handle, status.code(), status.message());
-    return handle;
-  }
+  OPKIT_PRIVATE_COLD ~TfStatus() { tf.DeleteStatus(handle); }
 
   Handle handle = tf.NewStatus();
 };

@@ -3,187 +3,147 @@
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_CALLING_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_CALLING_H_
 
-#include <sys/mman.h>
-
 #include "opkit/private/attrs.h"
 
 namespace opkit {
 namespace internal {
 
-// Works out how long each list is.
-OPKIT_PRIVATE_COLD void LayOut(Node& node) {
-  for (int role = kInput; role <= kOutput; ++role) {
-    node.inputs = node.starts[role][0] = node.tensors;
-    for (int i = 0; i < node.op->counts[role]; ++i) {
-      const Spec& spec = node.op->specs[role][i];
-      int64_t count = !spec.is_list;
-      if (spec.count_attr >= 0) {
-        count = ValueIn(node.attrs[spec.count_attr], kInt).number;
-      } else if (spec.is_list) {
-        Fields list = ListIn(node.attrs[spec.type_attr], kType);
-        while (NextInList(list, kType)) ++count;
-      }
-      if (count < 0 || count > 1 << 24)
-        Fail(Code::kInvalidArgument, spec.name, " cannot have length ", count);
-      node.starts[role][i + 1] = node.tensors += static_cast<int>(count);
-    }
-  }
-}
-
-// The type of the tensor at a position in an input or an output.
-OPKIT_PRIVATE_COLD Type TypeAt(const Node& node, const Spec& spec,
-                               int position) {
-  if (spec.type_attr < 0) return spec.type;
-  const Bytes attr = node.attrs[spec.type_attr];
-  if (!node.op->specs[kAttr][spec.type_attr].is_list)
-    return static_cast<Type>(ValueIn(attr, kType).number);
-  Fields list = ListIn(attr, kType);
-  for (int i = 0; i <= position; ++i) NextInList(list, kType);
-  return static_cast<Type>(list.number);
-}
-
-// Gets a node ready to be called. `node_def` must outlive it.
-OPKIT_PRIVATE_COLD void Prepare(Node& node, Bytes node_def) {
-  const Op& op = *node.op;
-  if (op.problem) Fail(Code::kInternal, op.problem);
-  for (Fields entries(node_def); entries.Find(5);) {
-    Fields key(entries.bytes), value(entries.bytes);
-    const int index = key.Find(1) ? IndexOf(op, kAttr, key.bytes) : -1;
-    if (index >= 0 && value.Find(2)) node.attrs[index] = value.bytes;
-  }
-  LayOut(node);
-  node.types = static_cast<Type*>(Zeros(node.tensors, sizeof(Type)));
-  Message types;
-  for (int role = kInput; role <= kOutput; ++role) {
-    for (int i = 0; i < op.counts[role]; ++i) {
-      const Spec& spec = op.specs[role][i];
-      for (int first = node.starts[role][i], k = first;
-           k < node.starts[role][i + 1]; ++k) {
-        if (!IsElement(node.types[k] = TypeAt(node, spec, k - first))) {
-          Fail(Code::kUnimplemented, spec.name, " is of ", node.types[k],
-               ", which needs a classic op");
-        }
-        types.Add(k ? ", " : "");
-        types.Add(node.types[k]);
-      }
-    }
-  }
-  for (node.kernel = op.kernels; node.kernel; node.kernel = node.kernel->next) {
-    bool fits = true;
-    for (int i = 0; i < op.counts[kAttr]; ++i) {
-      const int type = static_cast<int>(node.kernel->types[i]);
-      fits = fits && (!type || type == ValueIn(node.attrs[i], kType).number);
-    }
-    if (fits) break;
-  }
-  if (!node.kernel)
-    Fail(Code::kNotFound, op.name, " has no kernel for ", types.chars);
-  if (node.kernel->state)
-    node.state = node.kernel->state->make(Access::AttrsOf(&node));
-}
-
-struct Temporary {
-  Buffer buffer;
-  Temporary* next;
-};
-
 struct Call {
-  explicit Call(Node& of) : node(of), buffers(room) {
-    if (node.tensors > kRoom)
-      buffers = static_cast<Buffer*>(Zeros(node.tensors, sizeof(Buffer)));
-    for (int role = kInput, k = 0; role <= kOutput; ++role) {
-      for (int i = 0; i < node.op->counts[role]; ++i) {
-        for (; k < node.starts[role][i + 1]; ++k) {
-          buffers[k].spec = &node.op->specs[role][i];
-          buffers[k].type = node.types ? node.types[k] : Type::kAny;
-          buffers[k].data = nullptr, buffers[k].size = -1;
-          Access::Rank(buffers[k].shape) = kAnyRank;
-        }
-      }
+  OPKIT_PRIVATE_SHARED Call(OpkitNode* of, const OpkitTensor* inputs,
+                            OpkitHost* by)
+      : node(*static_cast<Node*>(of)), host(by), buffers(room) {
+    const int tensors = node.inputs + node.outputs;
+    if (tensors > kRoom)
+      buffers = static_cast<Buffer*>(arena.Take(tensors * sizeof(Buffer)));
+    for (int i = 0; i < tensors; ++i) {
+      Buffer& buffer = buffers[i];
+      buffer.spec = static_cast<const Spec*>(node.specs[i]);
+      buffer.type = static_cast<Type>(node.types[i]);
+      buffer.data = nullptr, buffer.size = -1;
+      Access::Rank(buffer.shape) = kAnyRank;
+      if (i >= node.inputs) continue;
+      const OpkitTensor& input = inputs[i];
+      CheckRank(Access::Rank(buffer.shape) = input.ndim);
+      uint64_t size = 1;
+      for (int k = 0; k < input.ndim; ++k)
+        size *= Access::Dims(buffer.shape)[k] = input.shape[k];
+      buffer.data = static_cast<char*>(input.data) + input.byte_offset;
+      buffer.size = static_cast<int64_t>(size);
     }
-  }
-  Call(const Call&) = delete;
-  ~Call() {
-    if (buffers != room || temporaries) Free();
-  }
-  OPKIT_PRIVATE_COLD void Free() {
-    if (buffers != room) std::free(buffers);
-    while (temporaries)
-      std::free(std::exchange(temporaries, temporaries->next));
   }
 
   Node& node;
+  OpkitHost* host;
   Buffer* buffers;  // The inputs, and then the outputs.
-  Temporary* temporaries = nullptr;
-  bool is_in_place = false;
-
-  void* host = nullptr;
-  // Gives an output its data. It may take that of the input `shared`, if not
-  // -1.
-  void (*allocate)(Call&, int index, int shared) = nullptr;
-  Pool (*pool)(void* host) = nullptr;
+  Arena arena;
 
   static constexpr int kRoom = 8;
   Buffer room[kRoom];
 };
 
-// In a new buffer this large, page faults can cost more than the kernel's work.
-constexpr size_t kHugeBytes = 32 << 20;
-
-OPKIT_PRIVATE_COLD void AdviseHugePages(void* data, size_t bytes) {
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (address + kPage - 1) / kPage * kPage;
-  if (bytes >= kHugeBytes) {
-    madvise(reinterpret_cast<void*>(begin),
-            (address + bytes) / kPage * kPage - begin, MADV_HUGEPAGE);
+// Throws again what a rule threw, with the shapes that it was given.
+[[noreturn]] OPKIT_PRIVATE_COLD void Blame(const Call& call,
+                                           const Status& status) {
+  Message said;
+  said.Add(status.message());
+  const bool is_of_inputs = status.code() == Code::kInvalidArgument;
+  for (int i = 0; i < call.node.inputs && is_of_inputs; ++i) {
+    said.Add(i ? ", " : " (given "), said.Add(call.buffers[i].spec->name);
+    said.Add(" of shape "), said.Add(call.buffers[i].shape);
+    said.Add(i + 1 < call.node.inputs ? "" : ")");
   }
+  throw Status(status.code(), said.chars);
 }
 
 // Sets the outputs' shapes from the inputs'.
 OPKIT_PRIVATE_SHARED void ApplyRule(Call& call) {
-  const Op& op = *call.node.op;
-  for (int i = 0; i < call.node.tensors; ++i) {
+  const Op& op = call.node.own_op();
+  for (int i = 0; i < call.node.inputs + call.node.outputs; ++i) {
     Buffer& buffer = call.buffers[i];
     Constrain(buffer.shape, *buffer.spec, buffer.spec->rank);
   }
   Shapes shapes = Access::Over<Shapes>(&call.node, &call);
-  if (op.rule) op.rule(shapes);
-  if (op.rule_with_status) {
-    const Status status = op.rule_with_status(shapes);
-    if (!status.ok()) Fail(status.code(), status.message());
+  try {
+    if (op.rule) op.rule(shapes);
+    if (op.rule_with_status) {
+      const Status status = op.rule_with_status(shapes);
+      if (!status.ok()) throw status;
+    }
+  } catch (const Status& status) {
+    Blame(call, status);
   }
 }
 
-inline int64_t WholeSize(const Buffer& buffer) {
-  const int64_t size = CheckedSize(buffer.shape, *buffer.spec);
-  if (size < 0) {
-    Fail(Code::kInternal, buffer.spec->name,
-         " needs a whole shape, or to be a DynamicOutput, but has ",
-         buffer.shape);
+OPKIT_PRIVATE_COLD int Infer(OpkitNode* node, const OpkitTensor* inputs,
+                             OpkitTensor* outputs, OpkitHost* host) try {
+  struct Scope {
+    OPKIT_PRIVATE_COLD ~Scope() { symbols = before; }
+    OpkitHost* before;
+  } scope = {symbols};
+  symbols = host->calculate ? host : nullptr;
+  Call call(node, inputs, host);
+  for (int i = 0; i < node->inputs; ++i) call.buffers[i].type = Type::kInt64;
+  try {
+    ApplyRule(call);
+  } catch (const NotKnown&) {
   }
-  return size;
+  for (int i = 0; i < node->outputs; ++i) {
+    const Shape& shape = call.buffers[node->inputs + i].shape;
+    outputs[i].ndim = Access::Rank(shape);
+    outputs[i].dtype = node->dtypes[node->inputs + i];
+    for (int k = 0; k < outputs[i].ndim; ++k)
+      outputs[i].shape[k] = Access::Dims(shape)[k];
+  }
+  return 0;
+} catch (...) {
+  return Report(host);
 }
 
 OPKIT_PRIVATE_SHARED void Allocate(Call& call, int index) {
+  const Node& node = call.node;
   Buffer& buffer = call.buffers[index];
   const Spec& spec = *buffer.spec;
-  const int64_t size = WholeSize(buffer);
+  const int64_t size = CheckedSize(buffer.shape, spec);
+  if (size < 0) {
+    Fail(Code::kInternal, spec.name,
+         " needs a whole shape, or to be a DynamicOutput, but has ",
+         buffer.shape);
+  }
   int shared = spec.shared_input;
   if (shared >= 0) {
-    const int* starts = call.node.starts[kOutput];
-    const int position = index - starts[&spec - call.node.op->specs[kOutput]];
-    shared = call.node.starts[kInput][shared] + position;
+    const auto output = &spec - node.own_op().own_specs[kOpkitOutput];
+    shared = node.starts[kOpkitInput][shared] + index -
+             node.starts[kOpkitOutput][output];
   }
-  call.allocate(call, index, shared);
-  buffer.size = size;
+  OpkitTensor tensor = {nullptr,
+                        node.kernel->device,
+                        0,
+                        Access::Rank(buffer.shape),
+                        node.dtypes[index],
+                        Access::Dims(buffer.shape)};
+  if (!call.host->allocate(call.host, index - node.inputs, shared, &tensor))
+    Fail(Code::kResourceExhausted, spec.name, " could not be allocated");
+  buffer.data = tensor.data, buffer.size = size;
 }
 
-// Runs a call whose inputs are set.
-OPKIT_PRIVATE_SHARED Status Run(Call& call) {
+OPKIT_PRIVATE_COLD void CheckGpu(const Gpu& gpu) {
+  if (const char* error = gpu.take_error())
+    Fail(Code::kInternal, "CUDA failed: ", error);
+}
+
+inline int Compute(OpkitNode* of, const OpkitTensor* inputs,
+                   OpkitHost* host) try {
+  Call call(of, inputs, host);
   Node& node = call.node;
+  const int tensors = node.inputs + node.outputs;
+  for (int i = 0; i < node.inputs; ++i) {
+    if (std::memcmp(&inputs[i].dtype, node.dtypes + i, sizeof(OpkitDataType))) {
+      Fail(Code::kInvalidArgument, node.specs[i]->name, " must be of ",
+           call.buffers[i].type);
+    }
+  }
   ApplyRule(call);
-  for (int i = node.inputs; i < node.tensors; ++i)
+  for (int i = node.inputs; i < tensors; ++i)
     if (!call.buffers[i].spec->is_dynamic) Allocate(call, i);
   struct Turn {
     ~Turn() {
@@ -193,12 +153,16 @@ OPKIT_PRIVATE_SHARED Status Run(Call& call) {
   } turn = {node.state && node.kernel->state->is_mutable ? &node.turn
                                                          : nullptr};
   if (turn.mutex) pthread_mutex_lock(turn.mutex);
-  Status status = node.kernel->invoke(*node.kernel, call);
-  for (int i = node.inputs; i < node.tensors && status.ok(); ++i) {
+  const Status status = node.kernel->invoke(*node.kernel, call);
+  if (!status.ok()) throw status;
+  if (node.kernel->gpu) CheckGpu(*node.kernel->gpu);
+  for (int i = node.inputs; i < tensors; ++i) {
     if (call.buffers[i].size < 0)
       Fail(Code::kInternal, call.buffers[i].spec->name, " was never allocated");
   }
-  return status;
+  return 0;
+} catch (...) {
+  return Report(host);
 }
 
 inline void CheckIndex(int index, int count, const char* what) {
@@ -219,11 +183,29 @@ OPKIT_PRIVATE_SHARED void SetShape(Buffer& buffer, const Shape& shape) {
 }  // namespace internal
 
 inline int Shapes::inputs() const { return call_->node.inputs; }
-inline int Shapes::outputs() const { return call_->node.tensors - inputs(); }
+inline int Shapes::outputs() const { return call_->node.outputs; }
 
 inline Shape Shapes::Input(int index) const {
   internal::CheckIndex(index, inputs(), "Shapes::Input");
   return call_->buffers[index].shape;
+}
+
+inline Shape Shapes::Constant(int index) const {
+  const Dim count = Input(index).size();
+  const internal::Buffer& buffer = call_->buffers[index];
+  if (!buffer.spec->is_constant) {
+    internal::Fail(Code::kInternal, buffer.spec->name,
+                   " must be a ConstantInput() for the rule to read it");
+  }
+  if (!count.known()) return Shape::Unknown();
+  Shape values;
+  for (int64_t i = 0; i < count.value(); ++i) {
+    values.Append(!buffer.data ? kUnknown
+                  : buffer.type == Type::kInt32
+                      ? Dim(static_cast<int32_t*>(buffer.data)[i])
+                      : Dim(static_cast<int64_t*>(buffer.data)[i]));
+  }
+  return values;
 }
 
 inline void Shapes::SetOutput(int index, const Shape& shape) {

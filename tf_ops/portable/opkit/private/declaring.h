@@ -6,11 +6,14 @@
 // What an initializer leaves out is meant to be zero.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-#include "opkit/private/exports.h"
-#include "opkit/private/matching.h"
 #include "opkit/private/parallel.h"
 #include "opkit/private/tensorflow.h"
 #include "opkit/private/tensors.h"
+#ifdef __CUDACC__
+#include "opkit/private/cuda.h"
+#else
+#define OPKIT_PRIVATE_LAMBDA(...) __VA_ARGS__
+#endif
 #pragma GCC diagnostic pop
 
 namespace opkit {
@@ -28,7 +31,7 @@ Status InvokeWith(Result (*function)(P...),
                   [[maybe_unused]] Call& call, std::index_sequence<kAt...>) {
   const auto run = [&] {
     return function(Passed<P>(
-        Binding<std::decay_t<P>>::Make(call, kernel.parameters[kAt].index))...);
+        Binding<std::decay_t<P>>::Make(call, kernel.bindings[kAt].index))...);
   };
   if constexpr (std::is_void_v<Result>) {
     return run(), Status();
@@ -43,47 +46,87 @@ Status Invoke(const Kernel& kernel, Call& call) {
                     call, std::index_sequence_for<P...>());
 }
 
-OPKIT_PRIVATE_COLD void AddKernel(Op& op, void (*function)(),
+OPKIT_PRIVATE_COLD void AddKernel(Op& op, const Gpu* gpu, void (*function)(),
                                   Status (*invoke)(const Kernel&, Call&),
                                   const Parameter* parameters, int count) {
-  Kernel** last = &op.kernels;
-  while (*last) last = &(*last)->next;
-  Kernel& kernel = *(*last = new Kernel());
+  Kernel& kernel = *new Kernel();
+  const OpkitKernel** last = &op.kernels;
+  while (*last) last = &Own(*last)->next;
+  *last = &kernel;
+  kernel.size = sizeof(OpkitKernel), kernel.gpu = gpu;
+  kernel.device = gpu ? kOpkitCuda : kOpkitCpu;
   kernel.function = function, kernel.invoke = invoke;
-  kernel.parameters = new Parameter[kernel.parameter_count = count];
-  std::memcpy(kernel.parameters, parameters, count * sizeof(Parameter));
+  kernel.bindings = new Parameter[kernel.parameter_count = count];
+  std::memcpy(kernel.bindings, parameters, count * sizeof(Parameter));
 }
 
 template <typename Result, typename... P>
-OPKIT_PRIVATE_COLD void AddKernel(Op& op, Result (*function)(P...)) {
+OPKIT_PRIVATE_COLD void AddKernel(Op& op, const Gpu* gpu,
+                                  Result (*function)(P...)) {
   static_assert(std::is_void_v<Result> || std::is_same_v<Result, Status>,
                 "A kernel returns void or an opkit::Status.");
   const Parameter parameters[] = {Binding<std::decay_t<P>>::kParameter..., {}};
-  AddKernel(op, reinterpret_cast<void (*)()>(function), Invoke<Result, P...>,
-            parameters, sizeof...(P));
+  AddKernel(op, gpu, reinterpret_cast<void (*)()>(function),
+            Invoke<Result, P...>, parameters, sizeof...(P));
 }
 
-OPKIT_PRIVATE_COLD void AddSpec(Op& op, Role role, const char* text) {
-  if (op.counts[role] == kMostSpecs) {
+// What OPKIT_EACH gives. `choose` takes a T*, and returns the kernel for T.
+template <typename Choose, typename... Types>
+struct ForTypes {
+  ForTypes operator+() const { return *this; }
+  Choose choose;
+};
+
+template <typename... Types, typename Choose>
+OPKIT_PRIVATE_COLD ForTypes<Choose, Types...> EachType(Choose choose) {
+  return {choose};
+}
+
+template <typename Choose, typename... Types>
+OPKIT_PRIVATE_COLD void AddKernel(Op& op, const Gpu* gpu,
+                                  ForTypes<Choose, Types...> each) {
+  (AddKernel(op, gpu, each.choose(static_cast<Types*>(nullptr))), ...);
+}
+
+template <bool kHasCuda>
+OPKIT_PRIVATE_COLD const Gpu* UseGpu() {
+  if constexpr (kHasCuda) run_on_gpu = RunKernel<kOpkitCuda>;
+  return GpuIf<kHasCuda>();
+}
+
+// Returns null if there is no room.
+OPKIT_PRIVATE_COLD Spec* AddSpec(Op& op, int role, const char* text) {
+  if (op.counts[role] == kOpkitMaxSpecs) {
     op.problem = "it has over 32 inputs, outputs or attrs. Use a list.";
-  } else {
-    op.specs[role][op.counts[role]++].text = strdup(text);
+    return nullptr;
   }
+  Spec& spec = op.own_specs[role][op.counts[role]];
+  op.specs[role] = op.listed_specs[role];
+  op.listed_specs[role][op.counts[role]++] = &spec;
+  spec.size = sizeof(OpkitSpec), spec.role = role, spec.text = strdup(text);
+  spec.type_attr = spec.length_attr = spec.shared_input = spec.rank = -1;
+  const Bytes name = Token(text);
+  spec.name = strndup(name.data, name.size);
+  return &spec;
 }
 
 // `Tag` makes its functions those of one op.
 template <typename Tag>
 struct Site {
-  OPKIT_PRIVATE_COLD static void* CreateKernel(void* construction) {
-    return Create(op, construction);
+  OPKIT_PRIVATE_COLD static void* CreateOnCpu(void* construction) {
+    return CreateKernel(op, kOpkitCpu, construction);
+  }
+  OPKIT_PRIVATE_COLD static void* CreateOnGpu(void* construction) {
+    return CreateKernel(op, kOpkitCuda, construction);
   }
   OPKIT_PRIVATE_COLD static void Infer(void* context, void* status) {
-    internal::Infer(op, context, status);
+    ShapeFunction(op, context, status);
   }
   OPKIT_PRIVATE_COLD static Declaration Start(const char* name,
                                               const char* file, int line) {
-    op.name = strdup(name), op.file = file, op.line = line;
-    op.create = CreateKernel, op.infer = Infer;
+    op.size = sizeof(OpkitOp), op.name = strdup(name);
+    op.file = file, op.line = line;
+    op.create[0] = CreateOnCpu, op.create[1] = CreateOnGpu, op.infer = Infer;
     Declaration declaration;
     Access::OpOf(declaration) = &op;
     return declaration;
@@ -100,29 +143,41 @@ struct Declared {
       op.problem = Joined(op.file, ":", op.line, ": ", op.name, ": ",
                           Caught().message());
     }
-    Op** last = &ops;
-    while (*last) last = &(*last)->next;
+    const OpkitOp** last = &table.ops;
+    while (*last) last = &const_cast<OpkitOp*>(*last)->next;
     *last = &op;
+#ifndef OPKIT_FOR_LITERT  // A program that converts a model has the ops already.
     if (FindTensorFlow()) Register(op);
+#endif
   }
 };
 
 }  // namespace internal
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::Input(const char* spec) {
-  return AddSpec(*op_, internal::kInput, spec), *this;
+  return internal::AddSpec(*op_, kOpkitInput, spec), *this;
+}
+
+OPKIT_PRIVATE_COLD Declaration& Declaration::ConstantInput(const char* spec) {
+  if (auto* added = internal::AddSpec(*op_, kOpkitInput, spec))
+    added->is_constant = true;
+  return *this;
 }
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::Output(const char* spec) {
-  return AddSpec(*op_, internal::kOutput, spec), *this;
+  return internal::AddSpec(*op_, kOpkitOutput, spec), *this;
 }
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::Attr(const char* spec) {
-  return AddSpec(*op_, internal::kAttr, spec), *this;
+  return internal::AddSpec(*op_, kOpkitAttr, spec), *this;
 }
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::Doc(const char* text) {
   return op_->doc = strdup(text), *this;
+}
+
+OPKIT_PRIVATE_COLD Declaration& Declaration::Gradient(const char* op) {
+  return op_->gradient = strdup(op), *this;
 }
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::Stateful() {
@@ -131,10 +186,9 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::Stateful() {
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::InPlace(const char* input,
                                                      const char* output) {
-  for (int i = 0; i < op_->counts[internal::kOutput]; ++i) {
-    internal::Spec& spec = op_->specs[internal::kOutput][i];
-    const char* text = spec.text;
-    if (internal::Is(internal::Token(text), output))
+  for (int i = 0; i < op_->counts[kOpkitOutput]; ++i) {
+    internal::Spec& spec = op_->own_specs[kOpkitOutput][i];
+    if (!std::strcmp(spec.name, output))
       return spec.shares = strdup(input), *this;
   }
   return op_->problem =
@@ -159,11 +213,39 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::Shape(Rule rule) {
 
 template <typename... Functions>
 OPKIT_PRIVATE_COLD Declaration& Declaration::Kernels(Functions... kernels) {
-  (internal::AddKernel(*op_, +kernels), ...);
+  (internal::AddKernel(*op_, nullptr, +kernels), ...);
+  return *this;
+}
+
+template <bool kHasCuda, typename... Functions>
+OPKIT_PRIVATE_COLD Declaration& Declaration::GpuKernels(
+    [[maybe_unused]] Functions... kernels) {
+  if constexpr (kHasCuda)
+    (internal::AddKernel(*op_, internal::UseGpu<kHasCuda>(), +kernels), ...);
+  return *this;
+}
+
+template <bool kHasCuda>
+OPKIT_PRIVATE_COLD Declaration& Declaration::OnGpu() {
+  using namespace internal;
+  if (!op_->kernels) op_->problem = "OnGpu() must follow .Kernels().";
+  if constexpr (kHasCuda) {
+    for (Kernel* kernel = Own(op_->kernels); kernel;
+         kernel = Own(kernel->next)) {
+      if (kernel->gpu) continue;
+      AddKernel(*op_, UseGpu<kHasCuda>(), kernel->function, kernel->invoke,
+                kernel->bindings, kernel->parameter_count);
+    }
+  }
   return *this;
 }
 
 }  // namespace opkit
+
+#define OPKIT_PRIVATE_EACH(Kernel, ...)                           \
+  ::opkit::internal::EachType<__VA_ARGS__>([](auto* opkit_type) { \
+    return Kernel<std::remove_pointer_t<decltype(opkit_type)>>;   \
+  })
 
 #define OPKIT_PRIVATE_OP(name, number) OPKIT_PRIVATE_OP_AT(name, number)
 #define OPKIT_PRIVATE_OP_AT(name, number)                              \

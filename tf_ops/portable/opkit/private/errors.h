@@ -26,7 +26,7 @@ struct Message {
     Add(static_cast<const char*>(digits));
   }
   OPKIT_PRIVATE_COLD void Add(Dim dim) {
-    dim.known() ? Print<long long>("%lld", dim.value()) : Add("?");
+    dim.known() ? Print<long long>("%lld", Access::Bits(dim)) : Add("?");
   }
   OPKIT_PRIVATE_COLD void Add(Type type) {
     const int code = static_cast<int>(type);
@@ -121,11 +121,11 @@ OPKIT_PRIVATE_COLD Status Caught() {
   }
 }
 
-// Returns zeroed memory for std::free.
-OPKIT_PRIVATE_COLD void* Zeros(size_t count, size_t size) {
-  void* memory = std::calloc(count + 1, size);
-  if (!memory) throw std::bad_alloc();
-  return memory;
+// Call it in a `catch (...)`. It returns the error's code.
+OPKIT_PRIVATE_COLD int Report(OpkitHost* host) {
+  const Status status = Caught();
+  host->fail(host, static_cast<int>(status.code()), status.message());
+  return static_cast<int>(status.code());
 }
 
 }  // namespace internal

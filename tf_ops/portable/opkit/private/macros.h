@@ -14,6 +14,14 @@
 // Or all the libraries of a process would share one.
 #define OPKIT_PRIVATE_VARIABLE __attribute__((visibility("hidden"))) inline
 
+#ifdef __CUDACC__
+#define OPKIT_PRIVATE_ANYWHERE __host__ __device__
+#define OPKIT_PRIVATE_NODISCARD  // nvcc would warn of each assignment.
+#else
+#define OPKIT_PRIVATE_NODISCARD [[nodiscard]]
+#define OPKIT_PRIVATE_ANYWHERE
+#endif
+
 #define OPKIT_PRIVATE_EXPORT \
   extern "C" __attribute__((used, visibility("default")))
 

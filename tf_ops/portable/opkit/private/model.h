@@ -4,46 +4,35 @@
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_MODEL_H_
 
 #include <pthread.h>
-
-#include "opkit/private/abi.h"
+#include <sys/mman.h>
 
 namespace opkit::internal {
-
-constexpr int kMostSpecs = 32;
 
 struct Bytes {
   const char* data;
   size_t size;
 };
 
-enum Role { kInput, kOutput, kAttr, kContext, kState };
+// After the table's roles.
+enum { kContextRole = kOpkitAttr + 1, kStateRole };
 OPKIT_PRIVATE_VARIABLE constexpr char kRoleNames[][7] = {"input", "output",
                                                          "attr"};
-
-// Each is its field's number, in AttrValue and in ListValue.
-enum Kind { kText = 2, kInt, kFloat, kBool, kType, kShape };
 OPKIT_PRIVATE_VARIABLE constexpr char kKindNames[][7] = {
     "", "", "string", "int", "float", "bool", "type", "shape"};
 
-struct Spec {
-  const char* text;
-  Bytes name;
-  bool is_list;
+struct Spec : OpkitSpec {
   // Of an attr:
-  int kind;
-  bool is_named;  // By an input or an output.
-  // Of an input or an output:
-  Type type;
-  int type_attr, count_attr;  // Or -1.
-  int rank;
-  bool is_dynamic;
+  const char* choices;  // Where its set starts in `text`, or null.
+  int64_t minimum;
+  bool has_minimum;
+  // Of an output:
   const char* shares;  // The name of an input whose memory it may take.
   int shared_input;    // Or -1.
 };
 
 struct Parameter {
-  Role role;
-  int type;  // A Type, or an attr's Kind.
+  int role;
+  int type;  // A Type, or an attr's kind.
   int rank;
   bool is_list, is_dynamic;
   bool is_mutable;  // Of a state, as the functions below are.
@@ -52,51 +41,91 @@ struct Parameter {
   int index;  // Among the op's specs of its role.
 };
 
-struct Kernel {
-  void (*function)();
-  Status (*invoke)(const Kernel&, Call&);
-  Parameter* parameters;
-  int parameter_count;
-  const Parameter* state;
-  Type types[kMostSpecs];  // What each attr must be.
-  Kernel* next;
+// The little that needs CUDA's runtime. See cuda.h.
+struct Gpu {
+  bool (*fits)();  // If not, it has said why.
+  const char* (*take_error)();
 };
 
-struct Op {
-  const char *name, *file, *doc;
+struct Kernel : OpkitKernel {
+  Status (*invoke)(const Kernel&, Call&);
+  Parameter* bindings;
+  const Parameter* state;
+  const Gpu* gpu;
+  int32_t own_types[kOpkitMaxSpecs];
+};
+
+struct Op : OpkitOp {
+  const char* file;
   int line;
-  Spec specs[3][kMostSpecs];  // By role.
-  int counts[3];
-  Kernel* kernels;
+  Spec own_specs[3][kOpkitMaxSpecs];
+  const OpkitSpec* listed_specs[3][kOpkitMaxSpecs];
   void (*rule)(Shapes&);
   Status (*rule_with_status)(Shapes&);
-  bool is_stateful, is_elementwise;
-  const char* problem;  // With its declaration.
   // TensorFlow gives its callbacks no argument of ours, so each op has its own.
-  void* (*create)(void* construction);
+  void* (*create[2])(void* construction);  // For the CPU, and for a GPU.
   void (*infer)(void* context, void* status);
-  Op* next;
 };
-OPKIT_PRIVATE_VARIABLE Op* ops;
 
-// An op with values for its attrs.
-struct Node {
-  OPKIT_PRIVATE_COLD ~Node() {
-    if (state) kernel->state->destroy(state);
-    std::free(node_def), std::free(types);
+// The table shows as constant what is ours to change.
+inline Kernel* Own(const OpkitKernel* kernel) {
+  return static_cast<Kernel*>(const_cast<OpkitKernel*>(kernel));
+}
+
+// Memory that is freed all at once. Safe from several threads.
+struct Arena {
+  Arena() = default;
+  Arena(const Arena&) = delete;
+  ~Arena() {
+    if (last) Free();
+  }
+  OPKIT_PRIVATE_COLD void Free() {
+    while (last) std::free(std::exchange(last, *static_cast<void**>(last)));
+  }
+  // Returns memory that is not initialised.
+  OPKIT_PRIVATE_COLD void* Take(size_t bytes) {
+    constexpr size_t kAlignment = 64;
+    void* made = nullptr;
+    if (posix_memalign(&made, kAlignment, kAlignment + bytes))
+      throw std::bad_alloc();
+    *static_cast<void**>(made) =
+        __atomic_exchange_n(&last, made, __ATOMIC_ACQ_REL);
+    return static_cast<char*>(made) + kAlignment;
+  }
+  OPKIT_PRIVATE_COLD void* Copy(const void* data, size_t bytes) {
+    return bytes ? std::memcpy(Take(bytes), data, bytes) : Take(0);
   }
 
-  const Op* op;
-  char* node_def = nullptr;
-  Bytes attrs[kMostSpecs] = {};  // Each a serialized AttrValue, or null.
+  void* last = nullptr;
+};
+
+// In a new buffer this large, page faults can cost more than the kernel's work.
+constexpr size_t kHugeBytes = 32 << 20;
+
+OPKIT_PRIVATE_COLD void AdviseHugePages(void* data, size_t bytes) {
+  constexpr uintptr_t kPage = 2 << 20;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t begin = (address + kPage - 1) / kPage * kPage;
+  if (bytes >= kHugeBytes) {
+    madvise(reinterpret_cast<void*>(begin),
+            (address + bytes) / kPage * kPage - begin, MADV_HUGEPAGE);
+  }
+}
+
+struct Node : OpkitNode {
+  OPKIT_PRIVATE_COLD ~Node() {
+    if (state) kernel->state->destroy(state);
+  }
+  const Op& own_op() const { return *static_cast<const Op*>(op); }
+
+  OpkitAttr attrs[kOpkitMaxSpecs];
   // The index of each input's and output's first tensor, and that past the
   // last.
-  int starts[2][kMostSpecs + 1] = {};
-  int inputs = 0, tensors = 0;
-  Type* types = nullptr;  // Of each tensor.
-  const Kernel* kernel = nullptr;
-  void* state = nullptr;
+  int starts[2][kOpkitMaxSpecs + 1];
+  const Kernel* kernel;  // Null if it only infers shapes.
+  void* state;
   pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+  Arena arena;
 };
 
 struct Buffer {
@@ -115,6 +144,7 @@ struct Access {
   static int Rank(const Shape& shape) { return shape.rank_; }
   static int64_t* Dims(Shape& shape) { return shape.dims_; }
   static const int64_t* Dims(const Shape& shape) { return shape.dims_; }
+  static int64_t Bits(Dim dim) { return dim.value_; }
 
   static Attrs AttrsOf(Node* node) {
     Attrs attrs;
@@ -132,6 +162,8 @@ struct Access {
     View view;
     view.data_ = static_cast<decltype(view.data_)>(buffer.data);
     view.size_ = buffer.size, view.buffer_ = &buffer;
+    view.rank_ = buffer.shape.rank_;
+    std::memcpy(view.dims_, buffer.shape.dims_, sizeof view.dims_);
     return view;
   }
   template <typename View>

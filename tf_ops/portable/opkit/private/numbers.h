@@ -20,9 +20,9 @@ class String;
 namespace internal {
 
 template <typename To, typename From>
-To SameBits(From from) {
+OPKIT_PRIVATE_ANYWHERE To SameBits(From from) {
   To to;
-  std::memcpy(&to, &from, sizeof to);
+  memcpy(&to, &from, sizeof to);
   return to;
 }
 
@@ -32,7 +32,7 @@ struct HalfFormat {
   static constexpr Type kType = Type::kFloat16;
   static constexpr int kDigits = 11, kMaxExponent = 16;
 
-  static float Widen(uint16_t bits) {
+  OPKIT_PRIVATE_ANYWHERE static float Widen(uint16_t bits) {
     const uint32_t rest = bits & 0x7fff, shifted = rest << 13;
     const uint32_t wide = rest >= 0x7c00  ? shifted | 0x7f800000
                           : rest >= 0x400 ? shifted + (112 << 23)
@@ -40,7 +40,7 @@ struct HalfFormat {
     return SameBits<float>(wide | (bits & 0x8000u) << 16);
   }
 
-  static uint16_t Narrow(float value) {
+  OPKIT_PRIVATE_ANYWHERE static uint16_t Narrow(float value) {
     const uint32_t bits = SameBits<uint32_t>(value), rest = bits & 0x7fffffff;
     // Adding 0.5 leaves the last bit worth 2^-24, as that of a tiny half is.
     const uint32_t narrow =
@@ -57,11 +57,11 @@ struct BFloat16Format {
   static constexpr Type kType = Type::kBFloat16;
   static constexpr int kDigits = 8, kMaxExponent = 128;
 
-  static float Widen(uint16_t bits) {
+  OPKIT_PRIVATE_ANYWHERE static float Widen(uint16_t bits) {
     return SameBits<float>(uint32_t{bits} << 16);
   }
 
-  static uint16_t Narrow(float value) {
+  OPKIT_PRIVATE_ANYWHERE static uint16_t Narrow(float value) {
     const uint32_t bits = SameBits<uint32_t>(value);
     const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
     return static_cast<uint16_t>(
@@ -69,21 +69,28 @@ struct BFloat16Format {
   }
 };
 
-template <typename Format>
+// clang-format off
+template <typename Self, typename Format>
 struct Float16 {
   static constexpr Type kType = Format::kType;
 
   Float16() = default;
   constexpr Float16(Format, int of) : bits(static_cast<uint16_t>(of)) {}
-  Float16(float value) : bits(Format::Narrow(value)) {}
-  operator float() const { return Format::Widen(bits); }
-  Float16& operator+=(float other) { return *this = *this + other; }
-  Float16& operator-=(float other) { return *this = *this - other; }
-  Float16& operator*=(float other) { return *this = *this * other; }
-  Float16& operator/=(float other) { return *this = *this / other; }
+  OPKIT_PRIVATE_ANYWHERE Float16(float value) : bits(Format::Narrow(value)) {}
+  OPKIT_PRIVATE_ANYWHERE operator float() const { return Format::Widen(bits); }
+  OPKIT_PRIVATE_ANYWHERE Self& operator+=(float x) { return Set(*this + x); }
+  OPKIT_PRIVATE_ANYWHERE Self& operator-=(float x) { return Set(*this - x); }
+  OPKIT_PRIVATE_ANYWHERE Self& operator*=(float x) { return Set(*this * x); }
+  OPKIT_PRIVATE_ANYWHERE Self& operator/=(float x) { return Set(*this / x); }
 
   uint16_t bits;
+
+ private:
+  OPKIT_PRIVATE_ANYWHERE Self& Set(Float16 value) {
+    return static_cast<Self&>(*this = value);
+  }
 };
+// clang-format on
 
 template <typename Integer, Type kWhich>
 struct Quantized {
@@ -138,6 +145,16 @@ OPKIT_PRIVATE_VARIABLE constexpr char kTypeNames[][11] = {
     "complex128", "float16", "resource",  "variant", "uint32",  "uint64"};
 constexpr int kTypes = 24;
 
+// In the order of Type: DLPack's code, and the number of bits.
+OPKIT_PRIVATE_VARIABLE constexpr uint8_t kDataTypes[kTypes][2] = {
+    {3, 0},  {2, 32}, {2, 64},  {0, 32}, {1, 8}, {0, 16}, {0, 8},  {3, 192},
+    {5, 64}, {0, 64}, {6, 8},   {3, 8},  {3, 8}, {3, 32}, {4, 16}, {3, 16},
+    {3, 16}, {1, 16}, {5, 128}, {2, 16}, {3, 0}, {3, 0},  {1, 32}, {1, 64}};
+
+inline OpkitDataType DataTypeOf(int32_t type) {
+  return {kDataTypes[type][0], kDataTypes[type][1], 1};
+}
+
 inline bool IsElement(Type type) {
   return (type > Type::kAny && type <= Type::kFloat16) ||
          type == Type::kUInt32 || type == Type::kUInt64;
@@ -145,23 +162,22 @@ inline bool IsElement(Type type) {
 
 }  // namespace internal
 
-using Half = internal::Float16<internal::HalfFormat>;
-using BFloat16 = internal::Float16<internal::BFloat16Format>;
+struct Half : internal::Float16<Half, internal::HalfFormat> {
+  using Float16::Float16;
+};
+struct BFloat16 : internal::Float16<BFloat16, internal::BFloat16Format> {
+  using Float16::Float16;
+};
 using QInt8 = internal::Quantized<int8_t, Type::kQInt8>;
 using QUInt8 = internal::Quantized<uint8_t, Type::kQUInt8>;
 using QInt16 = internal::Quantized<int16_t, Type::kQInt16>;
 using QUInt16 = internal::Quantized<uint16_t, Type::kQUInt16>;
 using QInt32 = internal::Quantized<int32_t, Type::kQInt32>;
 
-}  // namespace opkit
+namespace internal {
 
-// Without these, each limit would be 0.
-
-template <typename Format>
-struct std::numeric_limits<opkit::internal::Float16<Format>>
-    : std::numeric_limits<float> {
-  using T = opkit::internal::Float16<Format>;
-
+template <typename T, typename Format>
+struct Float16Limits : std::numeric_limits<float> {
   static constexpr int digits = Format::kDigits;
   static constexpr int max_exponent = Format::kMaxExponent;
   static constexpr int min_exponent = 3 - max_exponent;
@@ -196,6 +212,21 @@ struct std::numeric_limits<opkit::internal::Float16<Format>>
   // Adding the first to a number's bits doubles it.
   static constexpr int kTwice = 1 << (digits - 1), kInfinity = 0x8000 - kTwice;
 };
+
+}  // namespace internal
+}  // namespace opkit
+
+// Without these, each limit would be 0.
+
+template <>
+struct std::numeric_limits<opkit::Half>
+    : opkit::internal::Float16Limits<opkit::Half, opkit::internal::HalfFormat> {
+};
+
+template <>
+struct std::numeric_limits<opkit::BFloat16>
+    : opkit::internal::Float16Limits<opkit::BFloat16,
+                                     opkit::internal::BFloat16Format> {};
 
 template <typename Integer, opkit::Type kWhich>
 struct std::numeric_limits<opkit::internal::Quantized<Integer, kWhich>>

@@ -9,6 +9,12 @@
 namespace opkit {
 namespace internal {
 
+// Null, unless cuda.h says otherwise.
+template <bool kHasCuda>
+const Gpu* GpuIf() {
+  return nullptr;
+}
+
 // Below this much cost for each thread, waking one takes more than it saves.
 constexpr int64_t kCostPerThread = 1 << 17;
 
@@ -32,11 +38,12 @@ OPKIT_PRIVATE_COLD void RunGuarded(const void* data, int64_t begin,
 
 OPKIT_PRIVATE_COLD void Share(Call& call, Range* range, const void* work,
                               int64_t n, int64_t threads) {
-  const Pool pool = call.pool(call.host);
+  OpkitHost* host = call.host;
   // An exception then keeps its type.
-  if (pool.threads < 2 || n < 2) return range(work, 0, n);
+  if (n < 2 || !host->count_threads || host->count_threads(host) < 2)
+    return range(work, 0, n);
   const Guarded loop = {range, work};
-  ShareLoop(pool, threads, n, call.is_in_place, RunGuarded, &loop);
+  host->parallel_for(host, n, threads, RunGuarded, &loop);
   if (!loop.status.ok()) throw loop.status;
 }
 
@@ -98,12 +105,21 @@ constexpr bool Fits() {
 
 }  // namespace internal
 
+inline bool Context::on_gpu() const { return call_->node.kernel->gpu; }
+
+inline CUstream_st* Context::stream() const {
+  return static_cast<CUstream_st*>(call_->host->stream);
+}
+
 template <typename Work>
 void Context::ParallelFor(int64_t n, const Work& work, int64_t cost) const {
   using namespace internal;
   static_assert(Fits<Work, int64_t>() || Fits<Work, int64_t, int64_t>(),
                 "`work` takes (i) or (begin, end), and returns nothing. For an "
                 "error, use opkit::Require.");
+  if (on_gpu()) {
+    Fail(Code::kInternal, "On a GPU, ParallelFor needs an OPKIT_LAMBDA(...)");
+  }
   int64_t total;
   if (__builtin_mul_overflow(n, cost, &total)) total = INT64_MAX;
   if (n <= 0) return;

@@ -2,7 +2,8 @@
 // over. It offers what _build/reloadable.cc does for classic ops, and says
 // there why.
 //
-// Here a slot is a whole op, with one kernel for all types.
+// Here an op has one slot for the CPU, whatever the types, and one for each
+// GPU kernel, as TensorFlow must place the other types on the CPU.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_RELOADABLE_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_RELOADABLE_H_
@@ -21,22 +22,24 @@ OPKIT_PRIVATE_VARIABLE volatile Orders orders = {"OPKIT ORDERS 1\n", 0,
 
 struct Slot {
   Op* op;
-  char kernel_def[128];
-  size_t kernel_def_size;
+  const Kernel* kernel;  // Null for the CPU.
+  int device;
+  Message kernel_def;
   Slot* target;
   Text failure;  // Why there is no target.
   // Those of the slot's own build.
-  void (*infer)(const Op&, Handle context, Handle status);
-  Handle (*create)(const Op&, Bytes node_def, const TfStatus& failure);
-  void (*compute)(Handle node, Handle context);
+  void (*infer)(const OpkitOp&, Handle context, Handle status);
+  Handle (*create)(const OpkitOp&, int device, Bytes node_def, Handle failure);
+  KernelFunction* compute;
   void (*destroy)(Handle node);
   Slot* next;
 };
 OPKIT_PRIVATE_VARIABLE Slot* slots;
 
-OPKIT_PRIVATE_COLD Slot* SlotOf(const Op& op) {
+// An op's slots for one device are redirected or retired together.
+OPKIT_PRIVATE_COLD Slot* SlotOf(const Op& op, int device) {
   Slot* slot = slots;
-  while (slot && slot->op != &op) slot = slot->next;
+  while (slot && (slot->op != &op || slot->device != device)) slot = slot->next;
   return slot;
 }
 
@@ -44,8 +47,9 @@ inline Slot* TargetOf(Slot* slot) {
   return __atomic_load_n(&slot->target, __ATOMIC_ACQUIRE);
 }
 
-OPKIT_PRIVATE_COLD void Infer(const Op& op, Handle context, Handle status) {
-  Slot* own = SlotOf(op);
+OPKIT_PRIVATE_COLD void ShapeFunction(const Op& op, Handle context,
+                                      Handle status) {
+  Slot* own = SlotOf(op, kOpkitCpu);
   const Slot* slot = own ? TargetOf(own) : nullptr;
   slot ? slot->infer(*slot->op, context, status)
        : InferShapes(op, context, status);
@@ -67,9 +71,9 @@ struct Proxy {
     Made* found = made && made->slot == slot ? made : nullptr;
     if (!slot) {
       tf.SetStatus(failure.handle, Code::kNotFound, held->failure);
-    } else if (Handle node =
-                   found ? nullptr
-                         : slot->create(*slot->op, *node_def, failure)) {
+    } else if (Handle node = found ? nullptr
+                                   : slot->create(*slot->op, slot->device,
+                                                  *node_def, failure.handle)) {
       __atomic_store_n(&made, found = new Made{slot, node, made},
                        __ATOMIC_RELEASE);
     }
@@ -83,10 +87,12 @@ struct Proxy {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 
-OPKIT_PRIVATE_COLD Handle Create(Op& op, Handle construction) {
+OPKIT_PRIVATE_COLD Handle CreateKernel(Op& op, int device,
+                                       Handle construction) {
   const TfStatus status;
-  auto* proxy = new Proxy{SlotOf(op), tf.OpKernelConstruction_GetNodeDef(
-                                          construction, status.handle)};
+  auto* proxy = new Proxy{
+      SlotOf(op, device),
+      tf.OpKernelConstruction_GetNodeDef(construction, status.handle)};
   if (!proxy->node_def || !proxy->Update(status))
     tf.OpKernelConstruction_Failure(construction, status.handle);
   return proxy;
@@ -121,8 +127,8 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_register(Slot* slot,
   op.Find(1);
   Message name;
   name.Add(op.bytes);
-  Handle builder = tf.NewKernelBuilder(name.chars, "CPU", slot->op->create,
-                                       ComputeProxy, DeleteProxy);
+  Handle builder = KernelBuilder(*slot->op, name.chars, slot->kernel,
+                                 ComputeProxy, DeleteProxy);
   void (*set_priority)(Handle, int64_t);
   if (priority.Find(6) && Bind(set_priority, "TF_KernelBuilder_Priority"))
     set_priority(builder, priority.number);
@@ -148,6 +154,36 @@ OPKIT_PRIVATE_COLD bool Redefine(Handle builder, Text name, bool has_changed) {
   return registered;
 }
 
+// Adds a field of a protocol buffer that is under 128 bytes long.
+OPKIT_PRIVATE_COLD void AddField(Message& to, int field, Text value) {
+  to.Add(static_cast<char>(field << 3 | 2));
+  to.Add(static_cast<char>(std::strlen(value))), to.Add(value);
+}
+
+OPKIT_PRIVATE_COLD void AddSlot(Op& op, const Kernel* kernel) {
+  Slot* slot = new Slot();
+  slot->op = &op, slot->kernel = kernel,
+  slot->device = kernel ? kOpkitCuda : kOpkitCpu;
+  slot->target = slot, slot->next = slots, slots = slot;
+  slot->infer = InferShapes, slot->create = NewKernel;
+  slot->compute = RunOn(slot->device), slot->destroy = DeleteKernel;
+  Message& def = slot->kernel_def;
+  AddField(def, 1, op.name), AddField(def, 2, kernel ? "GPU" : "CPU");
+  for (int i = 0; i < op.counts[kOpkitAttr] && kernel; ++i) {
+    if (!kernel->types[i]) continue;
+    const char type[] = {static_cast<char>(kernel->types[i]), 0};
+    Message list, value, constraint;
+    AddField(list, kOpkitType, type), AddField(value, 1, list.chars);
+    AddField(constraint, 1, op.specs[kOpkitAttr][i]->name);
+    AddField(constraint, 2, value.chars), AddField(def, 3, constraint.chars);
+  }
+  for (int i = 0; i < op.counts[kOpkitInput] && kernel; ++i) {
+    const OpkitSpec& spec = *op.specs[kOpkitInput][i];
+    if (spec.is_constant) AddField(def, 4, spec.name);
+  }
+  if (!orders.process) opkit_register(slot, def.chars, def.size);
+}
+
 OPKIT_PRIVATE_COLD void Register(Op& op) {
   Text name = op.name;
   if (orders.process && orders.process != getpid()) return;
@@ -162,23 +198,17 @@ OPKIT_PRIVATE_COLD void Register(Op& op) {
 
   if (op.problem) return;
 
-  Slot* slot = new Slot();
-  slot->op = &op, slot->target = slot, slot->next = slots, slots = slot;
-  slot->infer = InferShapes, slot->create = CreateNode;
-  slot->compute = Compute, slot->destroy = DeleteNode;
-  const int size = static_cast<int>(std::strlen(op.name));
-  slot->kernel_def_size =
-      std::snprintf(slot->kernel_def, sizeof slot->kernel_def,
-                    "\n%c%s\x12\3CPU", size, op.name);
-  if (!orders.process)
-    opkit_register(slot, slot->kernel_def, slot->kernel_def_size);
+  AddSlot(op, nullptr);
+  for (const Kernel* kernel = Own(op.kernels); kernel;
+       kernel = Own(kernel->next))
+    if (kernel->gpu && CanRun(*kernel)) AddSlot(op, kernel);
 }
 
 OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD Slot* opkit_next_slot(Slot* slot,
                                                               Text* def,
                                                               size_t* size) {
   slot = slot ? slot->next : slots;
-  if (slot) *def = slot->kernel_def, *size = slot->kernel_def_size;
+  if (slot) *def = slot->kernel_def.chars, *size = slot->kernel_def.size;
   return slot;
 }
 

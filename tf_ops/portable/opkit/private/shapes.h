@@ -11,22 +11,49 @@ namespace internal {
 // Past this, TensorFlow's own arithmetic on a size could overflow and abort.
 constexpr int64_t kMostElements = int64_t{1} << 56;
 
+// While a rule runs on sizes that may be symbols, the host that knows them.
+OPKIT_PRIVATE_VARIABLE thread_local OpkitHost* symbols;
+
+OPKIT_PRIVATE_COLD Dim AskHost(int64_t x, char operation, int64_t y) {
+  if (!symbols || x == OPKIT_UNKNOWN || y == OPKIT_UNKNOWN) return kUnknown;
+  return symbols->calculate(symbols, operation, x, y);
+}
+
+// abi.h lists the operations.
 OPKIT_PRIVATE_SHARED Dim Calculate(Dim a, char operation, Dim b) {
-  if (!a.known() || !b.known()) return kUnknown;
-  int64_t x = a.value(), y = b.value(), result = 0;
-  const bool fails = operation == '+'   ? __builtin_add_overflow(x, y, &result)
-                     : operation == '-' ? __builtin_sub_overflow(x, y, &result)
-                     : operation == '*' ? __builtin_mul_overflow(x, y, &result)
-                                        : !y || (result = x / y, false);
+  int64_t x = Access::Bits(a), y = Access::Bits(b), result = 0;
+  bool fails = (operation == '/' || operation == '%') && !y;
+  if (!a.known() || !b.known()) {
+    if (!fails || !symbols) return AskHost(x, operation, y);
+  } else if (!fails) {
+    switch (operation) {
+        // clang-format off
+      case '+': fails = __builtin_add_overflow(x, y, &result); break;
+      case '-': fails = __builtin_sub_overflow(x, y, &result); break;
+      case '*': fails = __builtin_mul_overflow(x, y, &result); break;
+      case '/': return x / y;
+      case '%': return x % y;
+      case 'm': return x < y ? x : y;
+      case 'M': return x < y ? y : x;
+      case '<': return x < y;
+      case '=': return x == y;
+      case '&': return x && y;
+      case '!': return !x;
+        // clang-format on
+    }
+  }
   if (fails || !Dim(result).known())
     Fail(Code::kInvalidArgument, "No size is ", a, operation, b);
   return result;
 }
 
+[[noreturn]] OPKIT_PRIVATE_COLD void NoAxis(const Shape& shape, int axis) {
+  Fail(Code::kInvalidArgument, "The shape ", shape, " has no axis ", axis);
+}
+
 inline int Axis(const Shape& shape, int axis) {
   const int rank = shape.rank();
-  if (axis < -rank || axis >= rank)
-    Fail(Code::kInvalidArgument, "The shape ", shape, " has no axis ", axis);
+  if (axis < -rank || axis >= rank) NoAxis(shape, axis);
   return axis < 0 ? axis + rank : axis;
 }
 
@@ -73,7 +100,9 @@ OPKIT_PRIVATE_SHARED bool MergeInto(Shape& a, const Shape& b) {
   int64_t* dims = Access::Dims(a);
   for (int i = 0; i < Access::Rank(a); ++i) {
     const int64_t other = Access::Dims(b)[i];
-    if (!Dim(dims[i]).known()) dims[i] = other;
+    if (dims[i] == OPKIT_UNKNOWN ||
+        (!Dim(dims[i]).known() && Dim(other).known()))
+      dims[i] = other;
     if (Dim(other).known() && dims[i] != other) return false;
   }
   return true;
@@ -82,14 +111,48 @@ OPKIT_PRIVATE_SHARED bool MergeInto(Shape& a, const Shape& b) {
 }  // namespace internal
 
 inline int64_t Dim::value() const {
-  if (!known()) throw internal::NotKnown();
-  return value_;
+  if (known()) return value_;
+  const Dim asked = internal::AskHost(value_, 'v', 0);
+  if (!asked.known()) throw internal::NotKnown();
+  return asked.value_;
 }
 
 inline Dim operator+(Dim a, Dim b) { return internal::Calculate(a, '+', b); }
 inline Dim operator-(Dim a, Dim b) { return internal::Calculate(a, '-', b); }
 inline Dim operator*(Dim a, Dim b) { return internal::Calculate(a, '*', b); }
 inline Dim operator/(Dim a, Dim b) { return internal::Calculate(a, '/', b); }
+inline Dim operator%(Dim a, Dim b) { return internal::Calculate(a, '%', b); }
+inline Dim Min(Dim a, Dim b) { return internal::Calculate(a, 'm', b); }
+inline Dim Max(Dim a, Dim b) { return internal::Calculate(a, 'M', b); }
+
+inline Condition Condition::operator!() const {
+  return Condition(internal::Calculate(value_, '!', 0));
+}
+inline Condition operator==(Dim a, Dim b) {
+  return Condition(internal::Calculate(a, '=', b));
+}
+inline Condition operator<(Dim a, Dim b) {
+  return Condition(internal::Calculate(a, '<', b));
+}
+inline Condition operator!=(Dim a, Dim b) { return !(a == b); }
+inline Condition operator>(Dim a, Dim b) { return b < a; }
+inline Condition operator<=(Dim a, Dim b) { return !(b < a); }
+inline Condition operator>=(Dim a, Dim b) { return !(a < b); }
+
+inline Condition operator==(const Shape& a, const Shape& b) {
+  if (!a.has_rank() || !b.has_rank()) return Condition(kUnknown);
+  if (a.rank() != b.rank()) return Condition(0);
+  Dim all = 1;
+  for (int i = 0; i < a.rank(); ++i) {
+    const Dim same = internal::Calculate(a[i], '=', b[i]);
+    if (same.known() && !same.value()) return Condition(0);
+    all = internal::Calculate(all, '&', same);
+  }
+  return Condition(all);
+}
+inline Condition operator!=(const Shape& a, const Shape& b) {
+  return !(a == b);
+}
 
 inline Shape::Shape(std::initializer_list<Dim> dims) {
   for (Dim dim : dims) Append(dim);
@@ -118,20 +181,38 @@ inline Dim Shape::operator[](int axis) const {
 
 inline Shape& Shape::Set(int axis, Dim dim) {
   if (has_rank())
-    dims_[internal::Axis(*this, axis)] = internal::SameBits<int64_t>(dim);
+    dims_[internal::Axis(*this, axis)] = internal::Access::Bits(dim);
   return *this;
 }
 
 inline Shape& Shape::Append(Dim dim) {
   internal::CheckRank(rank_ + 1);
-  if (has_rank()) dims_[rank_++] = internal::SameBits<int64_t>(dim);
+  if (has_rank()) dims_[rank_++] = internal::Access::Bits(dim);
   return *this;
+}
+
+inline Shape Shape::Slice(int begin, int end) const {
+  if (!has_rank()) return *this;
+  if (end == kMaxRank) end = rank_;
+  Require(-rank_ <= begin && begin <= rank_ && -rank_ <= end && end <= rank_,
+          "The shape ", *this, " has no axes from ", begin, " to ", end);
+  Shape part;
+  for (int i = begin < 0 ? begin + rank_ : begin;
+       i < (end < 0 ? end + rank_ : end); ++i)
+    part.Append(dims_[i]);
+  return part;
+}
+
+inline Shape Join(Shape a, const Shape& b) {
+  if (!b.has_rank()) return b;
+  for (int i = 0; i < b.rank(); ++i) a.Append(b[i]);
+  return a;
 }
 
 inline Dim Merge(Dim a, Dim b) {
   Require(!a.known() || !b.known() || a.value() == b.value(), "The sizes ", a,
           " and ", b, " must be equal");
-  return a.known() ? a : b;
+  return b.known() || internal::Access::Bits(a) == OPKIT_UNKNOWN ? b : a;
 }
 
 inline Shape Merge(const Shape& a, const Shape& b) {

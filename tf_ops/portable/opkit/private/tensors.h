@@ -20,39 +20,34 @@ namespace internal {
   std::abort();
 }
 
-OPKIT_PRIVATE_VARIABLE constexpr Spec kTemporary = [] {
-  Spec spec = {};
-  spec.name = {"a temporary", 11};
-  return spec;
-}();
+OPKIT_PRIVATE_VARIABLE constexpr Spec kTemporary = {{0, "", "a temporary"}};
 
 OPKIT_PRIVATE_COLD const Buffer& NewTemporary(Call& call, Shape shape, int rank,
                                               Type type, size_t element) {
-  constexpr size_t kHead = (sizeof(Temporary) + 63) / 64 * 64;
   Constrain(shape, kTemporary, rank);
   const int64_t size = CheckedSize(shape, kTemporary);
   if (size < 0) throw NotKnown();
-  void* memory = nullptr;
-  if (posix_memalign(&memory, 64, kHead + size * element))
+  void* data = nullptr;
+  if (!call.node.kernel->gpu) {
+    AdviseHugePages(data = call.arena.Take(size * element), size * element);
+  } else if (size && !(data = call.host->scratch(call.host, size * element))) {
     throw std::bad_alloc();
-  auto* made = new (memory) Temporary{
-      {shape, static_cast<char*>(memory) + kHead, size, type, &kTemporary},
-      nullptr};
-  made->next = __atomic_exchange_n(&call.temporaries, made, __ATOMIC_ACQ_REL);
-  AdviseHugePages(made->buffer.data, size * element);
-  return made->buffer;
+  }
+  return *new (call.arena.Take(sizeof(Buffer)))
+      Buffer{shape, data, size, type, &kTemporary};
 }
 
 // How a kernel's parameter of type T is described, and made for a call.
 template <typename T>
 struct Binding {
-  static constexpr Parameter kParameter = {kAttr, KindOf<T>(), 0, kIsList<T>};
+  static constexpr Parameter kParameter = {kOpkitAttr, KindOf<T>(), 0,
+                                           kIsList<T>};
   static T Make(Call& call, int index) { return AttrAt<T>(call.node, index); }
 };
 
 template <>
 struct Binding<Context> {
-  static constexpr Parameter kParameter = {kContext};
+  static constexpr Parameter kParameter = {kContextRole};
   static Context Make(Call& call, int) {
     return Access::Over<Context>(&call.node, &call);
   }
@@ -70,7 +65,7 @@ struct Binding<State<S>> {
   }
   static void Delete(void* state) { delete static_cast<S*>(state); }
   static constexpr Parameter kParameter = {
-      kState, 0, 0, false, false, !std::is_const_v<S>, New, Delete};
+      kStateRole, 0, 0, false, false, !std::is_const_v<S>, New, Delete};
   static State<S> Make(Call& call, int) {
     return Access::StateOf<S>(call.node.state);
   }
@@ -79,7 +74,7 @@ struct Binding<State<S>> {
 template <typename T, int kRank>
 struct Binding<Tensor<T, kRank>> {
   static_assert(kRank >= kAnyRank && kRank <= kMaxRank);
-  static constexpr Role kRole = std::is_const_v<T> ? kInput : kOutput;
+  static constexpr int kRole = std::is_const_v<T> ? kOpkitInput : kOpkitOutput;
   static constexpr Parameter kParameter = {kRole, int(TypeOf<T>()), kRank};
   static Tensor<T, kRank> At(Call& call, int tensor) {
     return Access::TensorOf<Tensor<T, kRank>>(call.buffers[tensor]);
@@ -91,20 +86,21 @@ struct Binding<Tensor<T, kRank>> {
 
 template <typename T, int kRank>
 struct Binding<DynamicOutput<T, kRank>> {
-  static constexpr Parameter kParameter = {kOutput, int(TypeOf<T>()), kRank,
-                                           false, true};
+  static constexpr Parameter kParameter = {kOpkitOutput, int(TypeOf<T>()),
+                                           kRank, false, true};
   static DynamicOutput<T, kRank> At(Call& call, int tensor) {
     return Access::DynamicOutputOf<DynamicOutput<T, kRank>>(&call, tensor);
   }
   static DynamicOutput<T, kRank> Make(Call& call, int index) {
-    return At(call, call.node.starts[kOutput][index]);
+    return At(call, call.node.starts[kOpkitOutput][index]);
   }
 };
 
 template <typename Item>
 struct Binding<List<Item>> {
   static constexpr Parameter kItem = Binding<Item>::kParameter;
-  static_assert(kItem.role <= kOutput, "For a list attr, use std::vector.");
+  static_assert(kItem.role <= kOpkitOutput,
+                "For a list attr, use std::vector.");
   static constexpr Parameter kParameter = {kItem.role, kItem.type, kItem.rank,
                                            true, kItem.is_dynamic};
   static List<Item> Make(Call& call, int index) {
@@ -131,10 +127,9 @@ void String::operator=(const Text& text) {
              reinterpret_cast<uintptr_t>(text.data) - old >= size()) {
     internal::tf.StringCopy(this, text.size ? text.data : "", text.size);
   } else {  // A part of itself, which resizing could free.
-    void* copy =
-        std::memcpy(internal::Zeros(text.size, 1), text.data, text.size);
+    internal::Arena arena;
+    void* copy = arena.Copy(text.data, text.size);
     internal::tf.StringCopy(this, static_cast<char*>(copy), text.size);
-    std::free(copy);
   }
 }
 
@@ -148,14 +143,27 @@ const Shape& Tensor<T, kRank>::shape() const {
 }
 
 template <typename T, int kRank>
+OPKIT_PRIVATE_ANYWHERE int64_t Tensor<T, kRank>::dim(int axis) const {
+  if (axis < -rank() || axis >= rank()) {
+#ifdef __CUDA_ARCH__
+    __trap();
+#else
+    internal::NoAxis(shape(), axis);
+#endif
+  }
+  return dims_[axis < 0 ? axis + rank() : axis];
+}
+
+template <typename T, int kRank>
 Type Tensor<T, kRank>::type() const {
   return buffer_->type;
 }
 
 template <typename T, int kRank>
-auto Tensor<T, kRank>::operator[](int64_t index) const -> Element& {
+OPKIT_PRIVATE_ANYWHERE auto Tensor<T, kRank>::operator[](int64_t index) const
+    -> Element& {
   static_assert(!std::is_void_v<T>, "Choose the element type with As<>().");
-#ifdef OPKIT_CHECKED
+#if defined(OPKIT_CHECKED) && !defined(__CUDA_ARCH__)
   if (index < 0 || index >= size_) internal::StrayIndex(*buffer_, -1, index);
 #endif
   return data_[index];
@@ -163,20 +171,22 @@ auto Tensor<T, kRank>::operator[](int64_t index) const -> Element& {
 
 template <typename T, int kRank>
 template <typename... Indexes>
-auto Tensor<T, kRank>::operator()(Indexes... indexes) const -> Element& {
+OPKIT_PRIVATE_ANYWHERE auto Tensor<T, kRank>::operator()(
+    Indexes... indexes) const -> Element& {
   static_assert(int{sizeof...(Indexes)} == kRank,
                 "Give one index for each axis, as x(i, j) of an Input<T, 2>.");
   static_assert((std::is_integral_v<Indexes> && ...), "Indexes are integers.");
   const int64_t each[] = {static_cast<int64_t>(indexes)..., 0};
-  const int64_t* dims = internal::Access::Dims(buffer_->shape);
   int64_t offset = 0;
+#ifndef __CUDACC__
 #pragma GCC unroll 16
+#endif
   for (int axis = 0; axis < kRank; ++axis) {
-#ifdef OPKIT_CHECKED
-    if (each[axis] < 0 || each[axis] >= dims[axis])
+#if defined(OPKIT_CHECKED) && !defined(__CUDA_ARCH__)
+    if (each[axis] < 0 || each[axis] >= dims_[axis])
       internal::StrayIndex(*buffer_, axis, each[axis]);
 #endif
-    offset = offset * dims[axis] + each[axis];
+    offset = offset * dims_[axis] + each[axis];
   }
   return data_[offset];
 }

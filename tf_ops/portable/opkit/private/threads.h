@@ -1,4 +1,4 @@
-// Shares a loop among a pool's threads, for Context::ParallelFor and for
+// Shares a loop among a pool's threads, for the hosts of portable ops and for
 // tf_ops/common/elementwise.h.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_THREADS_H_
@@ -7,14 +7,20 @@
 #include <cstdint>
 #include <sched.h>
 
-// By their bare names, as a classic op may not have opkit/ on its path.
-#include "abi.h"
+// By its bare name, as a classic op may not have opkit/ on its path.
 #include "macros.h"
 
 namespace opkit::internal {
 
 // Enough for the threads to finish together, even if some start late.
 constexpr int64_t kBlocksPerThread = 16;
+
+struct Pool {
+  int64_t threads;
+  // Runs task(data) once, soon, on another thread.
+  void (*schedule)(void* self, void (*task)(void*), void* data);
+  void* self;
+};
 
 using Range = void(const void* work, int64_t begin, int64_t end);
 

@@ -6,12 +6,12 @@ takes, TensorFlow takes too and reads alike, which a test holds it to.
 
 import codecs
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tf_opkit._opdef import attrs
-from tf_opkit._standalone import wire
+from . import attrs, wire
 
 _QUANTIZED = ["qint8", "quint8", "qint32", "qint16", "quint16"]
 _NUMBERS = [
@@ -140,6 +140,13 @@ class Arg:
     """Whether it is a list of tensors."""
     return bool(self.number_attr or self.type_list_attr)
 
+  def types(self, values: Mapping[str, Any]) -> list[str]:
+    """Names the type of each of its tensors, given the attrs' values."""
+    if self.type_list_attr:
+      return list(values[self.type_list_attr])
+    length: int = values.get(self.number_attr, 1)
+    return [self.type or values[self.type_attr]] * length
+
   def serialized(self, doc: str) -> bytes:
     """Returns its ArgDef."""
     fields = [self.name, doc, self.type and attrs.type_number(self.type)]
@@ -176,6 +183,26 @@ class Signature:
   inputs: Sequence[Arg]
   outputs: Sequence[Arg]
   attrs: Mapping[str, attrs.Attr]
+
+  @functools.cached_property
+  def given_attrs(self) -> list[str]:
+    """The attrs that a caller gives, as no input implies them."""
+    implied = {
+      name
+      for arg in self.inputs
+      for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)
+    }
+    return [name for name in self.attrs if name not in implied]
+
+  def node_def(self, values: Mapping[str, Any]) -> bytes:
+    """Returns a NodeDef that has only the attrs."""
+    return wire.message(
+      (
+        5,
+        wire.message([(1, name), (2, attrs.serialized(x.kind, values[name]))]),
+      )
+      for name, x in self.attrs.items()
+    )
 
   def serialized(self, doc: str, is_stateful: bool) -> bytes:
     """Returns its OpDef, given the text of its Doc()."""

@@ -9,10 +9,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from tf_opkit._opdef import contents
-from tf_opkit._standalone import wire
+from . import wire
 
-TYPE_NAMES = list(contents.TYPE_NAMES.values())
+# In the order of DataType.
+TYPE_NAMES = """invalid float32 float64 int32 uint8 int16 int8 string complex64 int64
+  bool qint8 quint8 qint32 bfloat16 qint16 quint16 uint16 complex128 float16 resource
+  variant uint32 uint64""".split()  # noqa: SIM905
 ELEMENT_TYPES = [x for x in TYPE_NAMES[1:] if x not in ("resource", "variant")]
 
 # In AttrValue and in its ListValue.

@@ -1,0 +1,206 @@
+"""Portable ops in PyTorch."""
+
+import importlib.util
+import os
+import re
+
+import numpy as np
+from absl.testing import absltest, parameterized
+
+import tf_opkit.torch
+from tests.portable import expected, library
+from tests.portable.expected import N, W, X, Z
+
+if HAS_TORCH := importlib.util.find_spec("torch"):
+  import torch
+  from torch.autograd import forward_ad
+
+
+def close(found, wanted):
+  expected.close(found.detach().resolve_conj().numpy(), wanted)
+
+
+def leaf(array):
+  return torch.tensor(array, requires_grad=True)
+
+
+def gradient(function, array):
+  return torch.autograd.grad(function(x := leaf(array)).sum(), x)[0]
+
+
+@absltest.skipUnless(HAS_TORCH, "this Python lacks PyTorch")
+class TorchTest(parameterized.TestCase):
+  @classmethod
+  def setUpClass(cls):
+    super().setUpClass()
+    cls.ops = tf_opkit.torch.load_library(library.path("everywhere"))
+    cls.more = tf_opkit.torch.load_library(library.path())
+
+  def setUp(self):
+    super().setUp()
+    torch.compiler.reset()
+
+  def function(self, name):
+    ops, case = self.ops, expected.CASES[name][0]
+    return lambda x: case(ops, x, torch.from_numpy)
+
+  @parameterized.parameters(*expected.CASES)
+  def test_values_and_gradients(self, name):
+    function, x = self.function(name), torch.tensor(X)
+    _, value, slope = expected.CASES[name]
+    close(function(x), value)
+    close(function(x.T.contiguous().T), value)
+    close(gradient(function, X), slope)
+    close(torch.vmap(function, 1)(torch.stack([x, x], 1))[1], value)
+    per_item = torch.vmap(torch.func.grad(lambda x: function(x).sum()))
+    close(per_item(torch.stack([x, x]))[1], slope)
+    close(gradient(torch.vmap(function), X[None])[0], slope)
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    close(gradient(compiled, X), slope)
+
+  def test_types_lists_and_empty_tensors(self):
+    ops, x = self.more, torch.arange(6)
+    for name in "bool uint8 int8 int16 int32 int64 half bfloat16 float double cfloat cdouble".split():
+      typed = x.to(getattr(torch, name))
+      self.assertEqual(ops.flip(typed).tolist(), typed.flip(0).tolist())
+    self.assertEqual(ops.total([x.int(), torch.tensor(0.5)]), 15.5)
+    self.assertEqual(ops.convert(x.float(), torch.half).dtype, torch.half)
+    self.assertEqual(ops.times(torch.ones(2, 0)).shape, (2, 0))
+    self.assertEqual(ops.times([1, 2]).tolist(), [2, 4])
+    self.assertLen(ops.accumulate([x.float()] * 20), 20)
+    self.assertEqual(ops.pool(x.float()[None], 3).tops.tolist(), [[2, 5]])
+    close(ops.flip(torch.tensor(Z).conj()), Z.conj()[::-1, ::-1])
+    close(self.ops.positive(torch.tensor(X[0])), X[0][X[0] > 0])
+
+  def test_each_order_that_is_declared_and_no_more(self):
+    x = leaf(X.astype(float))
+    self.assertTrue(torch.autograd.gradgradcheck(self.ops.cube, [x]))
+    grad = torch.func.grad
+    with self.assertRaisesRegex(NotImplementedError, "CubeGradGrad has no gradient"):
+      grad(grad(grad(self.ops.cube)))(torch.tensor(2.0))
+
+  def test_complex_numbers_as_pytorchs_own(self):
+    def slope(scale):
+      return gradient(lambda z: (scale(z) + 1).abs(), Z)
+
+    close(slope(lambda z: self.ops.sums([z])[0]), slope(lambda z: (2 + 1j) * z))
+
+  def test_what_is_not_declared_is_never_zero(self):
+    ops, w, n = self.ops, torch.tensor(W), torch.tensor(N)
+    for function, message in [
+      (lambda x: ops.weigh(w, x, n).y, "no gradient for w"),
+      (lambda x: ops.weigh(x, w, n).factor, "no gradient from factor"),
+      (ops.turn, "Turn has no gradient"),
+      (ops.turn.operator, "Turn has no gradient"),
+      (torch.fx.experimental.proxy_tensor.make_fx(lambda x: ops.turn(x))(w), "Turn has no"),
+    ]:
+      with self.assertRaisesRegex(NotImplementedError, message):
+        gradient(function, X)
+    for function in ops.cube, ops.turn, ops.turn.operator:
+      with self.assertRaises((NotImplementedError, RuntimeError)):
+        torch.func.jvp(function, (w,), (w,))
+      with forward_ad.dual_level(), self.assertRaisesRegex(NotImplementedError, "forward mode"):
+        function(forward_ad.make_dual(w, w))
+
+  def test_opcheck(self):
+    ops, x = self.ops, leaf(X)
+    for function, arguments in [
+      (ops.cube, (x, 2.0)),
+      (ops.cube, (x.T, 2.0)),
+      (ops.sums, ([x, leaf(W)],)),
+      (ops.windows, (x, 2)),
+      (ops.spread, (x, [2, 5], 3)),
+      (ops.positive, (torch.tensor(X[0]),)),
+    ]:
+      found = torch.library.opcheck(function.operator, arguments)
+      self.assertEqual(set(found.values()), {"SUCCESS"})
+
+  def test_inductor_compiles_once_for_all_sizes(self):
+    ops = self.ops
+    compiled = torch.compile(lambda x: ops.windows(ops.cube(x.T) + 1), fullgraph=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+      for shape in (4, 3), (6, 5), (10, 7):
+        x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
+        close(compiled(leaf(x)), (x.T**3 + 1).reshape(shape[1], -1, 2).sum(2))
+        close(gradient(compiled, x), 3 * x**2)
+
+  @parameterized.parameters("signed", "bounds", "branch", "same", "value")
+  def test_arithmetic_on_symbols(self, how):
+    ops = self.ops
+    compiled = torch.compile(
+      lambda x: torch.ones(ops.formula(x, how).shape), fullgraph=True, dynamic=True, backend="eager"
+    )
+    for a, b in (2, 5), (9, 4), (4, 4), (10, 11), (3, 8):
+      self.assertLen(compiled(torch.zeros(a, b)), expected.formula(how, a, b))
+
+  def test_export(self):
+    ops = self.ops
+
+    class Model(torch.nn.Module):
+      def forward(self, x):
+        return ops.windows(ops.cube(x))
+
+    batch = {"x": {0: torch.export.Dim("batch")}}
+    program = torch.export.export(Model(), (torch.ones(2, 4),), dynamic_shapes=batch)
+    close(gradient(program.module(), X), 3 * X**2)
+
+  def test_attrs_of_every_kind(self):
+    ops = self.ops
+    for call, said in [
+      (ops.echo, expected.DEFAULT_ECHO),
+      (lambda x: ops.echo(x, type="int32", **expected.ATTRS), expected.ECHO),
+      (ops.echo_more, "<unknown >"),
+      (lambda x: ops.echo_more(x, types=[torch.int32], **expected.MORE_ATTRS), expected.MORE_ECHO),
+    ]:  # fmt: skip
+      with self.assertRaisesRegex(RuntimeError, re.escape(said)):
+        call(torch.ones(1))
+      self.assertTrue(call(torch.ones(1, device="meta")).is_meta)
+
+  @parameterized.parameters(
+    (lambda ops, x: ops.cube(x, 0), "Cube: Need k != 0"),
+    (lambda ops, x: ops.cube(x.int()), 'T has a value that "T: {half, float, double}" does not'),
+    (lambda ops, x: ops.turn(x.double()), "x must be of float32"),
+    (lambda ops, x: ops.turn(x.to(torch.float8_e5m2)), "x is of a type that no portable op takes"),
+    (lambda ops, x: ops.turn(x.to_sparse()), "Turn"),
+    (lambda ops, x: ops.sums([x, x.cfloat()]), "xs must be of float32"),
+    (lambda ops, x: ops.sums([]), "N has a value|what T is"),
+    (lambda ops, x: ops.windows(x, 0), "width has a value that"),
+    (lambda ops, x: ops.windows(x, 3), r"Need whole windows \(given x of shape \[3, 4\]"),
+    (lambda ops, x: ops.formula(x, "other"), "how has a value that"),
+    (lambda ops, x: ops.spread(x, [2**32], 1), "size cannot hold 4294967296"),
+    (lambda ops, x: ops.spread(x, [2**30], 2**20), "Out of memory"),
+    (lambda ops, x: ops.cube(torch.ones([1] * 17)), "up to 16 axes"),
+  )  # fmt: skip
+  def test_a_mistake_is_named(self, call, message):
+    with self.assertRaisesRegex(RuntimeError, message):
+      call(self.ops, torch.tensor(X))
+
+  def test_an_op_that_it_cannot_run_says_why(self):
+    with self.assertRaisesRegex(NotImplementedError, "cannot run Count, as it is stateful"):
+      self.more.count()
+    with self.assertRaisesRegex(NotImplementedError, "a string tensor"):
+      self.more.words("a")
+
+  def test_state_is_made_once_for_each_choice_of_attrs(self):
+    found = [float(self.ops.which(1.0, key)) for key in (0, 1, 0, 1)]
+    self.assertEqual(found, [found[0], found[0] + 1] * 2)
+
+  def test_parallel_for_has_threads(self):
+    if len(os.sched_getaffinity(0)) < 2:
+      self.skipTest("there is one core")
+    torch.set_num_threads(2)
+    self.assertLen(self.ops.workers(torch.zeros(64)).unique(), 2)
+    x = np.random.default_rng(2).normal(size=2**20 + 3).astype(np.float32)
+    close(self.more.times(torch.tensor(x)), 2 * x)
+
+  def test_imports_no_other_framework(self):
+    program = (
+      "import sys, tf_opkit.torch\n"
+      "print(tf_opkit.torch.load_library(sys.argv[1]).times(2.0))\n"
+      "assert not {'tensorflow', 'jax', 'keras'} & set(sys.modules)"
+    )
+    self.assertEqual(library.python("-c", program, library.path()), "tensor(4.)\n")
+
+
+if __name__ == "__main__":
+  absltest.main()

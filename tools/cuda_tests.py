@@ -1,7 +1,8 @@
 """Runs the standalone CUDA tests on the simulated GPU and on a real one.
 
 Each must pass on both, and print the same. On a real GPU it also runs the launchers'
-benchmarks, and compute-sanitizer. It needs nvcc and g++, but no TensorFlow or Bazel.
+benchmarks, compute-sanitizer, and portable ops in whichever of JAX and PyTorch is
+installed. It needs nvcc and g++, but no TensorFlow or Bazel.
 """
 
 import dataclasses
@@ -117,6 +118,16 @@ def _run(builder: _Builder, test: pathlib.Path) -> tuple[int, int | None]:
   return result.returncode, real
 
 
+def _in_host(host: str) -> int:
+  """Returns the status of portable ops in "jax" or "torch", on a real GPU."""
+  if not cuda.has_gpu():
+    return _SKIPPED
+  return subprocess.call(
+    [sys.executable, "-m", "tests.portable.real_gpu", host],
+    cwd=_ROOT / "python",
+  )
+
+
 def _summary(title: str, statuses: Sequence[int]) -> int:
   """Prints a line, and returns how many failed."""
   passed, skipped = statuses.count(0), statuses.count(_SKIPPED)
@@ -140,6 +151,10 @@ def main() -> None:
     results = [_run(builder, test) for test in tests]
   failed = _summary("Simulated GPU", [status for status, _ in results])
   failed += _summary("Real GPU", [x for _, x in results if x is not None])
+  if not sys.argv[1:]:
+    failed += _summary(
+      "JAX and PyTorch", [_in_host(x) for x in ("jax", "torch")]
+    )
   if cuda.has_gpu() and any(real == _SKIPPED for _, real in results):
     sys.exit("This machine has a GPU, but CUDA finds none. Check the driver.")
   sys.exit(bool(failed))

@@ -206,14 +206,14 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     self.assertEqual(os.listdir(self.folder / "mine"), ["README.md"])
 
   def test_a_new_package_can_be_reloaded_with_an_edited_gradient(self):
-    self.opkit("new", "my_ops", "--portable", "--build", "pip")
+    self.opkit("new", "my_ops", "--build", "pip")
     support.in_new_process(
       """
       import importlib, os, pathlib, sys, tf_opkit
       os.chdir(folder)
       sys.path.insert(0, folder)
       sys.dont_write_bytecode = True
-      sys.modules["my_ops._soft_clip_ops"] = tf_opkit.load_sources("my_ops/soft_clip.cc")
+      sys.modules["my_ops._soft_clip_ops"] = tf_opkit.load_inline(source)
       import my_ops
       file = pathlib.Path(my_ops.__file__)
       file.write_text(file.read_text().replace("return gradient", "return 7 * gradient"))
@@ -222,6 +222,10 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
         y = my_ops.soft_clip(x := tf.Variable(0.0))
       assert tape.gradient(y, x) == 7
       """,
+      source="""#include "opkit/op.h"
+        OPKIT_OP("SoftClip").Input("x: float").Output("y: float").Attr("limit: float = 1")
+            .Shape(opkit::Elementwise)
+            .Kernels([](opkit::Input<float> x, opkit::Output<float> y, float) { y[0] = x[0]; });""",
       folder=self.folder / "my_ops",
     )
 

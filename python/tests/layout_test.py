@@ -20,17 +20,22 @@ FLOORS = {
   for name in re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1])
 }
 # Copied into users' packages, and never imported by ours.
-RESOURCES = {"_standalone.wheel_init", "_ship.editable_finder"}
-# What must start without TensorFlow, or without JAX, and so imports in functions.
+RESOURCES = {
+  "_ship.editable_finder",
+  "_standalone.wheel_host",
+  "_standalone.wheel_init",
+  "_standalone.wheel_tensorflow",
+}
+# What must start without TensorFlow, and so imports in functions.
 ENTRY_POINTS = {
   "__init__",
-  "jax",
   "_check.fuzz.parent.__main__",
   "_cli.inspection",
   "_cli.main",
   "_cli.project",
   "_debug.child",
   "_inspect.diff",
+  "_ship.editable",
 }
 # These put off what a quick load does not need.
 ON_THE_QUICK_PATH = {"_build.builder", "_load.loader"}
@@ -48,7 +53,9 @@ def imported_by(node):
     if isinstance(child, ast.Import):
       yield from (alias.name for alias in child.names)
     elif isinstance(child, ast.ImportFrom):
-      start = "tf_opkit._standalone" if child.level else child.module
+      start = child.module
+      if child.level:
+        start = ".".join(filter(None, ["tf_opkit._standalone", child.module]))
       yield from (f"{start}.{alias.name}" for alias in child.names)
 
 
@@ -97,6 +104,10 @@ class LayoutTest(absltest.TestCase):
       if isinstance(node, ast.FunctionDef) and ours(node)
     }
     self.assertEqual(found, ENTRY_POINTS | ON_THE_QUICK_PATH)
+
+  def test_what_wheels_copy_imports_nothing_else_of_ours(self):
+    for name in (x for x in GRAPH if room(x) == "_standalone"):
+      self.assertNotIn("from tf_opkit", ast.unparse(MODULES[name]), name)
 
   def test_what_build_actions_run_needs_only_the_standard_library(self):
     names = [x for x in GRAPH if room(x) == "_drivers"]

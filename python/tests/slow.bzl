@@ -16,6 +16,8 @@ SLOW_TESTS = [
     "//python/tests/live:reload_mix_test",
     "//python/tests/live:reload_test",
     "//python/tests/live:reload_xla_test",
+    "//python/tests/portable:hosts_test",
+    "//python/tests/portable:litert_test",
     "//python/tests/portable:tools_test",
     "//python/tests/toolchain:messages_test",
     "//python/tests:cli_test",

@@ -6,6 +6,7 @@ py_binary(
     srcs = glob(["*.py"]),
     data = [
         "simulated_ops.cu.cc",
+        "torch_peer.cc",
         ":peers.so",
     ],
     main = "main.py",

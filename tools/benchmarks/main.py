@@ -14,6 +14,7 @@ _SUITES = [
   "shipping",
   "kernels",
   "portable",
+  "hosts",
   "cuda",
   "simulated_gpu",
   "loader",

@@ -25,6 +25,14 @@ tf_opkit.load_sources({_SOURCE!r}).soft_clip([1.0]).numpy()
 print(time.perf_counter() - start)
 """
 
+_FIRST_UNDER_XLA = f"""\
+import time, tensorflow as tf, tf_opkit
+op = tf_opkit.load_sources({_SOURCE!r}).soft_clip
+start = time.perf_counter()
+tf.function(op, jit_compile=True)(tf.ones([1])).numpy()
+print(time.perf_counter() - start)
+"""
+
 
 def _builds() -> None:
   with tempfile.TemporaryDirectory() as home:
@@ -35,15 +43,16 @@ def _builds() -> None:
     flags = opkit("config", "--portable", "--cxxflags", "--ldflags")[1]
     line = ["g++", _SOURCE, "-o", "portable.so", *shlex.split(flags)]
 
-    def first_result() -> float:
+    def cold(program: str) -> float:
       shutil.rmtree(f"{home}/cache", ignore_errors=True)
-      return project.python(_FIRST_RESULT)
+      return project.python(program)
 
     measure.table("Building a portable op")
     measure.compare(
       {
         "Compiling and linking": lambda: project.run(*line)[0],
-        "From an empty cache to a result": first_result,
+        "From an empty cache to a result": lambda: cold(_FIRST_RESULT),
+        "Its first call under XLA": lambda: cold(_FIRST_UNDER_XLA),
       },
       "the g++ line of TensorFlow's guide",
       project.after_edit(project.guide),

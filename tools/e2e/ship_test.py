@@ -3,7 +3,7 @@
 Usage: PYTHONPATH=python PYTHON -m tools.e2e.ship_test SECOND THIRD [ARGUMENT...]
 
 The three are Pythons with different minor versions of TensorFlow. Wheels are built
-for the first two.
+for the first two. The third also has .ci/optional.txt.
 """
 
 import json
@@ -23,6 +23,22 @@ from tests import pages
 PYTHONS = [sys.executable, *sys.argv[1:3]]
 CLIP = "import my_ops; print(my_ops.soft_clip([-9.0, 1.0]))"
 CLIPPED = "[-0.9  0.5]"
+# With no compiler. The op is registered, though TensorFlow comes second.
+UNDER_XLA = """import os; os.environ["CXX"] = "absent"
+import my_ops, tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+assert op_def_registry.get("SoftClip")
+with tf.GradientTape() as tape:
+  y = tf.function(my_ops.soft_clip, jit_compile=True)(x := tf.Variable([-9.0, 1.0]))
+print(tape.gradient(y, x).numpy())
+"""
+# With one framework, through Keras.
+ALONE = """import os, sys; os.environ.update(CXX="absent", KERAS_BACKEND="HOST")
+sys.modules.update({x: None for x in {"jax", "tensorflow", "torch"} - {"HOST"}})
+import HOST, my_ops._soft_clip_ops.HOST, my_ops
+grad = getattr(HOST, "func", HOST).grad(my_ops.keras.soft_clip)
+print([round(float(grad(my_ops.HOST.soft_clip(x, 1e30))), 4) for x in (-9.0, 1.0)])
+"""
 
 
 class ShipTest(absltest.TestCase):
@@ -204,9 +220,27 @@ class ShipTest(absltest.TestCase):
       self.here(f"python -m build --wheel {isolation}")
       (wheel,) = self.project.glob("dist/*.whl")
       names = zipfile.ZipFile(wheel).namelist()
-      self.assertLen([name for name in names if name.endswith(".so")], 1)
+      self.assertCountEqual(
+        [name.rpartition("/")[2] for name in names if name.endswith(".so")],
+        ["portable.so", "torch-adapter.so", "xla-adapter.so"],
+      )
       for python in PYTHONS if build == "pip" else PYTHONS[1:2]:
-        self.assertIn(CLIPPED, self.use(python, [wheel]))
+        self.assertIn("[0.01 0.25]", self.use(python, [wheel], UNDER_XLA))
+      if build == "pip":
+        self.assertIn("manylinux_2_24", wheel.name)
+        self.assertIn(
+          "[0.01 0.25]",
+          self.use(PYTHONS[0], [wheel, self.opkit_wheel], UNDER_XLA),
+        )
+      for host in ["jax", "torch"] if build == "pip" else ["torch"]:
+        said = self.use(PYTHONS[2], [wheel], ALONE.replace("HOST", host))
+        self.assertIn("[0.01, 0.25]", said)
+
+  def test_a_portable_project_with_a_gpu_kernel(self):
+    self.addCleanup(self.here, "pip uninstall -y my_ops")
+    self.here("opkit new . --portable --cuda --build pip && pip install -e .")
+    said = self.here("python -m pytest --opkit-simulate-gpu")
+    self.assertIn("3 passed", said)
 
   def test_our_table_of_tags_is_auditwheels(self):
     (file,) = self.home.glob("venv/**/auditwheel/policy/manylinux-policy.json")

@@ -1,7 +1,7 @@
 """Writes what users store, or reads it back. .ci/released runs each side.
 
-Usage: stored_files.py (write | built | stripped | bundled). The last three say what
-provides the ops. It writes with the release that is unpacked in source/.
+Usage: stored_files.py (write | built | stripped | bundled | jax). The middle
+three say what provides the ops. It writes with the release that is unpacked in source/.
 """
 
 import glob
@@ -10,7 +10,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 import tf_opkit
@@ -34,6 +36,9 @@ _EXAMPLES: dict[str, tuple[str, Callable[..., object], list[int]]] = {
 def _write() -> None:
   opkit = [sys.executable, "-m", "tf_opkit"]
   subprocess.check_call([*opkit, "new", "my_ops"])
+  if os.path.exists("source/tf_ops/portable"):  # Into the same workspace.
+    subprocess.check_call([*opkit, "new", "portable", "--portable"])
+    os.rename("portable/portable", "my_ops/portable")
   for name in _EXAMPLES:
     if sources := glob.glob(f"source/tf_ops/examples/{name}/*.cc"):
       built = f"{name}.built.so"
@@ -61,10 +66,27 @@ def _read(provider: str) -> None:
       tf_opkit.load_library(f"{name}.{provider}.so")
     found = tf.saved_model.load(name).f([4.0, 6, 5]).numpy().tolist()
     assert found == expected, (name, found)
+  if "nms" in stored and provider != "bundled":
+    ops = tf_opkit.load_library(f"nms.{provider}.so")
+    _check_padded(ops, tf.function(jit_compile=True), tf.constant)
+
+
+def _check_padded(ops: Any, compiled: Any, tensor: Any) -> None:
+  call = ops.examples_padded_non_max_suppression
+  found = compiled(lambda x: call(tensor([_BOXES]), x, 3))(
+    tensor([[4.0, 6, 5]])
+  )
+  assert np.asarray(found).tolist() == [[1, 2, -1]], found
 
 
 if __name__ == "__main__":
   if sys.argv[1] == "write":
     _write()
+  elif sys.argv[1] == "jax":
+    jax = importlib.import_module("jax")
+    library = importlib.import_module("tf_opkit.jax").load_library(
+      "nms.built.so"
+    )
+    _check_padded(library, jax.jit, jax.numpy.array)
   else:
     _read(sys.argv[1])

@@ -1,13 +1,21 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//python/tests:slow.bzl", "manual_if_slow")
-load("//tools:defs.bzl", "tf_py_test")
+load("//tools:defs.bzl", "tf_cuda_tests_tags", "tf_py_test")
 
 py_library(
     name = "library",
     testonly = True,
-    srcs = ["library.py"],
+    srcs = [
+        "expected.py",
+        "library.py",
+        "real_gpu.py",
+    ],
     data = [
+        "mock_hosts.cc",
+        "//python/tests/testdata:everywhere.so",
         "//python/tests/testdata:portable.so",
+        "//python/tests/testdata:portable_sources",
+        "//tf_ops/portable/torch:torch.so",
         "//tf_ops/portable/xla:xla.so",
     ],
     visibility = ["//python/tests:__pkg__"],
@@ -20,16 +28,25 @@ py_library(
 [
     tf_py_test(
         name = name,
-        size = "large" if name == "tools_test" else "medium",
+        size = "large" if manual_if_slow(name) else "medium",
         srcs = [name + ".py"],
         tags = tags + manual_if_slow(name),
-        deps = [":library"] + (["//python/tests:pages"] if name == "jax_test" else []),
+        deps = [
+            ":library",
+            "//python/tests:pages",
+        ],
     )
     for name, tags in {
+        "gpu_test": tf_cuda_tests_tags(),
+        "gradient_test": [],
         "header_test": [],
+        "hosts_test": ["noasan"],
         "jax_test": ["noasan"],
+        "litert_test": ["noasan"],
+        "mock_gpu_test": tf_cuda_tests_tags(),
         "specs_test": ["noasan"],
         "tools_test": ["noasan"],
+        "torch_test": ["noasan"],
         "xla_test": [],
     }.items()
 ]

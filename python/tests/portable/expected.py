@@ -36,5 +36,8 @@ def formula(how, a, b):
 
 
 def close(found, wanted):
-  assert np.shape(found) == np.shape(wanted), (np.shape(found), np.shape(wanted))
+  assert np.shape(found) == np.shape(wanted), (
+    np.shape(found),
+    np.shape(wanted),
+  )
   np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-6)

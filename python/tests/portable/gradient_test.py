@@ -29,7 +29,9 @@ def gradient(function):
 
 
 def forward(function, x):
-  with tf.autodiff.ForwardAccumulator(x := tf.constant(x), tf.ones_like(x)) as mode:
+  with tf.autodiff.ForwardAccumulator(
+    x := tf.constant(x), tf.ones_like(x)
+  ) as mode:
     return mode.jvp(function(x))
 
 
@@ -68,8 +70,12 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
     self.assertIsNone(gradient(lambda w: ops.weigh(X, w, N).y)(tf.constant(W)))
     for mode in "eager", "function":
       with self.assertRaisesRegex(tf.errors.OpError, "no gradient from factor"):
-        MODES[mode](gradient(lambda x: ops.weigh(x, W, N).factor))(tf.constant(X))
-    found = MODES["xla"](gradient(lambda x: ops.weigh(x, W, N).factor))(tf.constant(X))
+        MODES[mode](gradient(lambda x: ops.weigh(x, W, N).factor))(
+          tf.constant(X)
+        )
+    found = MODES["xla"](gradient(lambda x: ops.weigh(x, W, N).factor))(
+      tf.constant(X)
+    )
     self.assertTrue(np.isnan(found).all())
     for function, message in [
       (lambda w: ops.weigh(X, w, N).y, "Weigh has no gradient for w"),
@@ -81,7 +87,9 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
 
   def test_a_saved_model_trains(self):
     model = tf.Module()
-    model.f = tf.function(lambda x: ops.cube(x), [tf.TensorSpec(None)], autograph=False)
+    model.f = tf.function(
+      lambda x: ops.cube(x), [tf.TensorSpec(None)], autograph=False
+    )
     tf.saved_model.save(model, folder := self.create_tempdir().full_path)
     close(gradient(tf.saved_model.load(folder).f)(tf.constant(X)), 3 * X**2)
 
@@ -90,12 +98,16 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
       lambda x: ops.sums([x, X[0]])[1], X, fallback_to_while_loop=False
     )
     close(found, 2 * (X + X[0]))
-    close(tf.vectorized_map(ops.turn, X[:, None], warn=False), X.clip(0)[..., None])
+    close(
+      tf.vectorized_map(ops.turn, X[:, None], warn=False), X.clip(0)[..., None]
+    )
 
   @parameterized.parameters("signed", "bounds", "branch", "same", "value")
   def test_arithmetic_on_sizes(self, how):
     for a, b in np.random.default_rng(0).integers(0, 12, (20, 2)):
-      self.assertLen(ops.formula(tf.zeros([a, b]), how), expected.formula(how, a, b))
+      self.assertLen(
+        ops.formula(tf.zeros([a, b]), how), expected.formula(how, a, b)
+      )
 
   def test_a_graph_knows_what_it_can(self):
     def shape(function, *sizes):
@@ -114,7 +126,9 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
 
   def test_a_mismatch_names_the_inputs(self):
     said = "(given x of shape [3, 4], w of shape [4], n of shape [3, 4])"
-    with self.assertRaisesRegex(tf.errors.InvalidArgumentError, re.escape(said)):
+    with self.assertRaisesRegex(
+      tf.errors.InvalidArgumentError, re.escape(said)
+    ):
       ops.weigh(X, W[0], N)
 
   def test_attrs_pass_through_xla(self):
@@ -128,7 +142,9 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
   def test_xla_keeps_state_and_shares_threads(self):
     which = MODES["xla"](ops.which)
     self.assertLen({float(which(X)[0, 0]) for _ in range(5)}, 1)
-    counts = [len(set(MODES[x](ops.workers)(tf.zeros(64)).numpy())) for x in MODES]
+    counts = [
+      len(set(MODES[x](ops.workers)(tf.zeros(64)).numpy())) for x in MODES
+    ]
     self.assertLen({count > 1 for count in counts}, 1)
 
 

@@ -99,7 +99,9 @@ class JaxTest(parameterized.TestCase):
     program = "import sys, tf_opkit.jax, tensorflow as tf\n" + "".join(
       f"print(float({load}(sys.argv[1]).times(2.0)))\n" for load in loads
     )
-    self.assertEqual(library.python("-c", program, library.path()), "4.0\n4.0\n")
+    self.assertEqual(
+      library.python("-c", program, library.path()), "4.0\n4.0\n"
+    )
 
 
 @absltest.skipUnless(HAS_JAX, "this Python lacks JAX")
@@ -121,20 +123,27 @@ class EverywhereTest(parameterized.TestCase):
       close(each(x), wanted)
       close(jax.jit(each)(x), wanted)
       close(jax.vmap(each)(np.stack([x, x]))[1], wanted)
-    looped = jax.grad(lambda x: jax.lax.map(jax.checkpoint(function), x[None]).sum())
+    looped = jax.grad(
+      lambda x: jax.lax.map(jax.checkpoint(function), x[None]).sum()
+    )
     close(looped(x), slope)
 
   def test_each_order_that_is_declared_and_no_more(self):
     second = jax.grad(jax.grad(self.ops.cube))
     self.assertEqual(second(2.0), 12)
-    with self.assertRaisesRegex(NotImplementedError, "CubeGradGrad has no gradient"):
+    with self.assertRaisesRegex(
+      NotImplementedError, "CubeGradGrad has no gradient"
+    ):
       jax.grad(second)(2.0)
 
   def test_complex_numbers_as_jaxs_own(self):
     def gradient(scale):
       return jax.grad(lambda z: jnp.abs(scale(z) + 1).sum())(expected.Z)
 
-    close(gradient(lambda z: self.ops.sums([z])[0]), gradient(lambda z: (2 + 1j) * z))
+    close(
+      gradient(lambda z: self.ops.sums([z])[0]),
+      gradient(lambda z: (2 + 1j) * z),
+    )
 
   def test_what_is_not_declared_is_never_zero(self):
     ops, w, n = self.ops, expected.W, expected.N
@@ -147,7 +156,9 @@ class EverywhereTest(parameterized.TestCase):
         jax.jit(jax.grad(lambda x, f=function: f(x).sum()))(w)
       with self.assertRaisesRegex(TypeError, "forward-mode"):
         jax.jvp(function, [w], [w])
-    masked = jax.grad(lambda x: (x * jax.lax.stop_gradient(ops.turn(x).T)).sum())
+    masked = jax.grad(
+      lambda x: (x * jax.lax.stop_gradient(ops.turn(x).T)).sum()
+    )
     close(masked(w), w)
 
   def exported(self, function, shape):
@@ -159,7 +170,9 @@ class EverywhereTest(parameterized.TestCase):
   def test_export_with_a_symbolic_batch(self, name):
     call = self.exported(self.function(name), "batch, 4").call
     close(call(expected.X), expected.CASES[name][1])
-    close(jax.grad(lambda x: call(x).sum())(expected.X), expected.CASES[name][2])
+    close(
+      jax.grad(lambda x: call(x).sum())(expected.X), expected.CASES[name][2]
+    )
 
   def test_an_export_runs_in_another_process(self):
     file = self.create_tempfile()
@@ -169,13 +182,17 @@ class EverywhereTest(parameterized.TestCase):
       "call = jax.export.deserialize(bytearray(open(sys.argv[2], 'rb').read())).call\n"
       "print(call(jax.numpy.ones((1, 6))))"
     )
-    said = library.python("-c", program, library.path("everywhere"), file.full_path)
+    said = library.python(
+      "-c", program, library.path("everywhere"), file.full_path
+    )
     self.assertEqual(said, "[[2. 2. 2.]]\n")
 
   @parameterized.parameters("signed", "bounds")
   def test_arithmetic_on_symbols(self, how):
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("a, b"), np.float32)
-    call = jax.export.export(jax.jit(lambda x: self.ops.formula(x, how)))(spec).call
+    call = jax.export.export(jax.jit(lambda x: self.ops.formula(x, how)))(
+      spec
+    ).call
     for a, b in np.random.default_rng(0).integers(1, 12, (8, 2)):
       self.assertLen(call(np.zeros((a, b), "f")), expected.formula(how, a, b))
 
@@ -192,17 +209,29 @@ class EverywhereTest(parameterized.TestCase):
     def results(cube, add):
       def spread(function, out=None):
         ins = spec("d"), spec()
-        return jax.shard_map(function, in_specs=ins, out_specs=spec("d") if out is None else out)
+        return jax.shard_map(
+          function, in_specs=ins, out_specs=spec("d") if out is None else out
+        )
 
-      total = spread(lambda x, w: jax.lax.psum(cube(add(x, w)).sum(), "d"), spec())
-      loop = spread(lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: cube(y), x))
-      whole = jax.grad(lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: cube(y), x).sum())
-      return [jax.jit(f)(x, w) for f in (total, jax.grad(total, (0, 1)), loop, whole)]
+      total = spread(
+        lambda x, w: jax.lax.psum(cube(add(x, w)).sum(), "d"), spec()
+      )
+      loop = spread(
+        lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: cube(y), x)
+      )
+      whole = jax.grad(
+        lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: cube(y), x).sum()
+      )
+      return [
+        jax.jit(f)(x, w) for f in (total, jax.grad(total, (0, 1)), loop, whole)
+      ]
 
     with jax.set_mesh(jax.make_mesh((2,), ("d",), axis_types=kinds)):
       x = jax.device_put(x, spec("d"))
       ours = results(self.ops.cube, lambda x, w: self.ops.sums([x, w])[1])
-      jax.tree.map(close, ours, results(lambda x: x**3, lambda x, w: 2 * (x + w)))
+      jax.tree.map(
+        close, ours, results(lambda x: x**3, lambda x, w: 2 * (x + w))
+      )
 
   def test_attrs_of_every_kind(self):
     for call, said in [
@@ -223,7 +252,9 @@ class EverywhereTest(parameterized.TestCase):
     self.assertGreater(len(np.unique(self.ops.workers(np.zeros(64, "f")))), 1)
 
   def test_a_constant_input_must_be_static(self):
-    with self.assertRaisesRegex(TypeError, "copies is a constant input, so it cannot be traced"):
+    with self.assertRaisesRegex(
+      TypeError, "copies is a constant input, so it cannot be traced"
+    ):
       jax.jit(lambda n: self.ops.spread(X, [1], n))(2)
 
 

@@ -4,11 +4,16 @@ import atexit
 import functools
 import os
 import pathlib
+import shutil
 import subprocess
 import sys
 import tempfile
 
 import tf_opkit
+from tf_opkit._binary import elf
+from tf_opkit._build import builder
+from tf_opkit._build.config import BuildConfig
+from tf_opkit._toolchain.options import BuildOptions
 
 TESTDATA = pathlib.Path(os.path.abspath(__file__)).parents[1] / "testdata"
 
@@ -27,6 +32,17 @@ def path(name="portable"):
     file = folder() / file.name
     tf_opkit.build_library(TESTDATA / f"{name}.cc", file, cuda=False)
   return str(file)
+
+
+@functools.cache
+def with_gpu_kernels():
+  """Returns everywhere.cc's binary for this process's kind of GPU."""
+  file = TESTDATA / "everywhere.so"
+  if file.exists() and ".nv_fatbin" in elf.Elf(str(file)).sections:
+    return str(file)
+  options = BuildOptions.parse(TESTDATA / "everywhere.cc", cuda=True)
+  with builder.built(options, BuildConfig.for_this_process("", True)) as built:
+    return shutil.copy(built.file, folder() / "gpu.so")
 
 
 def python(*arguments, folder=None, **env):

@@ -16,7 +16,10 @@ from tests.portable.expected import X, close
 if HAS_LITERT := importlib.util.find_spec("ai_edge_litert"):
   from ai_edge_litert.interpreter import Interpreter, load_delegate
 else:
-  Interpreter, load_delegate = tf.lite.Interpreter, tf.lite.experimental.load_delegate
+  Interpreter, load_delegate = (
+    tf.lite.Interpreter,
+    tf.lite.experimental.load_delegate,
+  )
 
 ops = tf_opkit.load_library(library.path("everywhere"))
 more = tf_opkit.load_library(library.path())
@@ -24,21 +27,35 @@ more = tf_opkit.load_library(library.path())
 
 @functools.cache
 def delegate():
-  sources = [library.TESTDATA / f"{name}.cc" for name in ("everywhere", "portable")]
-  support.opkit("build", "--litert", *sources, "-o", file := library.folder() / "delegate.so")
+  sources = [
+    library.TESTDATA / f"{name}.cc" for name in ("everywhere", "portable")
+  ]
+  support.opkit(
+    "build",
+    "--litert",
+    *sources,
+    "-o",
+    file := library.folder() / "delegate.so",
+  )
   return str(file)
 
 
 def converted(function, shape=X.shape):
   module = tf.Module()
-  module.f = tf.function(lambda x: function(x), [tf.TensorSpec(shape)], autograph=False)
-  converter = tf.lite.TFLiteConverter.from_concrete_functions([module.f.get_concrete_function()], module)
+  module.f = tf.function(
+    lambda x: function(x), [tf.TensorSpec(shape)], autograph=False
+  )
+  converter = tf.lite.TFLiteConverter.from_concrete_functions(
+    [module.f.get_concrete_function()], module
+  )
   converter.allow_custom_ops = True
   return converter.convert()
 
 
 def runner(model):
-  interpreter = Interpreter(model_content=model, experimental_delegates=[load_delegate(delegate())])
+  interpreter = Interpreter(
+    model_content=model, experimental_delegates=[load_delegate(delegate())]
+  )
   run = interpreter.get_signature_runner()
   return lambda x: run(x=x)["output_0"]
 
@@ -67,7 +84,9 @@ class LiteRtTest(parameterized.TestCase):
       close(run(x), function(tf.constant(x)).numpy())
 
   def test_state_lasts(self):
-    run = runner(converted(lambda x: more.count() + tf.cast(x[0, 0] > 9, tf.int64)))
+    run = runner(
+      converted(lambda x: more.count() + tf.cast(x[0, 0] > 9, tf.int64))
+    )
     self.assertEqual([run(X) for _ in range(3)], [1, 2, 3])
 
   @parameterized.parameters(
@@ -78,7 +97,7 @@ class LiteRtTest(parameterized.TestCase):
     (lambda x: ops.echo(x, type=tf.qint32), '"type: type|<.* int32'),
     (lambda x: ops.echo_more(x, shape=[2]), 'converter drops the attr "shape: shape'),
     (lambda x: ops.cube(x, k=0), "Cube: Need k != 0"),
-    (lambda x: more.flip(tf.where(x > 0, "a", "b")), "strings, resources or quantized"),
+    (lambda x: more.flip(tf.gather(["a", "b"], tf.cast(x > 0, tf.int32))), "strings, resources or quantized"),
   )  # fmt: skip
   def test_attrs_arrive_whole_or_are_refused(self, function, message):
     with self.assertRaisesRegex((RuntimeError, ValueError), message):
@@ -87,7 +106,9 @@ class LiteRtTest(parameterized.TestCase):
   def test_damaged_attrs_never_crash(self):
     model = converted(lambda x: ops.echo(x, type=tf.int32, **expected.ATTRS))
     start, random = model.index(b"floats\0"), np.random.default_rng(0)
-    end = model.index(b"$\x01", start) if b"$\x01" in model[start:] else start + 400
+    end = (
+      model.index(b"$\x01", start) if b"$\x01" in model[start:] else start + 400
+    )
     refused = 0
     for _ in range(300):
       damaged = bytearray(model)
@@ -100,7 +121,9 @@ class LiteRtTest(parameterized.TestCase):
   def test_needs_nothing_else(self):
     if not HAS_LITERT:
       self.skipTest("this Python lacks ai-edge-litert")
-    model = self.create_tempfile(content=converted(ops.cube, [1]), mode="wb").full_path
+    model = self.create_tempfile(
+      content=converted(ops.cube, [1]), mode="wb"
+    ).full_path
     program = """if True:
       import sys
       sys.modules.update(tensorflow=None, tf_opkit=None)
@@ -117,7 +140,9 @@ class LiteRtTest(parameterized.TestCase):
 
   def test_a_classic_op_is_refused(self):
     source = self.create_tempfile("op.cc", "int x;").full_path
-    said = support.opkit("build", "--litert", source, "-o", f"{source}.so", status=1)
+    said = support.opkit(
+      "build", "--litert", source, "-o", f"{source}.so", status=1
+    )
     self.assertIn("LiteRT runs only portable ops", said)
 
 

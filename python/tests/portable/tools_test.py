@@ -37,8 +37,30 @@ MISTAKES = [
   ('.Attr("k: int = 0.5")', "int", "'0.5' is no int"),
   ('.Input("x: T").Attr("T: {double}")', X, "in kernel 1, T"),
   (IN + OUT + '.InPlace("z", "y")', f"{X}, {Y}", "needs an input that is declared alike"),
+  ('.ConstantInput("n: float")', X, "must be an int32 or int64 Input of rank 0 or 1"),
+  ('.OnGpu()', "", "OnGpu() must follow .Kernels()"),
   ('.Doc("Text.\\n\\nz: Nothing.")', "", "starts with z:, which names no input"),
 ]  # fmt: skip
+
+# A gradient's declaration, its kernel's parameters, and what the build must say.
+DY, DX = (
+  '.Input("y_grad: float")',
+  '.Output("x_grad: float").Shape(opkit::SameAsInput)',
+)
+GRADIENTS = [
+  ("", "", "Grad0, is no op of this library"),
+  ('.Input("dy: float")' + DX, f"{X}, {Y}", "has the input dy. Call that one of y_grad, x, y"),
+  (DY + DX.replace("x_grad", "dx"), f"{X}, {Y}", "has the output dx. Call that one of x_grad"),
+  (IN + DX, f"{X}, {Y}", "must take one of y_grad"),
+  ('.Input("y_grad: double")' + DX, f"opkit::Input<double>, {Y}", "must have the type of y"),
+  (DY + DX + '.Attr("k: int")', f"{X}, {Y}, int", "takes the attr k, but attrs pass by name"),
+  (DY + DX + '.Attr("kk: float = 1")', f"{X}, {Y}, float", "takes the attr kk"),
+]  # fmt: skip
+SHIFT_GRAD = """\
+OPKIT_OP("ShiftGrad").Input("x: float").Input("y_grad: float").Output("x_grad: float")
+    .Shape(opkit::SameAsInput)
+    .Kernels([](opkit::Input<float> a, opkit::Input<float>, opkit::Output<float> b) { b[0] = a[0] + 1; });
+"""
 
 KERNELS = """\
 #include "opkit/op.h"
@@ -197,11 +219,63 @@ class ToolsTest(parameterized.TestCase):
     self.assertIn("float*", said)
     self.assertLess(len(said.splitlines()), 25)
 
-  def test_a_gpu_kernel_is_refused(self):
-    (self.folder / "op.cu").write_text("")
-    self.assertIn("classic", self.opkit("build op.cc op.cu -o op.so", status=1))
+  def test_each_mistake_in_a_gradient_is_named(self):
+    source = '#include "opkit/op.h"\n'
+    for i, (end, parameters, _) in enumerate(GRADIENTS):
+      source += (
+        f'OPKIT_OP("Op{i}"){IN}{OUT}.Attr("k: float").Gradient("Grad{i}")'
+        f".Kernels([]({X}, {Y}, float) {{}});\n"
+      )
+      if end:
+        source += f'OPKIT_OP("Grad{i}"){end}.Kernels([]({parameters}) {{}});\n'
+    said = self.opkit("build op.cc -o op.so", source, status=1)
+    for i, (_, _, message) in enumerate(GRADIENTS):
+      self.assertRegex(said, f"Op{i}: .*{message}")
+
+  def test_an_edit_of_a_declared_gradient_reaches_every_caller(self):
+    output = self.run_code(
+      """
+      import tf_opkit
+      def slope():
+        with tf.GradientTape() as tape:
+          tape.watch(x := tf.constant(3.0))
+          y = ops.shift(x)
+        return tape.gradient(y, x)
+      traced = tf.function(slope, autograph=False)
+      for edit in ("", ""), ("+ 1", "+ 2"), ('"x: float").Input("y_grad', '"y: float").Input("y_grad'):
+        ops = tf_opkit.load_inline(source.replace(*edit))
+        print(int(slope()), int(traced()))
+      tf_opkit.load_inline(source.replace('.Gradient("ShiftGrad")', ""))
+      for call in slope, traced:
+        try:
+          call()
+        except LookupError:
+          print("none")
+      """,
+      source=SOURCE.replace(".Kernels", '.Gradient("ShiftGrad").Kernels')
+      + SHIFT_GRAD,
+    )
+    self.assertEqual(output, "4 4\n5 5\n5 5\nnone\nnone\n")
+
+  def test_a_misshapen_gradient_is_an_error(self):
+    wide = SHIFT_GRAD.replace(
+      "opkit::SameAsInput", "[](opkit::Shapes& s) { s.SetOutput(0, {1}); }"
+    )
+    said = self.run_code(
+      """
+      import tf_opkit
+      with tf.GradientTape() as tape:
+        y = tf_opkit.load_inline(source).shift(x := tf.Variable([1.0, 2.0]))
+      try:
+        tape.gradient(y, x)
+      except ValueError as error:
+        print(error)
+      """,
+      source=SOURCE.replace(".Kernels", '.Gradient("ShiftGrad").Kernels')
+      + wide,
+    )
     self.assertIn(
-      "classic", self.opkit("new my_ops --portable --cuda", status=2)
+      "ShiftGrad gave x_grad as float32(1,), but x is float32(2,)", said
     )
 
   @parameterized.parameters("g++", "clang++")

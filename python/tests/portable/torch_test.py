@@ -55,12 +55,27 @@ class TorchTest(parameterized.TestCase):
     per_item = torch.vmap(torch.func.grad(lambda x: function(x).sum()))
     close(per_item(torch.stack([x, x]))[1], slope)
     close(gradient(torch.vmap(function), X[None])[0], slope)
-    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled = torch.compile(
+      function, fullgraph=True, dynamic=True, backend="aot_eager"
+    )
     close(gradient(compiled, X), slope)
 
   def test_types_lists_and_empty_tensors(self):
     ops, x = self.more, torch.arange(6)
-    for name in "bool uint8 int8 int16 int32 int64 half bfloat16 float double cfloat cdouble".split():
+    for name in [
+      "bool",
+      "uint8",
+      "int8",
+      "int16",
+      "int32",
+      "int64",
+      "half",
+      "bfloat16",
+      "float",
+      "double",
+      "cfloat",
+      "cdouble",
+    ]:
       typed = x.to(getattr(torch, name))
       self.assertEqual(ops.flip(typed).tolist(), typed.flip(0).tolist())
     self.assertEqual(ops.total([x.int(), torch.tensor(0.5)]), 15.5)
@@ -76,7 +91,9 @@ class TorchTest(parameterized.TestCase):
     x = leaf(X.astype(float))
     self.assertTrue(torch.autograd.gradgradcheck(self.ops.cube, [x]))
     grad = torch.func.grad
-    with self.assertRaisesRegex(NotImplementedError, "CubeGradGrad has no gradient"):
+    with self.assertRaisesRegex(
+      NotImplementedError, "CubeGradGrad has no gradient"
+    ):
       grad(grad(grad(self.ops.cube)))(torch.tensor(2.0))
 
   def test_complex_numbers_as_pytorchs_own(self):
@@ -92,14 +109,20 @@ class TorchTest(parameterized.TestCase):
       (lambda x: ops.weigh(x, w, n).factor, "no gradient from factor"),
       (ops.turn, "Turn has no gradient"),
       (ops.turn.operator, "Turn has no gradient"),
-      (torch.fx.experimental.proxy_tensor.make_fx(lambda x: ops.turn(x))(w), "Turn has no"),
+      (
+        torch.fx.experimental.proxy_tensor.make_fx(lambda x: ops.turn(x))(w),
+        "Turn has no",
+      ),
     ]:
       with self.assertRaisesRegex(NotImplementedError, message):
         gradient(function, X)
     for function in ops.cube, ops.turn, ops.turn.operator:
       with self.assertRaises((NotImplementedError, RuntimeError)):
         torch.func.jvp(function, (w,), (w,))
-      with forward_ad.dual_level(), self.assertRaisesRegex(NotImplementedError, "forward mode"):
+      with (
+        forward_ad.dual_level(),
+        self.assertRaisesRegex(NotImplementedError, "forward mode"),
+      ):
         function(forward_ad.make_dual(w, w))
 
   def test_opcheck(self):
@@ -117,7 +140,9 @@ class TorchTest(parameterized.TestCase):
 
   def test_inductor_compiles_once_for_all_sizes(self):
     ops = self.ops
-    compiled = torch.compile(lambda x: ops.windows(ops.cube(x.T) + 1), fullgraph=True, dynamic=True)
+    compiled = torch.compile(
+      lambda x: ops.windows(ops.cube(x.T) + 1), fullgraph=True, dynamic=True
+    )
     with torch._dynamo.config.patch(error_on_recompile=True):
       for shape in (4, 3), (6, 5), (10, 7):
         x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
@@ -128,7 +153,10 @@ class TorchTest(parameterized.TestCase):
   def test_arithmetic_on_symbols(self, how):
     ops = self.ops
     compiled = torch.compile(
-      lambda x: torch.ones(ops.formula(x, how).shape), fullgraph=True, dynamic=True, backend="eager"
+      lambda x: torch.ones(ops.formula(x, how).shape),
+      fullgraph=True,
+      dynamic=True,
+      backend="eager",
     )
     for a, b in (2, 5), (9, 4), (4, 4), (10, 11), (3, 8):
       self.assertLen(compiled(torch.zeros(a, b)), expected.formula(how, a, b))
@@ -141,7 +169,9 @@ class TorchTest(parameterized.TestCase):
         return ops.windows(ops.cube(x))
 
     batch = {"x": {0: torch.export.Dim("batch")}}
-    program = torch.export.export(Model(), (torch.ones(2, 4),), dynamic_shapes=batch)
+    program = torch.export.export(
+      Model(), (torch.ones(2, 4),), dynamic_shapes=batch
+    )
     close(gradient(program.module(), X), 3 * X**2)
 
   def test_attrs_of_every_kind(self):
@@ -176,7 +206,9 @@ class TorchTest(parameterized.TestCase):
       call(self.ops, torch.tensor(X))
 
   def test_an_op_that_it_cannot_run_says_why(self):
-    with self.assertRaisesRegex(NotImplementedError, "cannot run Count, as it is stateful"):
+    with self.assertRaisesRegex(
+      NotImplementedError, "cannot run Count, as it is stateful"
+    ):
       self.more.count()
     with self.assertRaisesRegex(NotImplementedError, "a string tensor"):
       self.more.words("a")
@@ -199,7 +231,9 @@ class TorchTest(parameterized.TestCase):
       "print(tf_opkit.torch.load_library(sys.argv[1]).times(2.0))\n"
       "assert not {'tensorflow', 'jax', 'keras'} & set(sys.modules)"
     )
-    self.assertEqual(library.python("-c", program, library.path()), "tensor(4.)\n")
+    self.assertEqual(
+      library.python("-c", program, library.path()), "tensor(4.)\n"
+    )
 
 
 if __name__ == "__main__":

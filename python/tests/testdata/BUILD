@@ -161,6 +161,23 @@ tf_custom_op_library(
 )
 
 tf_custom_op_library(
+    name = "everywhere.so",
+    srcs = ["everywhere.cc"],
+    gpu_srcs = ["everywhere.cc"],
+    portable = True,
+    visibility = ["//python/tests:__subpackages__"],
+)
+
+filegroup(
+    name = "portable_sources",
+    srcs = [
+        "everywhere.cc",
+        "portable.cc",
+    ],
+    visibility = ["//python/tests/portable:__pkg__"],
+)
+
+tf_custom_op_library(
     name = "overflow.so",
     srcs = ["overflow.cc"],
     visibility = ["//python/tests:__pkg__"],

@@ -50,7 +50,7 @@ def load_library(host: str, path: str | os.PathLike[str]) -> types.ModuleType:
   library = portable_file(path)
   with _loading:
     if (key := (host, loaded.digest(library.data))) not in _modules:
-      code = load(library)
+      code = load(library, library.data)
       try:
         _modules[key] = adapter.module_of(code, adapters.for_library(path))
       except ValueError as error:
@@ -58,8 +58,8 @@ def load_library(host: str, path: str | os.PathLike[str]) -> types.ModuleType:
     return _modules[key]
 
 
-def load(library: elf.Elf) -> ctypes.CDLL:
-  """Loads a copy that leaves TensorFlow alone, and the file free to load there."""
+def load(library: elf.Elf, data: bytes) -> ctypes.CDLL:
+  """Loads a library's bytes so that they leave TensorFlow, and the file, alone."""
   needed = dynamic_linker.dependencies(library)
   loaded.check_dependencies(needed)
   for name, file in needed.items():
@@ -77,6 +77,6 @@ def load(library: elf.Elf) -> ctypes.CDLL:
         f"{library.path} needs {name}, which does not load: {error}"
       ) from None
   loaded.remember_dependencies(needed)
-  data = format2.without_tensorflow(library.data)
+  data = format2.without_tensorflow(data)
   copy = copies.load(library.path, data, abi.WITHOUT_TENSORFLOW)
   return ctypes.CDLL(copy, os.RTLD_NOLOAD)

@@ -17,7 +17,7 @@ from typing import Any
 from tensorflow.core.framework import node_def_pb2
 from tensorflow.python.framework import kernels
 
-from . import abi, attrs, functions, shapes, wire, xla
+from . import abi, attrs, shapes, wire, xla
 from .portable_op import Op
 
 _INVALID_ARGUMENT = 3
@@ -97,6 +97,11 @@ def _value(attr: attrs.Attr, proto: Any) -> Any:
   return read(getattr(proto, field))
 
 
+def attr_values(op: Op, node_def: Any) -> dict[str, Any]:
+  """Returns a node's attrs, as attrs.py has them."""
+  return {k: _value(x, node_def.attr[k]) for k, x in op.signature.attrs.items()}
+
+
 def _shape(context: c_void_p, index: int) -> list[int]:
   _with_status("GetInput", context, index, ctypes.byref(tensor := c_void_p()))
   rank = _do("NumDims", tensor, result=c_int)
@@ -115,7 +120,9 @@ def _constants(
       continue  # The rule will refuse its shape.
     values = (c_int64 * count)()
     try:
-      _ask(adapter.opkit_xla_constant, context, index, len(shape), count, values)
+      _ask(
+        adapter.opkit_xla_constant, context, index, len(shape), count, values
+      )
       found[index] = list(values)
     except ValueError as error:
       errors.append(error)
@@ -127,14 +134,14 @@ def _compile(
 ) -> None:
   op, given = _ops[name][0], node_def_pb2.NodeDef.FromString(_node_defs[kernel])
   signature = op.signature
-  values = {
-    k: _value(attr, given.attr[k]) for k, attr in signature.attrs.items()
-  }
+  values = attr_values(op, given)
   op.check(values)
   args = [arg for arg in signature.inputs for _ in arg.types(values)]
   inputs = [_shape(context, index) for index in range(len(args))]
   constants, errors = _constants(
-    adapter, context, {i: inputs[i] for i, x in enumerate(args) if x.name in op.constants}
+    adapter,
+    context,
+    {i: inputs[i] for i, x in enumerate(args) if x.name in op.constants},
   )
   outputs = shapes.infer(op, values, inputs, constants)
   if errors and not all(map(shapes.is_whole, outputs)):

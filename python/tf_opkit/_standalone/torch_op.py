@@ -92,7 +92,8 @@ class Operator:
     space = getattr(torch.ops, library.ns)
     self.tracked, self.untracked = (getattr(space, x).default for x in names)
     library.impl(names[1], torch.library.fallthrough_kernel, "Autograd")
-    torch.library.register_fake(self.tracked, self._fake, lib=library)
+    for each in self.tracked, self.untracked:
+      torch.library.register_fake(each, self._fake, lib=library)
     torch.library.register_vmap(self.tracked, self._on_batch, lib=library)
 
   def named(self, arguments: Sequence[Any]) -> dict[str, Any]:

@@ -16,11 +16,6 @@ _FOLDER = pathlib.Path(__file__).absolute().parents[1]
 _BINARY = _FOLDER / filenames.PORTABLE
 
 
-def is_portable() -> bool:
-  """Whether the wheel's ops are."""
-  return _BINARY.exists()
-
-
 @functools.cache
 def adapter(name: str) -> ctypes.CDLL:
   """Loads the wheel's adapter for "xla" or "torch"."""
@@ -60,7 +55,7 @@ def _code() -> ctypes.CDLL:
 def fill(namespace: dict[str, Any]) -> None:
   """Fills the submodule `jax`, `keras` or `torch`."""
   package, _, host = namespace["__name__"].rpartition(".")
-  if not is_portable():
+  if not _BINARY.exists():
     raise ImportError(
       f"{package} has classic ops, which only TensorFlow can run."
     )

@@ -5,9 +5,10 @@ framework in use.
 """
 
 import importlib as _importlib
+import os as _os
 
 from ._opkit import deferring as _deferring
-from ._opkit import wheel_binaries as _binaries
+from ._opkit import filenames as _filenames
 
 
 def _load() -> None:
@@ -15,7 +16,9 @@ def _load() -> None:
   loader.wrappers.export(loader.load(), globals())
 
 
-if _binaries.is_portable():
+if _os.path.exists(
+  _os.path.join(_os.path.dirname(__file__), _filenames.PORTABLE)
+):
   _deferring.fill(globals(), _load)
 else:
   _load()

@@ -3,7 +3,6 @@
 If it finds tf-opkit, it uses only that package's public names.
 """
 
-import contextlib
 import ctypes
 import json
 import os
@@ -14,7 +13,7 @@ import types
 
 import tensorflow as tf
 
-from . import filenames, tensorflow_host, wheel_binaries, wrappers
+from . import filenames, wrappers
 
 try:
   import tf_opkit
@@ -60,9 +59,17 @@ def _load_binary(binary: str) -> types.ModuleType:
   else:
     module = wrappers.load_unchecked(real, f"{_MODULE}._loaded")
   # Where tf-opkit has done this, or has loaded a twin of the file, nothing changes.
-  with contextlib.suppress(OSError):
-    if hasattr(code := ctypes.CDLL(real, os.RTLD_NOLOAD), "opkit_table"):
-      tensorflow_host.serve(code, module, wheel_binaries.adapter)
+  try:
+    code = ctypes.CDLL(real, os.RTLD_NOLOAD)
+  except OSError:
+    return module
+  if hasattr(code, "opkit_table"):
+    from . import (  # Classic ops load sooner without.
+      tensorflow_host,
+      wheel_binaries,
+    )
+
+    tensorflow_host.serve(code, module, wheel_binaries.adapter)
   return module
 
 

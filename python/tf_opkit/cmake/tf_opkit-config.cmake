@@ -13,6 +13,7 @@
 # version in the variable OPKIT_TENSORFLOW of the environment, or else in TENSORFLOW.
 # With neither, or without MODULE, it builds for the TensorFlow that Python has.
 # With PORTABLE, for ops of opkit/op.h, it builds one binary and needs no TensorFlow.
+# A source of those that has GPU kernels goes in both SOURCES and GPU_SOURCES.
 #
 # Set TF_OPKIT_SIMULATED_GPU to ON to build CUDA sources for the simulated GPU.
 

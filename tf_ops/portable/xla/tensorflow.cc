@@ -180,7 +180,8 @@ OPKIT_PRIVATE_EXPORT Text opkit_xla_start(Handle context, Text target) {
                    reinterpret_cast<void*>(opkit_xla_run_cuda), "CUDA");
     // With this, the threads would end with the compiler's device.
     if (std::getenv("TF_OVERRIDE_GLOBAL_THREADPOOL")) return;
-    [[maybe_unused]] static const Pool once = intra_op_pool = IntraOpPool(context);
+    [[maybe_unused]] static const Pool once = intra_op_pool =
+        IntraOpPool(context);
   });
 }
 

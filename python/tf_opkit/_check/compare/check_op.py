@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_opkit._check.compare import modes
+from tf_opkit._check.compare import hosts, modes
 from tf_opkit._check.compare.sample import Sample
 
 
@@ -35,6 +35,8 @@ def check_op(
     The checks that ran, out of "reference", "tf.function", "gradient",
     "SavedModel", "XLA", "vectorized_map" and "GPU". That of threads always runs.
     "GPU" is among them if a custom op ran there, on a real or the simulated one.
+    A portable op is also compared in each of "JAX", "PyTorch" and "LiteRT" that is
+    installed, on the CPU.
 
   Raises:
     AssertionError: A check failed. The message names it and the sample.
@@ -61,6 +63,7 @@ def check_op(
       ran.add("vectorized_map")
     if modes.check_gpu(sample):
       ran.add("GPU")
+    ran |= hosts.check(sample, gradients is not False)
   if gradients and "gradient" not in ran:
     raise AssertionError(
       "gradients=True, but no sample has real or complex inputs and outputs."

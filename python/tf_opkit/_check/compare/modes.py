@@ -138,8 +138,9 @@ def check_gpu(sample: Sample) -> bool:
   placed: dict[str, list[str]] = {}
 
   def note(
-    op: str, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
+    name: str | bytes, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
   ) -> None:
+    op = tf.compat.as_str(name)
     if not hasattr(tf.raw_ops, op) and not op.startswith("_"):
       placed.setdefault(op, []).extend(tensor.device for tensor in outputs)
 

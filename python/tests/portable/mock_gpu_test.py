@@ -1,0 +1,177 @@
+"""The adapters' GPU paths, on the simulated GPU and behind mocks of the hosts."""
+
+import ctypes
+import functools
+import importlib.util
+import pathlib
+import struct
+import subprocess
+from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+
+import numpy as np
+import tensorflow as tf
+from absl.testing import absltest, parameterized
+
+from tests.portable import library
+from tests.portable.expected import X, close
+from tf_opkit._binary import elf
+from tf_opkit._hosts import adapters, others
+from tf_opkit._standalone import table, wire, xla
+from tf_opkit._toolchain import simulated
+
+TO_GPU, TO_HOST, NOT_BLOCKING = 1, 2, 1
+# An op, its attrs and constants, its result, and its copies and scratches.
+CASES = [
+  ("Cube", {"T": "float32", "k": 2.0}, [], 2 * X**3, 0, 0),
+  ("Turn", {}, [], X.clip(0).T, 0, 1),
+  ("Windows", {"width": 2}, [], X.reshape(3, 2, 2).sum(2), 2, 0),
+  ("Spread", {}, [np.int32([5]), np.int64(3)], np.resize(X, (3, 5)), 0, 0),
+]
+
+
+class Operand(ctypes.Structure):
+  _fields_ = (("data", c_void_p), ("rank", c_int64), ("dims", c_int64 * 4))
+
+
+@functools.cache
+def mocks():
+  def link(name, *words):
+    file = library.folder() / name
+    flags = ["-shared", "-fPIC", f"-Wl,-soname,{name},--no-as-needed"]
+    subprocess.check_call(["g++", *flags, *words, "-o", file])
+    return ctypes.CDLL(file)
+
+  source = pathlib.Path(__file__).with_name("mock_hosts.cc")
+  found = link("libcuda.so.1", source, f"-I{tf.sysconfig.get_include()}")
+  for name in "libtorch_cpu.so", "libtorch_cuda.so":
+    link(name, found._name)
+  found.call_ffi.restype = found.call_torch.restype = c_char_p
+  found.new_list.restype = c_uint64
+  cuda(
+    "StreamCreateWithFlags",
+    byref(c_void_p.in_dll(found, "stream")),
+    NOT_BLOCKING,
+  )
+  return found
+
+
+@functools.cache
+def ops():
+  file = elf.Elf(library.with_gpu_kernels())
+  return table.ops_of(others.load(file, file.data))
+
+
+def cuda(name, *arguments):
+  assert not getattr(ctypes.CDLL(None), f"opkit_cuda{name}")(*arguments), name
+
+
+def copy(to, source, size, kind):
+  stream = c_void_p.in_dll(mocks(), "stream")
+  cuda(
+    "MemcpyAsync", c_void_p(to), c_void_p(source), c_size_t(size), kind, stream
+  )
+  cuda("StreamSynchronize", stream)
+
+
+def on_gpu(array):
+  cuda(
+    "Malloc",
+    byref(data := c_void_p()),
+    c_size_t((array := np.asarray(array, order="C")).nbytes),
+  )
+  copy(data.value, array.ctypes.data, array.nbytes, TO_GPU)
+  return Operand(data, array.ndim, array.shape)
+
+
+def in_jax(op, values, operands, _):
+  xla.serve(adapter := adapters.own("xla"), op.name, op)
+  node, count = op.signature.node_def(values), len(operands)
+  return mocks().call_ffi(
+    adapter.opkit_ffi_cuda, op.name.encode(), node, c_size_t(len(node)),
+    (Operand * count)(*operands), count - 1, count,
+  )  # fmt: skip
+
+
+def in_tensorflows_xla(op, values, operands, _):
+  xla.serve(adapter := adapters.own("xla"), op.name, op)
+  start = [
+    op.name,
+    op.signature.node_def(values),
+    len(operands) - 1,
+    len(operands),
+  ]
+  shapes = [(5, struct.pack(f"{x.rank}q", *x.dims[: x.rank])) for x in operands]
+  config = wire.message([*enumerate(start, 1), *shapes])
+  buffers = (c_void_p * len(operands))(*(x.data for x in operands))
+  failure, stream = (c_char_p * 5)(), c_void_p.in_dll(mocks(), "stream")
+  adapter.opkit_xla_run_cuda(
+    stream, buffers, config, c_size_t(len(config)), failure
+  )
+  return failure[0]  # Where a std::optional<std::string> points to its text.
+
+
+def in_torch(op, values, operands, constants):
+  adapter, address = adapters.own("torch"), c_void_p(op.entry[1])
+  assert not adapter.opkit_torch_serve(
+    b"", b"", b"", byref(op.entry[0]), address
+  )
+  stack = [0]
+  for x in constants:
+    stack.append(
+      mocks().new_list((c_uint64 * x.size)(*x), x.size) if x.ndim else x
+    )
+  stack += [
+    np.array(values[name]).view(np.uint64) for name in op.signature.given_attrs
+  ]
+  ends = (Operand * 2)(operands[0], operands[-1])
+  return mocks().call_torch(ends, (c_uint64 * len(stack))(*map(int, stack)))
+
+
+HOSTS = [in_jax, in_tensorflows_xla, in_torch]
+
+
+class MockGpuTest(parameterized.TestCase):
+  def setUp(self):
+    super().setUp()
+    if not simulated.is_on():
+      self.skipTest("it needs the simulated GPU")
+    if importlib.util.find_spec("torch"):
+      self.skipTest("its mock of PyTorch would clash with the real one")
+    if not pathlib.Path(
+      tf.sysconfig.get_include(), "xla/ffi/api/c_api.h"
+    ).exists():
+      self.skipTest("this TensorFlow lacks the header of XLA's FFI")
+    for name in "copies", "scratches":
+      self.count(name).value = 0
+
+  def count(self, name):
+    return c_int.in_dll(mocks(), name)
+
+  def tearDown(self):
+    self.assertEqual([self.count(x).value for x in ("alive", "guards")], [0, 0])
+    super().tearDown()
+
+  @parameterized.product(host=HOSTS, case=CASES)
+  def test_the_result_and_no_needless_copy(self, host, case):
+    name, values, constants, wanted, copies, scratches = case
+    found = np.zeros(wanted.shape, np.float32)
+    operands = list(map(on_gpu, [X, *constants, found]))
+    self.assertIsNone(host(ops()[name], values, operands, constants))
+    copy(found.ctypes.data, operands[-1].data, found.nbytes, TO_HOST)
+    close(found, wanted)
+    copies += 0 if host is in_torch else len(constants)
+    self.assertEqual(
+      [self.count(x).value for x in ("copies", "scratches")],
+      [copies, scratches],
+    )
+
+  @parameterized.parameters(*((host,) for host in HOSTS))
+  def test_an_error_comes_through(self, host):
+    said = host(
+      ops()["Cube"], {"T": "float32", "k": 0.0}, [on_gpu(X), on_gpu(X)], []
+    )
+    self.assertIn(b"Need k != 0", said)
+
+
+if __name__ == "__main__":
+  absltest.main()

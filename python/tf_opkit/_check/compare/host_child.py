@@ -1,0 +1,135 @@
+"""Runs portable ops in JAX or in PyTorch, for hosts.py. It imports no TensorFlow."""
+
+import ctypes
+import functools
+import importlib
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_opkit._binary import elf
+from tf_opkit._hosts import adapters, others
+from tf_opkit._standalone import gradients, signatures, table
+
+_Function = Callable[[Sequence[Any]], list[Any]]
+
+
+def _in_jax(
+  function: _Function,
+  arrays: Sequence[Any],
+  sources: Sequence[int],
+  weights: Mapping[int, Any],
+) -> list[Any]:
+  jax = importlib.import_module("jax")
+
+  def of_sources(*some: Any) -> list[Any]:
+    given = dict(zip(sources, some, strict=True))
+    found = function([given.get(i, x) for i, x in enumerate(arrays)])
+    return [found[i] for i in weights]
+
+  slopes = ()
+  if sources:  # The weights are real, so JAX's result is the others' conjugate.
+    slopes = jax.vjp(of_sources, *(arrays[i] for i in sources))[1](
+      [*weights.values()]
+    )
+  return [
+    *map(np.asarray, function(arrays)),
+    *(np.asarray(x).conj() for x in slopes),
+  ]
+
+
+def _in_torch(
+  function: _Function,
+  arrays: Sequence[Any],
+  sources: Sequence[int],
+  weights: Mapping[int, Any],
+) -> list[Any]:
+  torch = importlib.import_module("torch")
+  bfloat16 = importlib.import_module("ml_dtypes").bfloat16
+
+  def tensor(array: Any) -> Any:
+    if array.dtype == bfloat16:
+      return torch.tensor(np.asarray(array, np.float32)).bfloat16()
+    return torch.tensor(array)
+
+  def array(tensor: Any) -> Any:
+    if tensor.dtype == torch.bfloat16:
+      return tensor.float().numpy(force=True).astype(bfloat16)
+    return tensor.numpy(force=True)
+
+  inputs = [
+    tensor(x).requires_grad_(i in sources) for i, x in enumerate(arrays)
+  ]
+  found = function(inputs)
+  if sources:
+    found += torch.autograd.grad(
+      [found[i] for i in weights],
+      [inputs[i] for i in sources],
+      list(map(tensor, weights.values())),
+    )
+  return list(map(array, found))
+
+
+@functools.cache
+def _load(host: str, path: str, data: bytes) -> tuple[ctypes.CDLL, Any]:
+  code = others.load(elf.Elf(path), data)
+  return code, others.host_module(host).module_of(
+    code, adapters.for_library(path)
+  )
+
+
+def _answer(
+  host: str,
+  path: str,
+  data: bytes,
+  name: str,
+  values: dict[str, Any],
+  *rest: Any,
+) -> list[Any] | None:
+  try:
+    code, module = _load(host, path, data)
+  except ImportError:  # That release of the framework is too old.
+    return None
+  signature = table.ops_of(code)[name].signature
+
+  def function(tensors: Sequence[Any]) -> list[Any]:
+    inputs = gradients.grouped(signature.inputs, values, tensors)
+    given = {
+      x.name: inputs[x.name] if x.is_list else inputs[x.name][0]
+      for x in signature.inputs
+    }
+    given |= {attr: values[attr] for attr in signature.given_attrs}
+    call = getattr(module, signatures.function_name(name))
+    result = call(**{signatures.identifier(k): v for k, v in given.items()})
+    outputs = zip(
+      signature.outputs,
+      result if signature.outputs[1:] else [result],
+      strict=True,
+    )
+    return [
+      y for arg, each in outputs for y in (each if arg.is_list else [each])
+    ]
+
+  return (_in_jax if host == "jax" else _in_torch)(function, *rest)
+
+
+def _serve(host: str) -> None:
+  with os.fdopen(os.dup(1), "wb") as answers:
+    os.dup2(2, 1)  # A kernel may print.
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+      request = pickle.load(sys.stdin.buffer)
+      try:
+        answer: object = _answer(host, *request)
+      except Exception as error:
+        answer = "".join(traceback.format_exception_only(error)).strip()
+      pickle.dump(answer, answers)
+      answers.flush()
+
+
+if __name__ == "__main__":
+  _serve(sys.argv[1])

@@ -1,0 +1,226 @@
+"""Runs each portable op of a sample in the other hosts that are installed."""
+
+import functools
+import importlib
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework import node_def_pb2
+
+from tf_opkit import _layout, _text
+from tf_opkit._check.compare.sample import Sample
+from tf_opkit._hosts import adapters, tensorflow
+from tf_opkit._standalone import gradients, table, tensorflow_xla
+from tf_opkit._standalone.portable_op import Op
+
+_TITLES = {"jax": "JAX", "torch": "PyTorch"}
+
+
+class _Call(NamedTuple):
+  """What one node of a portable op was given."""
+
+  op: Op
+  node: Any
+  inputs: Sequence[Any]
+
+  def __call__(self, *inputs: tf.Tensor) -> Any:
+    """Adds such a node to the graph that is being traced."""
+    graph = tf.compat.v1.get_default_graph()
+    return graph.create_op(
+      self.node.op, inputs, attrs=dict(self.node.attr)
+    ).outputs
+
+  def traced(self, function: Any) -> Any:
+    specs = [
+      tf.TensorSpec(x.shape, x.dtype, f"x{i}")
+      for i, x in enumerate(self.inputs)
+    ]
+    return tf.function(function, specs, autograph=False)
+
+
+def _calls(sample: Sample) -> Iterator[_Call]:
+  """Yields those outside control flow, on types that other hosts have."""
+  nodes = []
+
+  @tf.function(autograph=False)
+  def inputs_of(tensors: Sequence[tf.Tensor]) -> list[Any]:
+    sample.call(tensors)
+    found = tf.compat.v1.get_default_graph().get_operations()
+    nodes[:] = [x for x in found if tensorflow_xla.served(x.type)]
+    return [list(node.inputs) for node in nodes]
+
+  inputs_of.get_concrete_function(sample.tensors)
+  for node, inputs in zip(
+    nodes, inputs_of(sample.tensors) if nodes else (), strict=True
+  ):
+    op, types = (
+      tensorflow_xla.served(node.type),
+      [x.dtype for x in (*inputs, *node.outputs)],
+    )
+    assert op
+    is_plain = not any(x.is_quantized or x == tf.string for x in types)
+    if is_plain and op.entry and not op.obstacle(allows_dynamic=True):
+      attrs = {
+        k: v for k, v in node.node_def.attr.items() if k in op.signature.attrs
+      }
+      yield _Call(op, node_def_pb2.NodeDef(op=node.type, attr=attrs), inputs)
+
+
+class _Child:
+  """A process with one framework, which would not always fit beside TensorFlow."""
+
+  def __init__(self, host: str) -> None:
+    self._log, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+    path = [str(_layout.PACKAGE.parent), *sys.path]
+    self._process = subprocess.Popen(
+      [sys.executable, "-m", "tf_opkit._check.compare.host_child", host],
+      stdin=subprocess.PIPE,
+      stdout=subprocess.PIPE,
+      stderr=self._log,
+      env=os.environ
+      | {
+        "JAX_ENABLE_X64": "1",
+        "JAX_PLATFORMS": "cpu",
+        "PYTHONPATH": os.pathsep.join(path),
+      },
+    )
+
+  def ask(self, *request: Any) -> Any:
+    process = self._process
+    assert process.stdin and process.stdout
+    with self._lock:
+      try:
+        pickle.dump(request, process.stdin)
+        process.stdin.flush()
+        answer = pickle.load(process.stdout)
+      except (
+        BaseException
+      ) as error:  # It would answer the next with this one's.
+        _child.cache_clear()
+        if not isinstance(error, EOFError | OSError):
+          process.kill()
+          raise
+        status = process.wait()
+        self._log.seek(0)
+        said = _text.decode(self._log.read()[-2000:])
+        raise AssertionError(
+          f"its process ended with {status}:\n{said}"
+        ) from None
+    if isinstance(answer, str):
+      raise AssertionError(answer)
+    return answer
+
+
+_child = functools.cache(_Child)
+os.register_at_fork(after_in_child=_child.cache_clear)
+
+
+def _with_gradients(
+  call: _Call, values: dict[str, Any], is_wanted: bool
+) -> tuple[Any, list[int], Any]:
+  """Returns the outputs and then some inputs' gradients, those inputs, and weights."""
+  op, random = call.op, np.random.default_rng(0)
+  outputs = list(call.traced(lambda *xs: call(*xs))(*call.inputs))
+  gradient = gradients.of(op, table.ops_of(op.code)) if is_wanted else None
+
+  def chosen(
+    args: Any, names: Sequence[str], tensors: Sequence[Any]
+  ) -> list[int]:
+    places = gradients.grouped(args, values, range(len(tensors)))
+    return [
+      i
+      for name in names
+      for i in places[name]
+      if tensors[i].dtype.is_floating or tensors[i].dtype.is_complex
+    ]
+
+  if not gradient:
+    return outputs, [], {}
+  sources = chosen(op.signature.inputs, gradient.inputs, call.inputs)
+  weights = {
+    i: tf.cast(
+      random.uniform(0.5, 2, outputs[i].shape), outputs[i].dtype
+    ).numpy()
+    for i in chosen(op.signature.outputs, gradient.arriving, outputs)
+  }
+  if not (sources and weights):
+    return outputs, [], {}
+
+  def slopes(*inputs: tf.Tensor) -> Any:
+    results = call(*inputs)
+    return tf.gradients(
+      [results[i] for i in weights],
+      [inputs[i] for i in sources],
+      list(map(tf.constant, weights.values())),
+    )
+
+  return [*outputs, *call.traced(slopes)(*call.inputs)], sources, weights
+
+
+def _in_litert(call: _Call) -> list[Any] | None:
+  """Returns the outputs, or None if LiteRT refuses what its converter left."""
+  litert = importlib.import_module("ai_edge_litert.interpreter")
+  module = tf.Module()
+  module.f = call.traced(
+    lambda *xs: {f"y{i:09}": y for i, y in enumerate(call(*xs))}
+  )
+  converter = tf.lite.TFLiteConverter.from_concrete_functions(
+    [module.f.get_concrete_function()], module
+  )
+  converter.allow_custom_ops = True
+  options = {"library": call.op.code._name}
+  delegate = litert.load_delegate(adapters.own("litert")._name, options)
+  try:
+    run = litert.Interpreter(
+      model_content=converter.convert(), experimental_delegates=[delegate]
+    ).get_signature_runner()
+    found = run(**{f"x{i}": np.asarray(x) for i, x in enumerate(call.inputs)})
+  except (RuntimeError, ValueError) as error:
+    if "converter drops" in str(error):
+      return None
+    raise
+  return [found[name] for name in sorted(found)]
+
+
+def check(sample: Sample, with_gradients: bool) -> set[str]:
+  """Returns the names of the hosts in which an op gave what it does in TensorFlow."""
+  hosts = [
+    x for x in (*_TITLES, "ai_edge_litert") if importlib.util.find_spec(x)
+  ]
+  ran = set()
+  with tf.device("CPU:0"), sample.check("other hosts'"):
+    calls = list(_calls(sample)) if hosts and tensorflow.files else []
+  for call in calls:
+    op, file = call.op, tensorflow.files[call.op.code._handle]
+    values = tensorflow_xla.attr_values(op, call.node)
+    with tf.device("CPU:0"), sample.check(f"{op.name} in TensorFlow"):
+      wanted, sources, weights = _with_gradients(call, values, with_gradients)
+    count = len(wanted) - len(sources)
+    for host in hosts:
+      title = _TITLES.get(host, "LiteRT")
+      with sample.check(f"{op.name} in {title}"):
+        if not file.is_portable or (host == "jax" and op.dynamic):
+          continue
+        if host in _TITLES:
+          arrays = list(map(np.asarray, call.inputs))
+          found = _child(host).ask(
+            file.path, file.data, op.name, values, arrays, sources, weights
+          )
+        else:
+          is_renamed = call.node.op != op.name
+          found = _in_litert(call) if call.inputs and not is_renamed else None
+        if found is not None:
+          with tf.device("CPU:0"):
+            tensors = list(map(tf.constant, found))
+          sample.compare(tensors, wanted if host in _TITLES else wanted[:count])
+          ran.add(title)
+  return ran

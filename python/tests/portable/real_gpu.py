@@ -40,7 +40,8 @@ def in_torch(torch, device):
     return torch.tensor(x, device=device)
 
   def run(function, x):
-    assert (y := function(tensor(x))).device.type == device
+    y = function(tensor(x))
+    assert y.device.type == device
     return y.cpu()
 
   return tensor, run, lambda f, x: run(torch.func.grad(lambda x: f(x).sum()), x)

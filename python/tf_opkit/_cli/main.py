@@ -89,7 +89,7 @@ def new(
   "--output",
   "path",
   type=click.Path(dir_okay=False, path_type=pathlib.Path),
-  help="The library to write. By default, the first source's name with .so, or _litert.so.",
+  help="The library. By default, the first source's name with .so or _litert.so.",
 )
 @click.option(
   "--litert", is_flag=True, help="Build a delegate for LiteRT's load_delegate."

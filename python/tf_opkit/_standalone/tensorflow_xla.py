@@ -183,7 +183,8 @@ def _compute(name: str, device: bytes, kernel: int, address: int) -> None:
   (op, load), context, code = _ops[name], c_void_p(address), _UNIMPLEMENTED
   try:
     if obstacle := op.obstacle():
-      message = f"XLA cannot run {name}, as {obstacle}. Call it outside jit_compile=True."
+      message = f"XLA cannot run {name}, as {obstacle}. "
+      message += "Call it outside jit_compile=True."
     else:
       return _compile(name, load(), device, kernel, context)
   except ValueError as error:

@@ -5,7 +5,7 @@ and `torch.func.grad` an error.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -18,141 +18,216 @@ from .torch_op import Operator
 _Run = Callable[[Op, dict[str, Any]], Sequence[Sequence[Any]]]
 
 
-@dataclasses.dataclass
-class _Call:
-  """All of a call but its tensors, for which `named` has None."""
-
-  owner: "Autograd"
-  named: dict[str, Any]
-  outputs: list[int]  # The length of each, once it has run.
-
-  def group(self, inputs: Any = (), outputs: Any = ()) -> dict[str, list[Any]]:
-    """Splits what stands for each input, or each output, by name."""
-    operator, found = self.owner.operator, {}
-    lengths = [len(self.named[arg.name]) for arg in operator.traced]
-    for items, args, counts in [
-      (inputs, operator.traced, lengths),
-      (outputs, operator.op.signature.outputs, self.outputs),
-    ]:
-      rest = iter(items)
-      for arg, count in zip(args, counts, strict=True) if items else ():
-        found[arg.name] = [next(rest) for _ in range(count)]
-    return found
+def _flat(values: Iterable[Any]) -> list[Any]:
+  """Returns the tensors of arguments or outputs, of which some may be lists."""
+  found: list[Any] = []
+  for value in values:
+    found += value if isinstance(value, list | tuple) else (value,)
+  return found
 
 
-class _Function(torch.autograd.Function):  # type: ignore[misc]
-  generate_vmap_rule = True
+def _regrouped(like: Iterable[Any], items: Iterable[Any]) -> list[Any]:
+  """The other way."""
+  rest = iter(items)
+  return [
+    [next(rest) for _ in x] if isinstance(x, list) else next(rest) for x in like
+  ]
 
-  @staticmethod
-  def forward(call: _Call, *tensors: Any) -> Any:
-    operator = call.owner.operator
+
+class Autograd:
+  """Runs an operator so that autograd sees it.
+
+  A call's parts are the operator's arguments, and then its outputs.
+  """
+
+  def __init__(
+    self, operator: Operator, gradient: gradients.Gradient | None, run: _Run
+  ) -> None:
+    """Takes what the op declares, and what runs any op of its library."""
+    self.operator, self._gradient, self._run = operator, gradient, run
+    outputs = operator.op.signature.outputs
+    self._names = [*operator.names, *(arg.name for arg in outputs)]
+    self._tensors = [
+      (self._names.index(x.name), x.is_list)
+      for x in (*operator.traced, *outputs)
+    ]
+    self._inputs = [place for place, _ in self._tensors[: len(operator.traced)]]
+    self._saved = [
+      i
+      for i, _ in self._tensors
+      if gradient and self._names[i] in gradient.saved
+    ]
+    self._has_several = len(outputs) > 1
+    self._has_lists = any(is_list for _, is_list in self._tensors)
+
+  def _at(self, parts: Sequence[Any], places: Sequence[int]) -> list[Any]:
+    found = [parts[place] for place in places]
+    return _flat(found) if self._has_lists else found
+
+  def below(self, *arguments: Any) -> Any:
+    """Runs the operator, for all but autograd to see."""
     with torch._C._AutoDispatchBelowAutograd():
-      result = operator.tracked(*operator.arguments(call.named, tensors))
-    outputs = operator.outputs(result)
-    call.outputs = list(map(len, outputs))
-    return tuple(tensor for each in outputs for tensor in each)
+      return self.operator.tracked(*arguments)
 
-  @staticmethod
-  def setup_context(context: Any, inputs: Any, outputs: Any) -> None:
-    call, *tensors = inputs
-    context.call = call
-    known, gradient = call.group(tensors, outputs), call.owner.gradient
-    context.saved = {
-      x: len(known[x]) for x in known if gradient and x in gradient.saved
-    }
-    context.save_for_backward(
-      *(x for name in context.saved for x in known[name])
-    )
-    context.likes = [(x.shape, x.dtype, x.device) for x in (*tensors, *outputs)]
+  def keep(self, context: Any, arguments: Sequence[Any], result: Any) -> Any:
+    """Notes what `backward` needs, and returns the result as autograd takes it."""
+    parts = [*arguments, *result] if self._has_several else [*arguments, result]
+    context.save_for_backward(*self._at(parts, self._saved))
+    if self._has_lists:
+      result = tuple(_flat(parts[len(arguments) :]))
+    for i, is_list in self._tensors:
+      x = parts[i]
+      parts[i] = (
+        [(t.shape, t.dtype, t.device) for t in x]
+        if is_list
+        else (x.shape, x.dtype, x.device)
+      )
+    context.owner, context.forms = self, parts
     context.set_materialize_grads(False)
+    return result
 
-  @staticmethod
-  def backward(context: Any, *cotangents: Any) -> Any:
-    call, needs = context.call, context.needs_input_grad[1:]
-    op, gradient = call.owner.operator.op, call.owner.gradient
+  def backward(self, context: Any, cotangents: Sequence[Any]) -> list[Any]:
+    """Returns the gradient of each tensor among the arguments."""
+    op, gradient, needs = (
+      self.operator.op,
+      self._gradient,
+      context.needs_input_grad[1:],
+    )
     if all(x is None for x in cotangents):
-      return (None,) * (1 + len(needs))
-    asked = call.group(needs, [x is not None for x in cotangents])
-    for name in (name for name, each in asked.items() if any(each)):
+      return [None] * len(needs)
+    forms = dict(zip(self._names, context.forms, strict=True))
+    for i, is_list in self._tensors:
+      forms[self._names[i]] = (
+        context.forms[i] if is_list else [context.forms[i]]
+      )
+
+    def split(names: Sequence[str], items: Iterable[Any]) -> dict[str, Any]:
+      return dict(
+        zip(names, _regrouped(map(forms.get, names), items), strict=True)
+      )
+
+    asked = split([self._names[i] for i in self._inputs], needs)
+    arrived = split([arg.name for arg in op.signature.outputs], cotangents)
+    live = [
+      name for name, each in arrived.items() if any(x is not None for x in each)
+    ]
+    for name in (*(name for name in asked if any(asked[name])), *live):
       if not gradient or name not in (*gradient.inputs, *gradient.arriving):
         raise NotImplementedError(f"{gradients.missing(op, name)}.")
-    likes = call.group(context.likes[: len(needs)], context.likes[len(needs) :])
-    arrived, rest = call.group(outputs=cotangents), iter(context.saved_tensors)
+    assert gradient
     arriving = {
       name: [
         torch.zeros(shape, dtype=dtype, device=device) if x is None else x
         for x, (shape, dtype, device) in zip(
-          arrived[name], likes[name], strict=True
+          arrived[name], forms[name], strict=True
         )
       ]
       for name in gradient.arriving
     }
-    values = call.named | {
-      k: [next(rest) for _ in range(n)] for k, n in context.saved.items()
-    }
+    values = forms | split(
+      [self._names[i] for i in self._saved], context.saved_tensors
+    )
+    values |= {name: [forms[name]] for name in op.constants}
     if not values.keys() >= set(
       gradient.attrs
     ):  # It takes one that inputs imply.
       stand_ins = {
-        k: [torch.empty(0, dtype=x[1]) for x in v] for k, v in likes.items()
+        k: [torch.empty(0, dtype=x[1]) for x in forms[k]] for k in asked
       }
-      values = call.owner.operator.values(call.named | stand_ins) | values
-    found = gradient.run(call.owner.run, values, arriving)
-    results = [None]
-    for arg in call.owner.operator.traced:
-      wanted = [like[:2] for like in likes[arg.name]]
-      given = found.get(arg.name, [None] * len(wanted))
+      values = self.operator.values(forms | stand_ins) | values
+    found, results = gradient.run(self._run, values, arriving), []
+    for name, each in asked.items():
+      given, wanted = (
+        found.get(name, [None] * len(each)),
+        [x[:2] for x in forms[name]],
+      )
       # PyTorch would sum a larger one in silence.
       if (
-        arg.name in found
-        and (forms := [(x.shape, x.dtype) for x in given]) != wanted
+        name in found and (own := [(x.shape, x.dtype) for x in given]) != wanted
       ):
-        raise ValueError(gradients.misshapen(op, arg.name, forms, wanted))
+        raise ValueError(gradients.misshapen(op, name, own, wanted))
       results += [
-        x if need else None
-        for x, need in zip(given, asked[arg.name], strict=True)
+        x if need else None for x, need in zip(given, each, strict=True)
       ]
-    return tuple(results)
+    return results
 
-  @staticmethod
-  def jvp(context: Any, *_: Any) -> Any:
-    name = context.call.owner.operator.op.name
-    raise NotImplementedError(
-      f"{name} has no forward mode in PyTorch. Use reverse mode."
-    )
+  def result(self, outputs: Sequence[Any], found: Sequence[Any]) -> Any:
+    """Returns tensors in the form that `outputs` gave."""
+    grouped = _regrouped(outputs, found)
+    return tuple(grouped) if self._has_several else grouped[0]
 
+  def record(self, run: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls `run`, which is one of the operator's kernels."""
+    call: list[Any] = [self, run, arguments]
+    found = _Recorded.apply(call, *self._at(arguments, self._inputs))
+    return self.result(call[-1], found) if self._has_lists else found
 
-@dataclasses.dataclass
-class Autograd:
-  """Runs an operator so that autograd sees it.
+  def transform(self, *arguments: Any) -> Any:
+    """Calls the operator under `torch.func`, which must be outside the dispatcher."""
+    call = _Call(self, self.operator.named(arguments))
+    found = _Transformed.apply(call, *self._at(arguments, self._inputs))
+    return self.result(call.outputs, found)
 
-  Attributes:
-    operator: The operator.
-    gradient: What its op declares.
-    run: Runs any op of its library.
-  """
-
-  operator: Operator
-  gradient: gradients.Gradient | None
-  run: _Run
-
-  def record(self, *arguments: Any) -> Any:
-    """Calls it from outside the dispatcher, as `torch.func` needs."""
-    operator = self.operator
-    tensors = operator.tensors(named := operator.named(arguments))
-    named |= {x.name: [None] * len(named[x.name]) for x in operator.traced}
-    call = _Call(self, named, [])
-    outputs = _Function.apply(call, *tensors)
-    found = call.group(outputs=outputs)
-    return operator.result(
-      [found.get(x.name, []) for x in operator.op.signature.outputs]
-    )
+  def outputs(self, result: Any) -> list[Any]:
+    """Returns the form of a result: for each output, None or a list of those."""
+    each = result if self._has_several else [result]
+    return [[None] * len(x) if isinstance(x, list) else None for x in each]
 
   def kernel(self, *arguments: Any) -> Any:
     """The operator's kernel for the Autograd key."""
     if forward_ad._current_level >= 0 or (
       torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
     ):
-      return self.record(*arguments)
-    with torch._C._AutoDispatchBelowAutograd():
-      return self.operator.tracked(*arguments)
+      return self.record(self.below, *arguments)
+    return self.below(*arguments)
+
+
+class _Function(torch.autograd.Function):  # type: ignore[misc]
+  @staticmethod
+  def backward(context: Any, *cotangents: Any) -> Any:
+    return None, *context.owner.backward(context, cotangents)
+
+  @staticmethod
+  def jvp(context: Any, *_: Any) -> Any:
+    name = context.owner.operator.op.name
+    raise NotImplementedError(
+      f"{name} has no forward mode in PyTorch. Use reverse mode."
+    )
+
+
+class _Recorded(_Function):
+  """Several times quicker than the next, but not for `torch.func`."""
+
+  @staticmethod
+  def forward(context: Any, call: list[Any], *_: Any) -> Any:
+    owner, run, arguments = call
+    kept = owner.keep(context, arguments, result := run(*arguments))
+    if kept is not result:
+      call.append(owner.outputs(result))
+    return kept
+
+
+@dataclasses.dataclass
+class _Call:
+  owner: Autograd
+  named: dict[str, Any]
+  outputs: Sequence[Any] = ()  # Once it has run.
+
+
+class _Transformed(_Function):
+  generate_vmap_rule = True
+
+  @staticmethod
+  def forward(call: _Call, *tensors: Any) -> Any:
+    owner = call.owner
+    result = owner.below(*owner.operator.arguments(call.named, tensors))
+    call.outputs = owner.outputs(result)
+    return tuple(_flat(owner.operator.outputs(result)))
+
+  @staticmethod
+  def setup_context(context: Any, inputs: Any, outputs: Any) -> None:
+    call, *tensors = inputs
+    arguments = call.owner.operator.arguments(call.named, tensors)
+    call.owner.keep(
+      context, arguments, call.owner.result(call.outputs, outputs)
+    )

@@ -25,8 +25,11 @@ def _function({parameters}):
   if {is_unusual} or _forward_ad._current_level >= 0 or _is_transformed() \\
       or _count_modes() or _is_tracing():
     return {pack}_watched({arguments}))
+  if ({needs_gradient}) and _is_grad_enabled():
+    return {pack}_record(_untracked, {arguments}))
   return {pack}_untracked({arguments}))
 """
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _libraries: list[Any] = []  # PyTorch forgets the ops of one that is freed.
 
 
@@ -55,7 +58,7 @@ def _converter(attr: attrs.Attr) -> Any:
 
 
 def _any_unusual(tensors: Any) -> bool:
-  return any(type(x) is not torch.Tensor or x.requires_grad for x in tensors)
+  return any(type(x) not in _PLAIN for x in tensors)
 
 
 def _watched(autograd: Autograd, *arguments: Any) -> Any:
@@ -64,7 +67,7 @@ def _watched(autograd: Autograd, *arguments: Any) -> Any:
   if not all(isinstance(x, torch.Tensor) for x in operator.tensors(named)):
     arguments = tuple(operator.arguments(named, _as_tensors(operator, named)))
   if torch._C._are_functorch_transforms_active():
-    return autograd.record(*arguments)
+    return autograd.transform(*arguments)
   return operator.tracked(*arguments)
 
 
@@ -96,7 +99,10 @@ def _as_tensors(
 def _function(autograd: Autograd) -> Any:
   operator, op = autograd.operator, autograd.operator.op
   scope: dict[str, Any] = {
-    "_Tensor": torch.Tensor,
+    "_PLAIN": _PLAIN,
+    "_any_requires_grad": torch._C._any_requires_grad,
+    "_is_grad_enabled": torch.is_grad_enabled,
+    "_record": autograd.record,
     "_any_unusual": _any_unusual,
     "_count_modes": torch._C._len_torch_dispatch_stack,
     "_forward_ad": forward_ad,
@@ -110,15 +116,18 @@ def _function(autograd: Autograd) -> Any:
     "_untracked": operator.untracked._op,
     "_watched": functools.partial(_watched, autograd),
   }
-  names, lines, unusual = [], [], []
+  names, lines, unusual, needing = [], [], [], []
   for arg in op.signature.inputs:
     names.append(name := signatures.identifier(arg.name))
     if arg.name in op.constants:
       lines.append(f"{name} = _sizes({name})")
     elif arg.is_list:
+      lines.append(f"{name} = [*{name}]")
       unusual.append(f"_any_unusual({name})")
+      needing.append(f"_any_requires_grad({name})")
     else:
-      unusual.append(f"_type({name}) is not _Tensor or {name}.requires_grad")
+      unusual.append(f"_type({name}) not in _PLAIN")
+      needing.append(f"{name}.requires_grad")
   for attr in map(op.signature.attrs.__getitem__, op.signature.given_attrs):
     names.append(name := signatures.identifier(attr.name))
     for value in attr.default:
@@ -133,6 +142,7 @@ def _function(autograd: Autograd) -> Any:
     parameters=str(functions.parameters(op))[1:-1],
     conversions="\n  ".join(lines),
     is_unusual=" or ".join(unusual) or "False",
+    needs_gradient=" or ".join(needing) or "False",
     arguments=", ".join(names),
     pack="_result(*" if op.signature.outputs[1:] else "(",
   )

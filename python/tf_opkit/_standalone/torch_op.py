@@ -66,6 +66,7 @@ class Operator:
     op: The op.
     tracked: The operator.
     untracked: The same kernel, for a call that nothing records or differentiates.
+    names: Those of its arguments.
     traced: The inputs that are tensors.
   """
 
@@ -73,7 +74,7 @@ class Operator:
     assert op.entry
     self.op, name = op, signatures.function_name(op.name)
     self.traced = [x for x in op.signature.inputs if x.name not in op.constants]
-    self._names = [
+    self.names = [
       *(x.name for x in op.signature.inputs),
       *op.signature.given_attrs,
     ]
@@ -98,7 +99,7 @@ class Operator:
 
   def named(self, arguments: Sequence[Any]) -> dict[str, Any]:
     """Returns the arguments by name, with each input as a list."""
-    found = dict(zip(self._names, arguments, strict=True))
+    found = dict(zip(self.names, arguments, strict=True))
     for arg in self.op.signature.inputs:
       found[arg.name] = found[arg.name] if arg.is_list else [found[arg.name]]
     return found
@@ -116,7 +117,7 @@ class Operator:
       found[arg.name] = [next(rest) for _ in named[arg.name]]
     for arg in self.op.signature.inputs:
       found[arg.name] = found[arg.name] if arg.is_list else found[arg.name][0]
-    return [found[name] for name in self._names]
+    return [found[name] for name in self.names]
 
   def outputs(self, result: Any) -> list[list[Any]]:
     """Returns each output of the operator as a list."""

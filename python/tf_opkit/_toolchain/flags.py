@@ -24,7 +24,8 @@ LINK = (
 # second, no result depends on which vector instructions the processor has.
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
 # The build holds the names of a portable kernel's parameters against the op's.
-PARAMETER_NAMES = ("-gdwarf-4", "-g2")
+# Where their values are would add a tenth to the compile.
+PARAMETER_NAMES = ("-gdwarf-4", "-g2", "-fno-var-tracking")
 PORTABLE_NVCC = (
   "--extended-lambda",
   f"-Xcompiler={','.join([*OPTIMIZE[1:], *PORTABLE, *PARAMETER_NAMES])}",

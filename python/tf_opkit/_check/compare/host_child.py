@@ -32,7 +32,7 @@ def _in_jax(
     found = function([given.get(i, x) for i, x in enumerate(arrays)])
     return [found[i] for i in weights]
 
-  slopes = ()
+  slopes: Sequence[Any] = ()
   if sources:  # The weights are real, so JAX's result is the others' conjugate.
     slopes = jax.vjp(of_sources, *(arrays[i] for i in sources))[1](
       [*weights.values()]

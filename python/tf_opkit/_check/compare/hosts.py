@@ -49,7 +49,7 @@ class _Call(NamedTuple):
 
 def _calls(sample: Sample) -> Iterator[_Call]:
   """Yields those outside control flow, on types that other hosts have."""
-  nodes = []
+  nodes: list[Any] = []
 
   @tf.function(autograph=False)
   def inputs_of(tensors: Sequence[tf.Tensor]) -> list[Any]:

@@ -134,8 +134,7 @@ OPKIT_PRIVATE_COLD bool BindAt(void* function, Text name) {
 }
 
 template <typename Function>
-__attribute__((always_inline)) inline bool Bind(Function*& function,
-                                                Text name) {
+OPKIT_PRIVATE_INLINE bool Bind(Function*& function, Text name) {
   return BindAt(&function, name);
 }
 

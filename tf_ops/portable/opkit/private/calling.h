@@ -99,11 +99,12 @@ OPKIT_PRIVATE_COLD int Infer(OpkitNode* node, const OpkitTensor* inputs,
   return Report(host);
 }
 
-OPKIT_PRIVATE_SHARED void Allocate(Call& call, int index) {
+// A `size` of -1 is worked out from the shape.
+inline void Allocate(Call& call, int index, int64_t size = -1) {
   const Node& node = call.node;
   Buffer& buffer = call.buffers[index];
   const Spec& spec = *buffer.spec;
-  const int64_t size = CheckedSize(buffer.shape, spec);
+  if (size < 0) size = CheckedSize(buffer.shape, spec);
   if (size < 0) {
     Fail(Code::kInternal, spec.name,
          " needs a whole shape, or to be a DynamicOutput, but has ",
@@ -131,6 +132,24 @@ OPKIT_PRIVATE_COLD void CheckGpu(const Gpu& gpu) {
     Fail(Code::kInternal, "CUDA failed: ", error);
 }
 
+// Does as the rule Elementwise, and sooner. Returns false where that would
+// fail.
+inline bool CopyShape(Call& call) {
+  const Node& node = call.node;
+  if (!node.inputs) return false;
+  const Shape& first = call.buffers->shape;
+  for (int i = 1; i < node.inputs + node.outputs; ++i) {
+    Shape& shape = call.buffers[i].shape;
+    if (i >= node.inputs) Access::Rank(shape) = Access::Rank(first);
+    if (Access::Rank(shape) != Access::Rank(first)) return false;
+    for (int k = 0; k < Access::Rank(first); ++k) {
+      if (i >= node.inputs) Access::Dims(shape)[k] = Access::Dims(first)[k];
+      if (Access::Dims(shape)[k] != Access::Dims(first)[k]) return false;
+    }
+  }
+  return true;
+}
+
 inline int Compute(OpkitNode* of, const OpkitTensor* inputs,
                    OpkitHost* host) try {
   Call call(of, inputs, host);
@@ -142,9 +161,12 @@ inline int Compute(OpkitNode* of, const OpkitTensor* inputs,
            call.buffers[i].type);
     }
   }
-  ApplyRule(call);
-  for (int i = node.inputs; i < tensors; ++i)
-    if (!call.buffers[i].spec->is_dynamic) Allocate(call, i);
+  const bool is_shaped = node.op->is_elementwise && CopyShape(call);
+  if (!is_shaped) ApplyRule(call);
+  for (int i = node.inputs; i < tensors; ++i) {
+    if (!call.buffers[i].spec->is_dynamic)
+      Allocate(call, i, is_shaped ? call.buffers->size : -1);
+  }
   struct Turn {
     ~Turn() {
       if (mutex) pthread_mutex_unlock(mutex);
@@ -218,7 +240,7 @@ inline void SameAsInput(Shapes& shapes) {
     shapes.SetOutput(i, shapes.Input(0));
 }
 
-inline void Elementwise(Shapes& shapes) {
+OPKIT_PRIVATE_COLD void Elementwise(Shapes& shapes) {
   Shape shape = shapes.Input(0);
   for (int i = 1; i < shapes.inputs(); ++i)
     shape = Merge(shape, shapes.Input(i));

@@ -100,7 +100,7 @@ OPKIT_PRIVATE_COLD char* Joined(Parts... parts) {
 }
 
 template <typename... Parts>
-[[noreturn]] inline void Fail(Code code, const Parts&... parts) {
+[[noreturn]] OPKIT_PRIVATE_INLINE void Fail(Code code, const Parts&... parts) {
   Throw(code, Joined<Part<Parts>...>(parts...));
 }
 
@@ -131,7 +131,7 @@ OPKIT_PRIVATE_COLD int Report(OpkitHost* host) {
 }  // namespace internal
 
 template <typename... Parts>
-Status::Status(Code code, const Parts&... parts)
+OPKIT_PRIVATE_INLINE Status::Status(Code code, const Parts&... parts)
     : code_(code),
       message_(internal::Joined<internal::Part<Parts>...>(parts...)) {}
 

@@ -9,6 +9,7 @@
 #else
 #define OPKIT_PRIVATE_COLD __attribute__((optimize("O0"))) inline
 #endif
+#define OPKIT_PRIVATE_INLINE __attribute__((always_inline)) inline
 #define OPKIT_PRIVATE_SHARED __attribute__((noinline)) inline
 
 // Or all the libraries of a process would share one.

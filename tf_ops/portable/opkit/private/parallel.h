@@ -49,8 +49,7 @@ OPKIT_PRIVATE_COLD void Share(Call& call, Range* range, const void* work,
 
 // `work` is a copy, so that the compiler can keep its captures in registers.
 template <typename Work>
-__attribute__((always_inline)) inline void Each(Work work, int64_t begin,
-                                                int64_t end) {
+OPKIT_PRIVATE_INLINE void Each(Work work, int64_t begin, int64_t end) {
 #if defined(OPKIT_CHECKED)
 #elif defined(__clang__)
 #pragma clang diagnostic push

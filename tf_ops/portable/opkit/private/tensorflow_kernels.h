@@ -95,7 +95,7 @@ struct Step : OpkitHost {
       held = last->next, tf.DeleteTensor(last->tensor), delete last;
   }
 
-  OPKIT_PRIVATE_SHARED void ReadByCApi(int index, OpkitTensor& input) {
+  OPKIT_PRIVATE_COLD void ReadByCApi(int index, OpkitTensor& input) {
     const TfStatus status;
     Handle tensor = nullptr;
     tf.GetInput(context, index, &tensor, status.handle);
@@ -108,8 +108,8 @@ struct Step : OpkitHost {
     tf.DeleteTensor(tensor);  // Or no output could take its memory.
   }
 
-  OPKIT_PRIVATE_SHARED bool AllocateByCApi(int output, int reusable,
-                                           OpkitTensor& wanted) {
+  OPKIT_PRIVATE_COLD bool AllocateByCApi(int output, int reusable,
+                                         OpkitTensor& wanted) {
     const TfStatus status;
     int taken = -1;
     Handle tensor = tf.ForwardInputOrAllocateOutput(

@@ -23,6 +23,8 @@ INSTALLED = {
 }
 BACK_ENDS = ["tensorflow", *filter(importlib.util.find_spec, ["jax", "torch"])]
 
+os.environ["OPKIT_CACHE"] = support.CACHE
+
 # It follows train.py.
 MORE_KERAS = """
 import pathlib, sys

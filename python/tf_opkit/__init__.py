@@ -143,10 +143,10 @@ def build_library(srcs: Paths, output: Path, **options: Any) -> pathlib.Path:
   """
   with _forks.held_off:
     from tf_opkit._build.output import write
+    from tf_opkit._load import debugging
     from tf_opkit._toolchain.options import BuildOptions
-  return write(
-    BuildOptions.parse(srcs, **options), output, "tf_opkit.build_library(...)"
-  )
+  parsed = debugging.for_debugging(BuildOptions.parse(srcs, **options))
+  return write(parsed, output, "tf_opkit.build_library(...)")
 
 
 def register_gradient(op_name: str) -> Callable[[_Function], _Function]:

@@ -3,7 +3,7 @@ load("//tools:defs.bzl", "tf_custom_op_library")
 
 py_binary(
     name = "benchmarks",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     data = [
         "simulated_ops.cu.cc",
         "torch_peer.cc",

@@ -2,6 +2,8 @@
 
 import os
 import pathlib
+import subprocess
+import sys
 
 from tools.benchmarks import measure
 
@@ -25,6 +27,15 @@ def run() -> None:
   """Prints the table."""
   measure.table("The checker")
   _timer(1, from_source=True)()  # It compiles.
+  command = [sys.executable, "-c", "import tensorflow"]
+  nothing = Request("", ["NoOp"], budget=0)
+  start = measure.timer(lambda: launch.run(nothing))
+  measure.compare(
+    {"`opkit check` of NoOp, which is its start": start},
+    "a process that imports TensorFlow",
+    measure.timer(lambda: subprocess.run(command, check=True)),
+    rounds=5,
+  )
   for way, from_source in {
     "by their binary": False,
     "from source": True,

@@ -20,6 +20,7 @@ _SUITES = [
   "loader",
   "fault_points",
   "checker",
+  "mutation",
 ]
 _PLOTTED = ["Rebuilding a small op", "Kernels", "SoftClip"]
 

@@ -28,6 +28,11 @@ def with_gradient_times(factor, function):
   return lambda x: function(scaled(x))
 
 
+def square_with(gradient):
+  """Returns x * x, with gradient(x, dy) as its gradient function."""
+  return tf.custom_gradient(lambda x: (x * x, lambda dy: gradient(x, dy)))
+
+
 class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
   def fails(self, pattern, *args, **kwargs):
     with self.assertRaisesRegex(AssertionError, pattern):
@@ -48,6 +53,11 @@ class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
         "vectorized_map",
       },
     )
+
+  def test_logs_no_warning(self):
+    with self.assertNoLogs(tf.get_logger(), "WARNING"):
+      for _ in range(3):
+        testing.check_op(tf.sin, [(X,), (X[0],)], np.sin)
 
   def test_attrs_lists_strings_and_several_outputs(self):
     testing.check_op(tf.concat, [([X, X], 1)], np.concatenate)
@@ -117,6 +127,56 @@ class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
     self.assertTrue(check(1.0))
     with self.assertRaisesRegex(AssertionError, "finite differences give"):
       check(4.0)
+
+  @parameterized.parameters(
+    ("With unknown sizes", lambda x, dy: tf.reshape(2 * x * dy, x.shape)),
+    ("With unknown ranks", lambda x, dy: 2 * x * dy * (len(x.shape) > 0)),
+    ("In a tf.function", lambda x, dy: 2 * x.numpy() * dy),
+    ("second derivative", lambda x, dy: 2 * tf.stop_gradient(x) * dy + 0 * x),
+    (
+      "IndexedSlices arrives.* is wrong",
+      lambda x, dy: 2 * x * getattr(dy, "values", dy),
+    ),
+  )
+  def test_a_gradient_that_is_right_only_in_eager_mode(self, pattern, gradient):
+    self.fails(f"gradient check.*{pattern}", square_with(gradient), [(X,)])
+
+  def test_a_gradient_that_needs_every_output(self):
+    @tf.custom_gradient
+    def both(x):
+      return (x * 2, x * 3), lambda a, b: 2 * a + 3 * b * tf.sign(a)
+
+    self.fails("only one output is used", both, [(X,)])
+
+  def test_to_refuse_a_sparse_gradient_is_a_warning(self):
+    function = square_with(lambda x, dy: 2 * x * dy[:])
+    with self.assertWarnsRegex(UserWarning, "tf.convert_to_tensor"):
+      self.assertIn("gradient", testing.check_op(function, [(X,)]))
+
+  def test_ragged_tensors(self):
+    rows = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
+    ran = testing.check_op(tf.square, [(rows,)], lambda _: [[1, 4], [], [9]])
+    self.assertContainsSubset({"gradient", "SavedModel"}, ran)
+    self.fails("reference", tf.square, [(rows,)], lambda _: [[1], [4], [9]])
+    wrong = with_gradient_times(2.0, tf.sin)
+    self.fails(
+      "gradient check", lambda x: tf.ragged.map_flat_values(wrong, x), [(rows,)]
+    )
+
+  def test_sparse_tensors(self):
+    dense = np.maximum(X, 0)
+    samples = [(tf.sparse.from_dense(dense),)]
+    testing.check_op(tf.sparse.transpose, samples, lambda _: dense.T)
+    self.fails("reference", tf.sparse.transpose, samples, lambda _: -dense.T)
+
+  def test_nests_and_keyword_arguments(self):
+    def scale(parts, *, by=1):
+      return {"sum": (parts["a"] + parts["b"][0]) * by}
+
+    parts = {"a": X, "b": [X + 1]}
+    samples = [testing.Arguments(parts, by=3), {"parts": parts}]
+    self.assertIn("gradient", testing.check_op(scale, samples, scale))
+    self.fails("reference", scale, samples, lambda parts, by=1: scale(parts))
 
   def test_required_gradients_cannot_be_skipped(self):
     self.fails("no sample has real", tf.abs, [([1, 2],)], gradients=True)

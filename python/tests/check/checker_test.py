@@ -46,7 +46,7 @@ class CheckerTest(parameterized.TestCase):
     for finding in report["findings"]:
       if finding["level"] == "error":
         checks.setdefault(finding["op"], set()).add(finding["check"])
-        self.assertLess(len(finding["input"]), 700)
+        self.assertLess(len(finding["input"] or ""), 700)
     found |= {op: " ".join(sorted(names)) for op, names in checks.items()}
     ops = wire.Message(
       record.read(elf.Elf(str(planted()))).contents.op_list
@@ -68,6 +68,16 @@ class CheckerTest(parameterized.TestCase):
     ):
       exec(finding["reproduce"])
     testing.check_call(planted(), "SoundTwice", {"x": [1.0]})
+
+  @parameterized.parameters(
+    ("WrongSlope", "finite differences give"),
+    ("LeaksMemory", r"bytes of the heap: about 1\d\d with each call"),
+  )
+  def test_what_takes_many_calls_reproduces_too(self, op, message):
+    report = self.check(f"--op={op}", "--import", GRADIENTS, status=1)
+    (finding,) = [x for x in report["findings"] if x["level"] == "error"]
+    with self.assertRaisesRegex(AssertionError, message):
+      exec(finding["reproduce"])
 
   def test_samples_and_no_compiler(self):
     samples = self.create_tempfile(

@@ -29,7 +29,8 @@ def check(*options, status=1, folder=FOLDER):
 
 @functools.cache
 def report():
-  ops = "TiedSizes MagicBytes TwoDefects BadShapeFunction OverrunsVector Sound"
+  ops = """TiedSizes TiedToAttrs Asserts StopsShort MagicBytes TwoDefects
+      BadShapeFunction OverrunsVector Sound"""
   return check("--budget=120", *(f"--op={op}" for op in ops.split()))
 
 
@@ -42,6 +43,9 @@ def errors(found, op):
 class GuidedTest(parameterized.TestCase):
   @parameterized.parameters(
     ("TiedSizes", "kernel"),
+    ("TiedToAttrs", "kernel"),
+    ("Asserts", "kernel"),
+    ("StopsShort", "kernel"),
     ("MagicBytes", "kernel"),
     ("TwoDefects", "kernel"),
     ("BadShapeFunction", "shape function"),
@@ -81,12 +85,16 @@ class GuidedTest(parameterized.TestCase):
     (first,) = [op for op in report()["ops"] if op["op"] == "Sound"]
     self.assertEqual(row, first)
 
-  def test_an_import_gets_the_instrumented_build_of_its_library(self):
+  @parameterized.parameters(
+    "tf.load_op_library('./guarded.so')",
+    f"__import__('tf_opkit').load_sources({str(FOLDER / 'guarded.cc')!r})",
+  )
+  def test_an_import_gets_the_instrumented_build_of_its_library(self, load):
     folder = pathlib.Path(self.create_tempdir())
     support.opkit("build", FOLDER / "guarded.cc", folder=folder)
     (folder / "wrapper.py").write_text(
       "import tensorflow as tf\n"
-      "tf.load_op_library('./guarded.so').sound([1.0])\n"
+      f"{load}.sound([1.0])\n"
       "tf.RegisterGradient('Sound')(lambda op, g: __import__('os').abort())\n"
     )
     (finding,) = errors(

@@ -56,6 +56,21 @@ class SearchTest(parameterized.TestCase):
     shapes = [knobs.slots(x)["features", 0].shape for x in changes if x]
     self.assertIn((2, 11), shapes)
 
+  def test_solves_for_the_sum_and_the_length_of_a_list_attr(self):
+    op, _ = maker_of("Squeeze")
+    call = {"input": np.zeros([], np.float32), "squeeze_dims": [1, 3]}
+    for sides, wanted in {(4, 9): [5, 4], (2, 4): [1, 1, 1, 1]}.items():
+      changes = solve.for_comparisons(
+        op, call, [solve.Comparison(1, 8, *sides)]
+      )
+      self.assertIn(wanted, [x["squeeze_dims"] for x in changes if x])
+
+  def test_no_address_becomes_an_input(self):
+    op, _ = maker_of("Squeeze")
+    call = {"input": np.zeros([], np.float32), "squeeze_dims": [3]}
+    seen = [solve.Comparison(1, 8, 3, id(call) | 2**46)]
+    self.assertEmpty(list(solve.for_comparisons(op, call, seen)))
+
 
 if __name__ == "__main__":
   absltest.main()

@@ -21,6 +21,7 @@ struct Take : OpKernel {
   void Compute(OpKernelContext* c) override {
     const int64_t i = c->input(1).scalar<int64_t>()();
     c->set_output(0, Tensor(Pick(c->input(0).flat<float>().data(), i)));
+    assert(i != 5);
   }
 };
 REGISTER_OP("Take").Input("x: float").Input("i: int64").Output("y: float");
@@ -110,6 +111,12 @@ class DebugTest(parameterized.TestCase):
       "debug", "--asan", "table.py", folder=self.folder, env=env
     )
     self.assertIn("got 4950", said)
+
+  def test_an_assert_is_on(self):
+    self.assertRegex(
+      self.debug("use.py", "5", status=134),
+      r"(?s)Assertion `i != 5' failed.*take.cc:11, in ",
+    )
 
   def test_a_sound_run_is_left_alone(self):
     output = self.debug("use.py", "3", "--asan", status=7)

@@ -11,6 +11,7 @@ from absl.testing import absltest, parameterized
 
 import tf_opkit
 import tf_opkit.jax
+from tests import support
 from tests.portable import expected, library
 from tests.portable.expected import close
 
@@ -21,6 +22,13 @@ if HAS_JAX := importlib.util.find_spec("jax"):
   jax.config.update("jax_num_cpu_devices", 2)
 
 X = np.arange(24, dtype=np.float32).reshape(2, 2, 6)
+STRAY = """#include "opkit/op.h"
+void Next(opkit::Input<float> x, opkit::Output<float> y) {
+  for (int64_t i = 0; i < x.size(); ++i) y[i] = x[i + 1];
+}
+OPKIT_OP("Next").Input("x: float").Output("y: float").Shape(opkit::Elementwise)
+    .Kernels(Next);
+"""
 
 
 @absltest.skipUnless(HAS_JAX, "this Python lacks JAX")
@@ -256,6 +264,24 @@ class EverywhereTest(parameterized.TestCase):
       TypeError, "copies is a constant input, so it cannot be traced"
     ):
       jax.jit(lambda n: self.ops.spread(X, [1], n))(2)
+
+  def test_opkit_debug_shows_the_kernels_line(self):
+    folder = self.create_tempdir()
+    folder.create_file("op.cc", STRAY)
+    folder.create_file(
+      "use.py",
+      "import tf_opkit.jax\n"
+      "ops = tf_opkit.jax.load_library(tf_opkit.build_library('op.cc', 'op.so'))\n"
+      "print(ops.next([1.0, 2.0]))\n",
+    )
+    with self.assertRaisesRegex(
+      AssertionError, r"(?s)index 2 is outside x.*use.py:3.*op.cc:3, in Next"
+    ):
+      library.python(
+        *("-m", "tf_opkit", "debug", "use.py"),
+        folder=folder,
+        OPKIT_CACHE=support.CACHE,
+      )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 // Ops whose defects lie behind conditions, for a check from their source. A
 // comment marks each line that a finding must name.
 
+#include <cassert>
 #include <cstring>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -20,6 +22,40 @@ OP(TiedSizes, "",
   NEED(splits.dim_size(0) == z.dim_size(0) + 1);
   NEED(splits.vec<int32_t>()(z.dim_size(0)) == z.NumElements());
   abort();  // TiedSizes
+}
+
+// Layers take their sizes so.
+struct TiedToAttrs : tf::OpKernel {
+  explicit TiedToAttrs(tf::OpKernelConstruction* c) : OpKernel(c) {
+    OP_REQUIRES_OK(c, c->GetAttr("widths", &widths));
+    OP_REQUIRES_OK(c, c->GetAttr("kinds", &kinds));
+  }
+  void Compute(Context* c) override {
+    const tf::Tensor &x = c->input(0), &z = c->input(1);
+    const int64_t total = std::accumulate(widths.begin(), widths.end(), 0L);
+    NEED(x.dims() == 2 && z.dims() == 2);
+    NEED(x.dim_size(1) == 5 * total && z.dim_size(1) == 2 * total);
+    NEED(z.dim_size(0) == int64_t(widths.size()) + 4);
+    NEED(kinds.size() == widths.size());
+    if (x.NumElements()) abort();  // TiedToAttrs
+    c->set_output(0, x);
+  }
+  std::vector<int32_t> widths, kinds;
+};
+REGISTER_OP("TiedToAttrs")
+UNARY.Input("z: float").Attr("widths: list(int)").Attr("kinds: list(int)");
+REGISTER_KERNEL_BUILDER(Name("TiedToAttrs").Device("CPU"), TiedToAttrs);
+
+OP(Asserts, "", UNARY) {
+  assert(c->input(0).dims() < 3);  // Asserts
+  c->set_output(0, c->input(0));
+}
+
+OP(StopsShort, "", UNARY) {
+  BEGIN_MAP;
+  for (int64_t i = 0; i < n - (n > 2); ++i) {
+    y[i] = x[i] + 1;  // StopsShort
+  }
 }
 
 OP(MagicBytes, "",

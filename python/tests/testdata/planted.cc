@@ -4,6 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <fcntl.h>
+#include <map>
+#include <mutex>
 #include <stdexcept>
 #include <vector>
 
@@ -250,11 +254,72 @@ OP(LinesDataset, "crash",
                  tf::data::StoreDatasetInVariantTensor(new Lines(c), handle));
 }
 
-// Its defect is in planted_gradients.py.
+// Their gradients are in planted_gradients.py.
 OP(ShortGradient, "gradient", UNARY.Input("z: float")) {
   BEGIN_MAP;
   EACH y[i] = x[i];
 }
+
+OP(WrongSlope, "gradient", UNARY) {
+  BEGIN_MAP;
+  EACH y[i] = x[i] * x[i];
+}
+
+OP(GradientNeedsSizes, "gradient", REDUCE) { SoundSum(c); }
+
+OP(SoundKinksAndSteps, "sound", UNARY) {
+  BEGIN_MAP;
+  EACH y[i] = 1000 + std::max(x[i], 0.f) + std::floor(4 * x[i]);
+}
+
+OP(DropsFirstRow, "bad-output", .Input("x: float").Output("y: float")) {
+  NEED(c->input(0).dims() > 0 && c->input(0).dim_size(0) > 0);
+  c->set_output(0, c->input(0).Slice(1, c->input(0).dim_size(0)));
+}
+
+OP(CopiesBytesToBools, "bad-output",
+   .Input("x: int8").Output("y: bool").SetShapeFn(si::UnchangedShape)) {
+  BEGIN_MAP;
+  std::copy_n(reinterpret_cast<char*>(x), n, reinterpret_cast<char*>(y));
+}
+
+OP(LeaksMemory, "leak", UNARY) {
+  static void* volatile last;
+  last = malloc(100 + !last);
+  SoundTwice(c);
+}
+
+OP(LeaksTensorOnRefusal, "leak", UNARY) {
+  auto* scratch = new tf::Tensor(tf::DT_FLOAT, {5});
+  NEED(c->input(0).dims() == 2);
+  delete scratch;
+  SoundTwice(c);
+}
+
+OP(LeaksFile, "leak", UNARY) {
+  open("/dev/null", O_RDONLY);
+  SoundTwice(c);
+}
+
+OP(SoundCache, "sound", UNARY) {
+  static std::mutex mutex;
+  static std::map<int, std::vector<char>> cache;
+  const std::lock_guard<std::mutex> lock(mutex);
+  if (cache.size() < 2000) cache[cache.size()].resize(1000);
+  SoundTwice(c);
+}
+
+OP(HasNoOutput, "never-runs", .Input("x: float")) { NEED(false); }
+
+struct AsksForAbsentAttr : Kernel<SoundTwice> {
+  explicit AsksForAbsentAttr(tf::OpKernelConstruction* c) : Kernel(c) {
+    OP_REQUIRES_OK(c, c->GetAttr("size", &size));
+  }
+  int size;
+};
+REGISTER_OP("AsksForAbsentAttr") UNARY.Attr("length: int").Doc("never-runs");
+REGISTER_KERNEL_BUILDER(Name("AsksForAbsentAttr").Device("CPU"),
+                        AsksForAbsentAttr);
 
 // A defect that takes three of the library's ops to reach.
 struct Table : tf::ResourceBase {

@@ -10,6 +10,7 @@ from tf_opkit._build import builder
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError
 from tf_opkit._hosts import others
+from tf_opkit._load import debugging
 from tf_opkit._ship import binaries, settings
 from tf_opkit._standalone import deferring, functions
 from tf_opkit._toolchain import target
@@ -76,7 +77,8 @@ def fill_for_host(module: types.ModuleType, root: str) -> None:
   if host == "keras":
     ops = others.host_module(host).module_of(functions.back_ends_of(package))
   elif isinstance(library, BuildOptions):
-    with builder.built(library, _config(library)) as built:
+    options = debugging.for_debugging(library)
+    with builder.built(options, _config(library)) as built:
       ops = others.load_library(host, built.file)
   else:
     binaries.run(library, _config(library))

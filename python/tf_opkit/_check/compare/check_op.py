@@ -6,12 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit._check.compare import hosts, modes
-from tf_opkit._check.compare.sample import Sample
+from tf_opkit._check.compare.sample import Arguments, Sample
 
 
 def check_op(
   fn: Callable[..., Any],
-  samples: Iterable[tuple[Any, ...]],
+  samples: Iterable[tuple[Any, ...] | dict[str, Any] | Arguments],
   reference: Callable[..., Any] | None = None,
   *,
   rtol: float | None = None,
@@ -22,14 +22,18 @@ def check_op(
 
   Args:
     fn: Calls the op.
-    samples: Tuples of arguments. Arrays, tensors and lists of numbers become
-      tensors. Python numbers and strings stay as they are, as attrs need, unless a
-      sample has only numbers.
-    reference: Computes the right result from NumPy arrays.
+    samples: Each is a tuple of arguments, a dict of keyword arguments, or an
+      `Arguments` with both. Arrays, tensors and lists of numbers become tensors, in
+      nests too. Ragged and sparse tensors are taken as they are. Python numbers and
+      strings stay, as attrs need, unless a sample has only numbers.
+    reference: Computes the right result from NumPy arrays. For a ragged result it
+      may give nested lists, and for a sparse one a dense array.
     rtol: The relative tolerance of values. By default it depends on the type.
     atol: Their absolute tolerance, likewise.
     gradients: True requires a gradient, and False skips it. By default it is
-      checked if there is one, with a warning if there is not.
+      checked if there is one, with a warning if there is not. It is also taken with
+      unknown shapes, in a loop, from sparse or missing gradients and, if those give a
+      result, to the second order and in forward mode.
 
   Returns:
     The checks that ran, out of "reference", "tf.function", "gradient",
@@ -49,12 +53,13 @@ def check_op(
   if not tf.executing_eagerly():
     raise RuntimeError("Call check_op in eager mode. It makes its own graphs.")
   ran = {"tf.function", "SavedModel"} | ({"reference"} if reference else set())
+  trained: set[object] = set()
   for sample in cases:
     modes.check_values(sample, reference)
     modes.check_functions(sample)
     modes.check_threads(sample)
     if gradients is not False and modes.check_gradient(
-      sample, required=bool(gradients)
+      sample, bool(gradients), trained
     ):
       ran.add("gradient")
     if modes.check_xla(sample):

@@ -1,28 +1,64 @@
 """Holds a function's gradient against finite differences."""
 
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 Function = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 
-_PRECISE = (tf.float32, tf.float64)
+PRECISE = (tf.float32, tf.float64)
 _EPSILONS = {
   tf.bfloat16: 2**-7,
   tf.float16: 2**-10,
   tf.float32: 2**-23,
   tf.float64: 2**-52,
 }
-_MOST_ELEMENTS = 24  # Of each input.
-_TOLERANCE = 0.002
+_MOST_ELEMENTS, _FEW_ELEMENTS = 24, 8  # Of each input.
+_TOLERANCE, _SURE_TOLERANCE = 0.002, 0.02
 
 
-def _agrees(
-  claimed: float, slopes: Sequence[tuple[float, float, float]]
-) -> tuple[bool, float]:
+class _Slopes(NamedTuple):
+  """Those over one step. `noise` is how far rounding may have moved their mean."""
+
+  left: float
+  right: float
+  noise: float
+
+  @property
+  def mean(self) -> float:
+    return (self.left + self.right) / 2
+
+
+class FlatError(AssertionError):
+  """A gradient is not zero where the function is flat, as a straight-through one."""
+
+
+def _is_close(claimed: float, slopes: Sequence[_Slopes]) -> bool:
+  """Where the function rounds more than we allowed for, two steps in a row will do."""
+  return (
+    claimed != 0
+    and len(slopes) > 1
+    and all(
+      abs(claimed - x.mean) <= _TOLERANCE * abs(claimed) for x in slopes[-2:]
+    )
+  )
+
+
+def _is_surely_wrong(claimed: float, slopes: Sequence[_Slopes]) -> bool:
+  """Whether three steps in a row, on both sides, agree on another slope."""
+  for start in range(len(slopes) - 2):
+    run = slopes[start : start + 3]
+    sides = [side for x in run for side in (x.left, x.right)]
+    gap = abs(claimed - run[1].mean)
+    least = _SURE_TOLERANCE * max(abs(claimed), abs(run[1].mean))
+    if not gap <= max(least, 10 * (max(sides) - min(sides)), 10 * run[0].noise):
+      return True
+  return False
+
+
+def _agrees(claimed: float, slopes: Sequence[_Slopes]) -> tuple[bool, float]:
   """Judges a derivative, and returns the best estimate of it too.
 
   No one step suits every function, in float32 least of all. As the step doubles,
@@ -31,8 +67,7 @@ def _agrees(
 
   Args:
     claimed: The gradient function's value.
-    slopes: For each step, smallest first: the slope to the left, the slope to the
-      right, and how far rounding may have moved their mean.
+    slopes: For each step, smallest first.
   """
   low, high, estimate, error = -np.inf, np.inf, np.nan, np.inf
   for left, right, noise in slopes:
@@ -49,26 +84,13 @@ def _agrees(
     and min(left, right) - 3 * noise <= claimed <= max(left, right) + 3 * noise
   ):
     return True, estimate
-  # Where the function rounds more than we allowed for, two steps in a row will do.
-  close = [
-    abs(claimed - (a + b) / 2) <= _TOLERANCE * abs(claimed)
-    for a, b, _ in slopes
-  ]
-  return (
-    abs(claimed - estimate) <= error + _TOLERANCE * abs(estimate)
-    or (claimed != 0 and any(a and b for a, b in itertools.pairwise(close)))
-  ), estimate
+  return abs(claimed - estimate) <= error + _TOLERANCE * abs(estimate), estimate
 
 
-def check(function: Function, inputs: Sequence[tf.Tensor]) -> bool:
-  """Raises AssertionError if the gradient is wrong.
-
-  Returns:
-    Whether there was a gradient to check.
-
-  Raises:
-    LookupError: An op has no gradient.
-  """
+def in_real_parts(
+  function: Function, inputs: Sequence[tf.Tensor]
+) -> tuple[Function, list[tf.Tensor]]:
+  """Returns both with a last axis of two reals in place of each complex number."""
 
   def in_parts(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     return [
@@ -85,15 +107,46 @@ def check(function: Function, inputs: Sequence[tf.Tensor]) -> bool:
     ]
     return in_parts(function(joined))
 
+  return of_parts, in_parts(inputs)
+
+
+def weights_for(tensors: Sequence[tf.Tensor], seed: int = 0) -> list[tf.Tensor]:
+  """Returns uneven ones, so that a gradient which ignores what arrives is wrong."""
+  random = np.random.default_rng(seed)
+  return [
+    tf.constant(random.uniform(0.5, 2, x.shape), x.dtype) for x in tensors
+  ]
+
+
+def check(
+  function: Function, inputs: Sequence[tf.Tensor], is_lenient: bool = False
+) -> bool:
+  """Raises AssertionError if the gradient is wrong.
+
+  Args:
+    function: What to differentiate.
+    inputs: Where.
+    is_lenient: For inputs that nobody chose. It then finds fault only where the
+      function is plainly smooth, and does not take None for zero.
+
+  Returns:
+    Whether there was a gradient to check.
+
+  Raises:
+    LookupError: An op has no gradient.
+  """
+  function, parts = in_real_parts(function, inputs)
   # Half types blur the differences, so they count only where there is no other.
-  parts = in_parts(inputs)
-  return _check(of_parts, parts, _PRECISE) or _check(
-    of_parts, parts, tuple(_EPSILONS)
+  return _check(function, parts, PRECISE, is_lenient) or (
+    not is_lenient and _check(function, parts, tuple(_EPSILONS), is_lenient)
   )
 
 
 def _check(
-  function: Function, inputs: Sequence[tf.Tensor], types: Sequence[tf.DType]
+  function: Function,
+  inputs: Sequence[tf.Tensor],
+  types: Sequence[tf.DType],
+  is_lenient: bool,
 ) -> bool:
   random = np.random.default_rng(0)
   watched = [i for i, x in enumerate(inputs) if x.dtype in types]
@@ -102,10 +155,7 @@ def _check(
     outputs = [y for y in function(inputs) if y.dtype in types]
   if not (watched and outputs):
     return False
-  # Uneven weights, so that a gradient which ignores its incoming one is wrong.
-  weights = [
-    tf.constant(random.uniform(0.5, 2, y.shape), y.dtype) for y in outputs
-  ]
+  weights = weights_for(outputs)
   gradients = tape.gradient(outputs, [inputs[i] for i in watched], weights)
   if all(gradient is None for gradient in gradients):
     raise LookupError("no gradient reaches any input")
@@ -120,10 +170,11 @@ def _check(
     _EPSILONS[t.dtype] for t in [*outputs, *(inputs[i] for i in watched)]
   )
 
-  def slopes_at(which: int, index: int) -> list[tuple[float, float, float]]:
+  def slopes_at(which: int, index: int, claimed: float) -> list[_Slopes]:
+    """Returns them, or none once they bear out the claim."""
     x = np.array(inputs[which])
     origin = float(x.flat[index])
-    slopes: list[tuple[float, float, float]] = []
+    slopes: list[_Slopes] = []
     smallest = (abs(origin) or 1) * max(epsilon**0.5 / 16, 2 * epsilon)
     # In a half type, rounding would hide the curvature of longer steps.
     count = 22 if epsilon < 1e-4 else int(np.log2(0.25 / (2 * epsilon))) + 1
@@ -154,10 +205,16 @@ def _check(
         else np.abs(centre[np.isfinite(centre)]).max(initial=0)
       )
       size += abs(left + right) * (abs(origin) + step)
-      slopes.append((left, right, 4 * epsilon * size / step))
+      slopes.append(_Slopes(left, right, 4 * epsilon * size / step))
+      if _is_close(claimed, slopes):
+        return []
     return slopes
 
+  most = _FEW_ELEMENTS if is_lenient else _MOST_ELEMENTS
+  flat = ""
   for which, gradient in zip(watched, gradients, strict=True):
+    if gradient is None and is_lenient:
+      continue
     x = inputs[which]
     claimed = np.asarray(
       tf.zeros_like(x) if gradient is None else tf.convert_to_tensor(gradient)
@@ -166,17 +223,25 @@ def _check(
       raise AssertionError(
         f"tensor {which} has shape {x.shape}, but its gradient has {claimed.shape}"
       )
-    some = random.permutation(claimed.size)[: _MOST_ELEMENTS - 2]
+    some = random.permutation(claimed.size)[: most - 2]
     for index in sorted({0, claimed.size - 1, *some}) if claimed.size else ():
-      if np.isfinite(np.ravel(x)[index]) and (
-        slopes := slopes_at(which, index)
+      value = float(claimed.flat[index])
+      if not np.isfinite(np.ravel(x)[index]) or (
+        is_lenient and not np.isfinite(value)
       ):
-        right, estimate = _agrees(float(claimed.flat[index]), slopes)
-        if not right:
-          raise AssertionError(
-            f"at element {index} of tensor {which}, the gradient of a "
-            f"weighted sum of the "
-            f"outputs is {claimed.flat[index]:.6g}, but finite "
-            f"differences give {estimate:.6g}"
-          )
+        continue
+      if not (slopes := slopes_at(which, index, value)):
+        continue
+      right, estimate = _agrees(value, slopes)
+      if right or (is_lenient and not _is_surely_wrong(value, slopes)):
+        continue
+      text = (
+        f"at element {index} of tensor {which}, the gradient of a weighted sum of the "
+        f"outputs is {value:.6g}, but finite differences give {estimate:.6g}"
+      )
+      if estimate:
+        raise AssertionError(text)
+      flat = flat or text
+  if flat:
+    raise FlatError(flat)
   return True

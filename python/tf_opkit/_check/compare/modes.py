@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tf_opkit import _tensorflow
 from tf_opkit._check import racing
-from tf_opkit._check.compare import derivatives
+from tf_opkit._check.compare import derivatives, training
 from tf_opkit._check.compare.sample import Sample
 from tf_opkit._standalone import tensorflow_xla
 
@@ -31,13 +31,10 @@ def check_values(sample: Sample, reference: Callable[..., Any] | None) -> None:
       )
   if reference:
     with sample.check("reference"):
-      wanted = reference(*sample.arguments(before))
-      sample.compare(
-        sample.expected,
-        [wanted]
-        if len(sample.expected) == 1 and not isinstance(wanted, tuple | dict)
-        else tf.nest.flatten(wanted),
+      wanted = reference(
+        *(given := sample.arguments(before)).args, **given.kwargs
       )
+      sample.compare(*sample.beside(wanted))
 
 
 def check_functions(sample: Sample) -> None:
@@ -121,11 +118,14 @@ def check_vectorized(sample: Sample) -> bool:
       [tf.stack([y, y]) for y in sample.expected],
     )
   batch = [tf.stack(pair) for pair in zip(sample.tensors, other, strict=True)]
+  mapped = tf.function(
+    lambda rows: tf.vectorized_map(
+      sample.call, rows, fallback_to_while_loop=False
+    )
+  )
   with sample.check("vectorized_map"):
     try:
-      found = tf.vectorized_map(
-        sample.call, batch, fallback_to_while_loop=False
-      )
+      found = mapped.get_concrete_function(batch)(batch)
     except ValueError as error:
       if _NO_VECTORIZING.search(str(error)):
         return False
@@ -177,10 +177,13 @@ def check_saved_model(samples: Sequence[Sample]) -> None:
       sample.compare(function(sample.tensors), sample.expected)
 
 
-def check_gradient(sample: Sample, required: bool) -> bool:
+def check_gradient(
+  sample: Sample, required: bool, trained: set[object]
+) -> bool:
+  """`trained` has, and gains, the kinds of sample that need no slow checks again."""
   with sample.check("gradient"):
     try:
-      return derivatives.check(sample.call, sample.tensors)
+      has_one = derivatives.check(sample.call, sample.tensors)
     except LookupError as error:
       if required or type(error) is not LookupError:
         raise
@@ -189,3 +192,8 @@ def check_gradient(sample: Sample, required: bool) -> bool:
         stacklevel=3,
       )
       return False
+    if has_one and sample.kind not in trained:
+      trained.add(sample.kind)
+      if warning := training.check(sample.call, sample.tensors):
+        warnings.warn(f"{warning}.", stacklevel=3)
+    return has_one

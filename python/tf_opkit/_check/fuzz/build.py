@@ -42,7 +42,7 @@ def guard(runtimes: Sequence[str]) -> bytes:
   words = ["-shared", "-fexceptions", "-ldl"]
   if any("asan" in runtime for runtime in runtimes):
     words.append("-DOPKIT_ASAN")
-  return _compiled(words, "guard.c", "stagger.c", "watch.c")
+  return _compiled(words, "guard.c", "kernels.c", "stagger.c", "watch.c")
 
 
 @contextlib.contextmanager

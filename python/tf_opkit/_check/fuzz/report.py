@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 ERRORS = (
+  "bad-output",
   "cpu-vs-gpu",
   "crash",
   "divergent-barrier",
@@ -12,8 +13,10 @@ ERRORS = (
   "hang",
   "input-changed",
   "launch",
+  "leak",
   "memory",
   "misaligned",
+  "never-runs",
   "nondeterministic",
   "out-of-bounds",
   "race",
@@ -70,7 +73,7 @@ class Op:
 
   Attributes:
     reason: Why it was not exercised.
-    accepted: How many calls it took.
+    accepted: How many calls its kernel ran without an error.
     refused: How many it refused cleanly.
     lines: Of an instrumented library, the lines of the functions that it entered.
     lines_reached: How many of those ran.

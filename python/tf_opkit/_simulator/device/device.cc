@@ -25,6 +25,10 @@ namespace tf_opkit::simulator {
 OPKIT_EXPORT cudaError_t CUDA_NAME(cudaGetDeviceProperties)(cudaDeviceProp*,
                                                             int);
 
+// Only the checker's processes have it.
+extern "C" __attribute__((weak, visibility("default"))) void opkit_note_kernel(
+    tf::OpKernelContext* context);
+
 namespace {
 
 class Allocator : public tf::Allocator {
@@ -207,6 +211,7 @@ class Device : public tf::LocalDevice {
 
   void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
     if (IsPlumbing(kernel->type_string())) return kernel->Compute(context);
+    if (opkit_note_kernel) opkit_note_kernel(context);
     OpRun run(context);
     run.Run([=] { kernel->Compute(context); });
     run.SetStatus();
@@ -216,6 +221,7 @@ class Device : public tf::LocalDevice {
                     tf::AsyncOpKernel::DoneCallback done) override {
     if (IsPlumbing(kernel->type_string()))
       return kernel->ComputeAsync(context, done);
+    if (opkit_note_kernel) opkit_note_kernel(context);
     // The op is over once it has both returned and called back.
     const auto run = std::make_shared<OpRun>(context);
     const auto waits = std::make_shared<std::atomic<int>>(2);

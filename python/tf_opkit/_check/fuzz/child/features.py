@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check.fuzz.child import invoke, native, user_code
-from tf_opkit._check.fuzz.inputs import calls, signature
+from tf_opkit._check.fuzz.child import user_code
+from tf_opkit._check.fuzz.inputs import signature
 from tf_opkit._check.fuzz.request import Request
 
 Finding = tuple[str, str, str]  # Its level, check and message.
@@ -76,65 +76,3 @@ def missing(request: Request, name: str) -> list[Finding]:
         )
       )
   return [("warning", *finding) for finding in found]
-
-
-def gradient_defect(
-  request: Request, name: str, arguments: calls.Arguments
-) -> Finding | None:
-  """Calls the op's gradient function, if it has one, and judges what comes back."""
-  user_code.run_imports(request)
-  try:
-    function = _tensorflow.gradient_function(name)
-  except LookupError:
-    return None
-  with tf.Graph().as_default(), native.blaming("gradient"):
-    try:
-      outputs = invoke.outputs(
-        name, arguments, lambda a: tf.compat.v1.placeholder(a.dtype, a.shape)
-      )
-    except invoke.REFUSALS:
-      return None
-    if not function or not any(t.dtype.is_floating for t in outputs):
-      return None
-    op = outputs[0].op
-    try:
-      returned = function(
-        op, *(tf.ones_like(t) if t.dtype.is_floating else None for t in outputs)
-      )
-    except (Exception, SystemExit) as error:  # It is the user's code.
-      level = (
-        "warning"
-        if isinstance(error, NotImplementedError | LookupError)
-        else "error"
-      )
-      return level, "gradient", f"Its gradient function raises {error!r:.300}."
-    gradients = (
-      list(returned) if isinstance(returned, list | tuple) else [returned]
-    )
-    if len(gradients) != len(op.inputs):
-      return (
-        "error",
-        "gradient",
-        (
-          f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
-          "inputs. Return one for each input, or None for one that has no gradient."
-        ),
-      )
-    for index, (x, gradient) in enumerate(
-      zip(op.inputs, gradients, strict=True)
-    ):
-      dense = isinstance(gradient, tf.Tensor) and x.dtype.is_floating
-      if dense and (
-        gradient.dtype != x.dtype
-        or not x.shape.is_compatible_with(gradient.shape)
-      ):
-        return (
-          "error",
-          "gradient",
-          (
-            f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
-            "but "
-            f"that input is {x.dtype.name}{x.shape}."
-          ),
-        )
-  return None

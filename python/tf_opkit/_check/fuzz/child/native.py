@@ -9,6 +9,7 @@ _T = TypeVar("_T")
 _process = ctypes.CDLL(None)
 _PRESENT = hasattr(_process, "opkit_start")
 _shared: Any = None
+sees_kernels = False  # Whether `kernel_has_run` works with this TensorFlow.
 
 
 class Memory(NamedTuple):
@@ -54,6 +55,55 @@ def overrun() -> int:
   found = ctypes.c_size_t.in_dll(_process, "opkit_overrun")
   size, found.value = found.value, 0
   return size
+
+
+def last_overrun() -> int:
+  """Returns the address of the tensor that `overrun` last told of."""
+  return ctypes.c_size_t.in_dll(_process, "opkit_overrun_buffer").value
+
+
+def live_bytes() -> int:
+  """Returns the size of all guarded tensors."""
+  return (
+    ctypes.c_size_t.in_dll(_process, "opkit_live_bytes").value
+    if _PRESENT
+    else 0
+  )
+
+
+def watch_kernel(op: str) -> None:
+  """Starts to count the runs of an op's kernel."""
+  if _PRESENT:
+    (ctypes.c_char * 256).in_dll(
+      _process, "opkit_watched_op"
+    ).value = op.encode()[:255]
+    ctypes.c_size_t.in_dll(_process, "opkit_kernel_runs").value = 0
+
+
+def kernel_has_run() -> bool:
+  """Whether it has, since then."""
+  return _PRESENT and bool(
+    ctypes.c_size_t.in_dll(_process, "opkit_kernel_runs")
+  )
+
+
+def first_write(size: int, address_from: Callable[[], int]) -> tuple[int, ...]:
+  """Returns the stack that first writes to a buffer, or else that allocates it.
+
+  Args:
+    size: The buffer's.
+    address_from: Makes the buffer, and returns its address.
+  """
+  if not _PRESENT:
+    return ()
+  frames = ctypes.POINTER(ctypes.c_uint64)()
+  _process.opkit_follow(ctypes.c_size_t(size))
+  try:
+    address = ctypes.c_void_p(address_from())
+    count = _process.opkit_stack_of(address, ctypes.byref(frames))
+    return tuple(frames[:count]) if count else ()
+  finally:
+    _process.opkit_follow(ctypes.c_size_t(0))
 
 
 def staggered(call: Callable[[], _T]) -> _T:

@@ -20,7 +20,9 @@ DISK = 200 * 10**6  # The most bytes that an op may write.
 
 def _prepare(request: Request, shared: Any) -> bool:
   devices.choose(request)
+  native.watch_kernel("DeepCopy")
   tf.raw_ops.DeepCopy(x=0.0)  # TensorFlow starts its threads.
+  native.sees_kernels = native.kernel_has_run()
   limit = request.memory_mb * 10**6
   pages = int(pathlib.Path("/proc/self/statm").read_bytes().split()[5])
   for kind, most in {
@@ -47,6 +49,7 @@ def serve(
   os.dup2(output, 1)
   os.dup2(output, 2)
   os.chdir(folder)  # An op may take a string for the name of a file to write.
+  os.environ["TMPDIR"] = str(folder)
   own = os.getpid()
 
   def answer(

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_opkit import _tensorflow
 from tf_opkit._check import racing
 from tf_opkit._check.fuzz.child import invoke, native, trial
+from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
 PART = "threads"  # What is blamed for a crash that takes several.
@@ -32,7 +33,7 @@ def _agree(found: list[tf.Tensor], wanted: list[tf.Tensor]) -> bool:
   )
 
 
-def run(op: str, arguments: calls.Arguments) -> trial.Outcome:
+def run(op: str, arguments: calls.Arguments) -> Outcome:
   """Makes an accepted call, and its like, from several threads."""
   native.lay_out(native.FIRST)
   ready: list[tuple[Callable[[], Any], list[tf.Tensor]]] = []
@@ -44,7 +45,7 @@ def run(op: str, arguments: calls.Arguments) -> trial.Outcome:
     except invoke.REFUSALS:
       continue
   if not ready:
-    return trial.Outcome()
+    return Outcome()
   try:
     with native.blaming(PART):
       results = racing.race(
@@ -56,9 +57,9 @@ def run(op: str, arguments: calls.Arguments) -> trial.Outcome:
     agree = False
   has_handles = any(isinstance(value, dict) for value in arguments.values())
   if agree or has_handles or _tensorflow.op_def(op).is_stateful:
-    return trial.Outcome()
-  return trial.Outcome(
-    defect=trial.Defect(
+    return Outcome()
+  return Outcome(
+    defect=Defect(
       "race",
       "Calls from several threads at once give wrong results. They share one kernel, "
       "so keep scratch memory out of its members, or hold a mutex.",

@@ -1,12 +1,12 @@
 """The checks of one call. They run in the executor's process, and may kill it."""
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import itertools
 import pickle
 import re
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -18,6 +18,13 @@ from tf_opkit._check.fuzz.child import (
   devices,
   invoke,
   native,
+  outputs,
+)
+from tf_opkit._check.fuzz.child.outcomes import (
+  CPU_PART,
+  Defect,
+  DefectError,
+  Outcome,
 )
 from tf_opkit._check.fuzz.inputs import calls, generate
 
@@ -31,53 +38,8 @@ _NO_KERNEL = re.compile(
   "Could not find device for node|No registered '.*' OpKernel"
   "|Could not satisfy device specification|Cannot assign a device"
 )
-# What is blamed while a GPU's result is compared with it.
-CPU_PART = "CPU kernel"
 _FIRST, _SECOND = native.FIRST, native.SECOND
 _UNSHARED = 1000  # Elements of an input that no kernel splits among threads.
-
-
-@dataclasses.dataclass(frozen=True)
-class Defect:
-  """What a check found. `report.Finding` documents the fields.
-
-  Attributes:
-    cause: If the process ended, what equal causes of that have in common.
-    others: What else the simulated GPU found in the same call.
-  """
-
-  check: str
-  message: str
-  part: str = "kernel"
-  place: str = ""
-  cause: str = ""
-  others: tuple["Defect", ...] = ()
-
-
-@dataclasses.dataclass
-class Outcome:
-  """What came of a call.
-
-  Attributes:
-    refusal: The error with which the op refused it, or None.
-    has_kernel: False if that came from TensorFlow, which found none for the types,
-      or from the simulated GPU, which lacks something.
-    defect: What a check found.
-    refused_in_graph: The shape function's error, for a call that the kernel took.
-    knows_shapes: Whether the shape function gave any output's rank, or refused.
-    handles: For each resource or variant output, its index and type.
-  """
-
-  refusal: str | None = None
-  has_kernel: bool = True
-  defect: Defect | None = None
-  refused_in_graph: str = ""
-  knows_shapes: bool = False
-  handles: list[tuple[int, str]] = dataclasses.field(default_factory=list)
-
-
-class _DefectError(Exception):
-  """Its arguments are those of a Defect."""
 
 
 def _raise_any_of_gpu(error: Exception) -> None:
@@ -92,13 +54,25 @@ def _raise_any_of_gpu(error: Exception) -> None:
   ]
   if defects:
     first, *others = defects
-    raise _DefectError(*dataclasses.astuple(first)[:-1], tuple(others))
+    raise DefectError(**vars(first) | {"others": tuple(others)})
 
 
-def _check_padding() -> None:
+def _check_padding(again: Callable[[], object] | None = None) -> None:
+  """`again` repeats the call, to learn which line writes to that tensor."""
+
+  def address() -> int:
+    assert again
+    with contextlib.suppress(*invoke.REFUSALS):
+      again()
+    return native.last_overrun() if native.overrun() else 0
+
   if size := native.overrun():
-    raise _DefectError(
-      "out-of-bounds", f"It writes outside a tensor of {size} bytes."
+    raise DefectError(
+      "out-of-bounds",
+      f"It writes outside a tensor of {size} bytes.",
+      stack=native.first_write(size, address)
+      if again and not devices.is_gpu()
+      else (),
     )
 
 
@@ -158,7 +132,9 @@ def _eager(
     inputs.append((array, invoke.fresh_tensor(array)))
     return inputs[-1][1]
 
+  tensors = []
   try:
+    native.watch_kernel(op)
     tensors = invoke.outputs(op, arguments, convert)
     for tensor in tensors:
       if tensor.dtype == tf.variant and not tensor.shape.rank:
@@ -167,14 +143,24 @@ def _eager(
     _raise_any_of_gpu(error)
     raise
   finally:
-    _check_padding()
+    # An output can only be the kernel's, though TensorFlow may have folded it.
+    outcome.has_run = (
+      bool(tensors) or native.kernel_has_run() or not native.sees_kernels
+    )
+    _check_padding(lambda: invoke.outputs(op, arguments, invoke.fresh_tensor))
   for array, tensor in inputs:
     if _digest([array]) != _digest([value_of(tensor)]):
-      raise _DefectError(
+      raise DefectError(
         "input-changed",
         "It changes an input that its caller still holds. To reuse a buffer, use "
         "forward_input_or_allocate_output.",
       )
+  outputs.check_usable(tensors)
+  outcome.is_idle = (
+    bool(tensors)
+    and all(0 in tensor.shape for tensor in tensors)
+    and not all(array.size for array, _ in inputs)
+  )
   outcome.handles = [
     (i, t.dtype.name)
     for i, t in enumerate(tensors)
@@ -216,10 +202,11 @@ def _check_repeats(
     if (found := _unwritten(*pair)) and found[0] in _unwritten(
       run(_FIRST)[index], run(_SECOND)[index]
     ):
-      raise _DefectError(
+      raise DefectError(
         "unwritten-output",
         f"It leaves {len(found)} of the {pair[0].size} elements of output {index} "
         f"unwritten, from element {found[0]}.",
+        stack=outputs.first_write(op, arguments, index, pair[0].nbytes),
       )
   for memory in order:
     if _digest(again := run(memory)) != seen[memory]:
@@ -229,17 +216,17 @@ def _check_repeats(
         return
       raise _nondeterministic()
   if _digest(run(_FIRST._replace(body=_SECOND.body))) != seen[_FIRST]:
-    raise _DefectError(
+    raise DefectError(
       "unwritten-output",
       "Its result depends on memory that it never initialised.",
     )
-  raise _DefectError(
+  raise DefectError(
     "out-of-bounds", "Its result depends on the memory outside a tensor."
   )
 
 
-def _nondeterministic() -> _DefectError:
-  return _DefectError(
+def _nondeterministic() -> DefectError:
+  return DefectError(
     "nondeterministic",
     "Equal calls give different results, but it is not stateful, so TensorFlow may "
     "fold or merge them. Add .SetIsStateful(), or remove the state.",
@@ -313,7 +300,7 @@ def _check_shapes(
     for index, (shape, value) in enumerate(zip(inferred, actual, strict=True)):
       outcome.knows_shapes |= shape.rank is not None
       if not shape.is_compatible_with(value.shape):
-        raise _DefectError(
+        raise DefectError(
           "shape-function",
           f"Knowing the inputs' {known}, the shape function says that "
           f"output {index} has "
@@ -349,7 +336,7 @@ def _check_graph(
         if _BROKEN_OUTPUT.search(error.message)
         else "eager-vs-graph"
       )
-      raise _DefectError(
+      raise DefectError(
         check, f"It runs eagerly, but fails in a graph: {error.message[-300:]}"
       ) from None
     finally:
@@ -361,7 +348,7 @@ def _check_graph(
   if not _are_alike(arguments, found, second):
     raise _nondeterministic()
   if not _are_alike(arguments, found, eager):
-    raise _DefectError(
+    raise DefectError(
       "eager-vs-graph",
       "Its result in a graph differs from its eager result. It may read an input "
       "after writing an output that shares the buffer, or keep state in its kernel.",
@@ -376,10 +363,10 @@ def _check_against_cpu(
   try:
     with devices.on_cpu(), native.blaming(CPU_PART):
       on_cpu = _eager(op, arguments, _FIRST, Outcome())
-  except (_DefectError, *invoke.REFUSALS):  # A GPU often cannot check values.
+  except (DefectError, *invoke.REFUSALS):  # A GPU often cannot check values.
     return
   if text := comparison.difference(on_gpu, on_cpu):
-    raise _DefectError("cpu-vs-gpu", text)
+    raise DefectError("cpu-vs-gpu", text)
 
 
 def _first(
@@ -391,7 +378,7 @@ def _first(
   except invoke.REFUSALS as error:
     text = re.sub(r"\{\{.*?\}\} ?| ?\[Op:.*", "", str(error))
     if _BROKEN_OUTPUT.search(text):
-      raise _DefectError(
+      raise DefectError(
         "unwritten-output", f"It does not set an output: {text}"
       ) from None
     outcome.refusal = text.partition("\n")[0][:300]
@@ -406,8 +393,8 @@ def once(op: str, arguments: calls.Arguments) -> Outcome:
   outcome = Outcome()
   try:
     _first(op, arguments, outcome)
-  except _DefectError as defect:
-    outcome.defect = Defect(*defect.args)
+  except DefectError as error:
+    outcome.defect = error.defect
   return outcome
 
 
@@ -434,6 +421,7 @@ def run(
     except invoke.REFUSALS:
       if not op_def.is_stateful:
         raise _nondeterministic() from None
+    outputs.check_bools(first)
     if not op_def.HasField("deprecation"):
       _check_shapes(op, arguments, first, outcome)
     has_handles = any(
@@ -456,8 +444,8 @@ def run(
         and not (op_def.HasField("deprecation") or outcome.refused_in_graph)
       ):
         _check_graph(op, arguments, first)
-  except _DefectError as defect:
-    outcome.defect = Defect(*defect.args)
+  except DefectError as error:
+    outcome.defect = error.defect
   return outcome
 
 

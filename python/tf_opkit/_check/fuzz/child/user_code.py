@@ -18,21 +18,33 @@ from tf_opkit._check.fuzz.inputs import calls
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._hosts import tensorflow
+from tf_opkit._live import reloading, sources
 from tf_opkit._load import loader
+from tf_opkit._toolchain.options import BuildOptions
 
 
-def _preferring(
-  library: str, load: Callable[[Any], Any]
-) -> Callable[[Any], Any]:
+def _preferring(library: str, load: Callable[..., Any]) -> Callable[..., Any]:
   """Returns a loader that gives `library` in place of another build of its ops."""
   module = tensorflow.load_library(library)
   registered = loader.contents_of(module)
   names = [*registered.ops, *(kernel.op for kernel in registered.kernels)]
 
-  def instead(path: Any) -> types.ModuleType | Any:
+  def instead(path: Any, *more: Any) -> types.ModuleType | Any:
     data = pathlib.Path(path).read_bytes() if os.path.isfile(path) else b""
     is_same = names and all(f"{name}\0".encode() in data for name in names)
-    return module if is_same else load(path)
+    return module if is_same else load(path, *more)
+
+  return instead
+
+
+def _unless_checked(request: Request) -> Callable[..., Any]:
+  """Returns a `sources.load` that does not build the checked sources again."""
+  load, checked = sources.load, request.options and set(request.options.srcs)
+
+  def instead(options: BuildOptions, *more: Any, **named: Any) -> Any:
+    if checked and set(options.srcs) == checked:
+      return tensorflow.load_library(request.library)
+    return load(options, *more, **named)
 
   return instead
 
@@ -44,7 +56,14 @@ def _as_the_user(request: Request, complaint: str) -> Iterator[None]:
     os.chdir(request.folder)
     sys.path.append(request.folder)  # Last, so that it hides nothing.
     if request.library:
-      loaders = [(tf, "load_op_library"), (tf, "load_library")]
+      stack.enter_context(
+        mock.patch.object(sources, "load", _unless_checked(request))
+      )
+      loaders = [
+        (tf, "load_op_library"),
+        (tf, "load_library"),
+        (reloading, "load"),
+      ]
       for owner, name in [*loaders, (tensorflow, "load_library")]:
         instead = _preferring(request.library, getattr(owner, name))
         stack.enter_context(mock.patch.object(owner, name, instead))

@@ -172,7 +172,12 @@ class Generator:
       )
       return tuple(self.pick(sizes) for _ in range(rank))
 
+    # Lists of layer sizes or of kinds tend to be as long as each other.
+    length = self.pick([0, 1, 1, 2, self.pick(sizes)])
+
     def attr_of(attr: Any) -> Any:
+      if attr.type == "list(int)" and length >= max(1, attr.minimum):
+        return [self.pick([0, 1, 1, 2, self.pick(sizes)])] * length
       keep_default = (
         attr.HasField("default_value") and self._random.random() < 0.7
       )

@@ -102,6 +102,49 @@ def _with_items(
   return arguments | {name: (arguments[name] * count)[:count] for name in names}
 
 
+def _with_sum(arguments: calls.Arguments, name: str, total: int) -> Changed:
+  """Spreads a total evenly over a list attr."""
+  count = len(arguments[name]) or 1
+  items = [total // count + (i < total % count) for i in range(count)]
+  return arguments | {name: items} if 0 <= total < 2**31 else None
+
+
+def _with_lengths(
+  arguments: calls.Arguments, names: list[str], with_sizes: bool, count: int
+) -> Changed:
+  """Sets the length of some list attrs and keeps their sums."""
+  if not 0 <= count <= _MOST_ITEMS:
+    return None
+  changed: Changed = arguments
+  if with_sizes:
+    changed = _with_sizes(arguments, len(arguments[names[0]]), None, count)
+  for name in names:
+    if changed:
+      changed = changed | {name: [0] * count}
+      if count:
+        changed = _with_sum(changed, name, sum(arguments[name]))
+  return changed
+
+
+def _of_list_attrs(
+  op: signature.Signature, arguments: calls.Arguments
+) -> Iterator[Knob]:
+  """Yields the sums and lengths of lists of ints, which inputs must often fit."""
+  turn = functools.partial
+  lists = {
+    attr.name: arguments[attr.name]
+    for attr in op.given_attrs
+    if attr.type == "list(int)" and attr.name in arguments
+  }
+  for name, items in lists.items():
+    yield Knob(sum(items), turn(_with_sum, arguments, name))
+    yield Knob(len(items), turn(_with_lengths, arguments, [name], False))
+  for length in dict.fromkeys(map(len, lists.values())):
+    alike = [name for name, items in lists.items() if len(items) == length]
+    for with_sizes in False, True:
+      yield Knob(length, turn(_with_lengths, arguments, alike, with_sizes))
+
+
 def _with_length(
   text: bytes, put_text: Callable[[bytes], Changed], size: int
 ) -> Changed:
@@ -127,7 +170,7 @@ def texts(arguments: calls.Arguments) -> Iterator[Knob]:
 def integers(
   op: signature.Signature, arguments: calls.Arguments
 ) -> Iterator[Knob]:
-  """Yields the sizes, ranks, lengths and whole values of a call."""
+  """Yields the sizes, ranks, lengths, sums and whole values of a call."""
   turn, arrays = functools.partial, slots(arguments)
   sizes = [
     (size, i) for array in arrays.values() for i, size in enumerate(array.shape)
@@ -141,6 +184,7 @@ def integers(
   for size in dict.fromkeys(size for size, _ in sizes):
     yield Knob(size, turn(_with_sizes, arguments, size, None))
   yield from _values(op, arguments, "iu", int)
+  yield from _of_list_attrs(op, arguments)
   counted = {arg.name: arg.number_attr or arg.name for arg in op.inputs}
   for name, value in arguments.items():
     if isinstance(value, list) and value:

@@ -79,6 +79,12 @@ class Signature:
       return "its kernels take no type that we can make"
     return ""
 
+  @property
+  def is_dropped(self) -> bool:
+    """Whether TensorFlow takes each of its nodes for dead code."""
+    is_marker = self.name in ("NoOp", "ControlTrigger")
+    return not (self.outputs or self.op_def.is_stateful or is_marker)
+
   def own_kernels(self) -> list[Any]:
     """Returns those for `device`."""
     types = ("CPU", "DEFAULT") if self.device == "CPU" else (self.device,)

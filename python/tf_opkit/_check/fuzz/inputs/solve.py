@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tf_opkit._check.fuzz.inputs import calls, knobs, signature
 
 _NEAREST = 4  # So many of the last comparisons get every attempt.
+_NO_SIZE = 2**46  # From here on, a number is an address or a container's limit.
 
 
 class Comparison(NamedTuple):
@@ -45,10 +46,9 @@ def _in_texts(
 
 
 def _exactly(
-  turnable: Sequence[knobs.Knob], a: Any, b: Any
+  turnable: Sequence[knobs.Knob], a: Any, b: Any, steps: Sequence[float]
 ) -> Iterator[knobs.Changed]:
   """Where one side is a number of the call, that takes the other's value."""
-  steps = (0, 1, -1) if isinstance(a, int) else (0, 0.5, -0.5)
   for step, (old, new) in itertools.product(steps, [(a, b), (b, a)]):
     for knob in turnable:
       if knob.value == old:
@@ -77,16 +77,21 @@ def for_comparisons(
   for comparison in distinct:
     if comparison.left != comparison.right and comparison.size:
       yield from _in_texts(arguments, comparison)
-  for index, (_, _, a, b) in enumerate(distinct):
+  pairs = [
+    (a, b)
+    for _, _, a, b in distinct
+    if not isinstance(a, int) or max(abs(a), abs(b)) < _NO_SIZE
+  ]
+  unequal = [(a, b) for a, b in pairs if isinstance(a, int) and a != b]
+  for a, b in unequal[:_NEAREST]:
+    yield from _exactly(whole, a, b, [0])
+  for index, (a, b) in enumerate(pairs):
     if isinstance(a, float) and math.isfinite(a + b):
-      yield from _exactly(real, a, b)
+      yield from _exactly(real, a, b, [0, 0.5, -0.5])
     elif isinstance(a, int) and (a != b or index < _NEAREST):
-      yield from _exactly(whole, a, b)
-    if index == min(2 * _NEAREST, len(distinct) - 1):
-      unequal = [
-        x for x in distinct if isinstance(x.left, int) and x.left != x.right
-      ]
-      for _, _, a, b in unequal[:_NEAREST]:
+      yield from _exactly(whole, a, b, [0, 1, -1])
+    if index == min(2 * _NEAREST, len(pairs) - 1):
+      for a, b in unequal[:_NEAREST]:
         yield from _by_arithmetic(whole, a, b)
 
 

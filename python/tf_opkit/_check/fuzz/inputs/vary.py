@@ -100,8 +100,10 @@ def _other_tensors(value: Any, arguments: calls.Arguments) -> Iterator[Any]:
     return
   for shape in _shapes(value.shape):
     yield calls.resized(value, shape)
+  # Offsets are checked apart at each end.
+  ends = [0, -1] if value.dtype.kind in "iu" else [-1]
   for extreme in _extremes(value, arguments) if value.size else ():
-    for where in (-1, slice(None)):
+    for where in (*ends, slice(None)):
       changed = value.copy()
       with np.errstate(all="ignore"):
         changed.flat[where] = extreme

@@ -9,6 +9,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <execinfo.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -39,6 +40,19 @@ int opkit_padding, opkit_body, opkit_at_end;
 size_t opkit_largest;
 // Read by the checker: the size of a buffer whose padding was written, or 0.
 size_t opkit_overrun;
+char* opkit_overrun_buffer;
+size_t opkit_live_bytes;
+
+// After `opkit_follow(size)`, each new buffer of that size keeps the stack
+// that first wrote to it, or else the one that allocated it.
+static size_t followed_size;
+enum { kFollowed = 32, kFollowedFrames = 64 };
+static struct Followed {
+  Block* block;
+  int frame_count;
+  void* frames[kFollowedFrames];
+} followed[kFollowed];
+static size_t followed_count;
 
 static char* arena;
 static Block blocks[kMostBlocks];  // In order of address.
@@ -63,7 +77,7 @@ static void CheckPadding(Block* b) {
   for (char* p = b->pages; p < b->pages + b->pages_size; ++p) {
     if (p == b->data) p += b->size;
     if (p < b->pages + b->pages_size && (unsigned char)*p != b->padding) {
-      opkit_overrun = b->size;
+      opkit_overrun = b->size, opkit_overrun_buffer = b->data;
       *p = b->padding;
     }
   }
@@ -74,6 +88,37 @@ void opkit_describe_stray(const char* address, char* text, size_t size) {
   const Block* b = Find(address);
   snprintf(text, size, "byte %td of a%s tensor of %zu bytes", address - b->data,
            b->pages_size ? "" : " freed", b->size);
+}
+
+static struct Followed* FollowedAt(const char* address) {
+  for (int i = 0; i < kFollowed && InArena(address) && count; ++i)
+    if (followed[i].block == Find(address)) return &followed[i];
+  return NULL;
+}
+
+// Returns whether a fault is only the first write to a followed buffer.
+int opkit_allow_write(const char* address) {
+  struct Followed* f = FollowedAt(address);
+  if (!f || (size_t)(address - f->block->pages) >= f->block->pages_size)
+    return 0;
+  f->frame_count = backtrace(f->frames, kFollowedFrames);
+  return !mprotect(f->block->pages, f->block->pages_size,
+                   PROT_READ | PROT_WRITE);
+}
+
+void opkit_follow(size_t size) {
+  for (int i = 0; i < kFollowed; ++i) {
+    const Block* b = followed[i].block;
+    if (b) mprotect(b->pages, b->pages_size, PROT_READ | PROT_WRITE);
+    followed[i].block = NULL;
+  }
+  followed_size = size, followed_count = 0;
+}
+
+// Gives the stack of a followed buffer, and returns its depth.
+int opkit_stack_of(const char* address, void*** frames) {
+  struct Followed* f = FollowedAt(address);
+  return f ? *frames = f->frames, f->frame_count : 0;
 }
 
 // Whether it is time for a new process, as addresses are never used again.
@@ -103,6 +148,7 @@ void* aligned_alloc(size_t alignment, size_t size) {
   const size_t page = getpagesize(),
                pages_size = (size + page - 1) / page * page;
   char* data = NULL;
+  struct Followed* f = NULL;
   while (atomic_flag_test_and_set(&busy)) sched_yield();
   char* pages = arena + used + kGap;
   if (count < kMostBlocks && used + pages_size + 2 * kGap < kArenaSize &&
@@ -112,9 +158,14 @@ void* aligned_alloc(size_t alignment, size_t size) {
     memset(pages, opkit_padding, pages_size);
     memset(data, opkit_body, size);
     blocks[count++] = (Block){pages, data, pages_size, size, opkit_padding};
-    used += kGap + pages_size;
+    used += kGap + pages_size, opkit_live_bytes += size;
+    if (size == followed_size && followed_count < kFollowed) {
+      f = &followed[followed_count++], f->block = &blocks[count - 1];
+      mprotect(pages, pages_size, PROT_READ);
+    }
   }
   atomic_flag_clear(&busy);
+  if (f) f->frame_count = backtrace(f->frames, kFollowedFrames);
   return data ? data : __libc_memalign(alignment, size);
 }
 
@@ -147,6 +198,7 @@ void free(void* pointer) {
   CheckPadding(b);
   mmap(b->pages, b->pages_size, PROT_NONE,
        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  if (b->pages_size) opkit_live_bytes -= b->size;
   b->pages_size = 0;
   atomic_flag_clear(&busy);
 }

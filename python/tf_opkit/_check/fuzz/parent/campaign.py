@@ -11,9 +11,16 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit._check.fuzz import report
-from tf_opkit._check.fuzz.child import features, threads, trial, user_code
+from tf_opkit._check.fuzz.child import trial, user_code
+from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.inputs import calls, generate, signature, vary
-from tf_opkit._check.fuzz.parent import executor, prober, search, symbols
+from tf_opkit._check.fuzz.parent import (
+  executor,
+  last_checks,
+  prober,
+  search,
+  symbols,
+)
 from tf_opkit._check.fuzz.request import Request
 
 Handles = Mapping[tf.DType, Sequence[calls.Arguments]]
@@ -24,11 +31,11 @@ _SEEDS = 3  # Accepted calls to vary.
 _STALE, _STALE_IF_INSTRUMENTED = 100, 1200
 _MOST_REPEATS = 2000  # In a row. The op then has no other call.
 _PATIENCE = 12
-_LIKE_RACES = (
-  "input-changed",
-  "nondeterministic",
-  "out-of-bounds",
-  "unwritten-output",
+
+_DROPPED = (
+  "It has no output and is not stateful, so TensorFlow drops it from each graph and "
+  "each eager call, and its kernel never runs. Add .SetIsStateful(), or .Stateful() "
+  "to a portable op."
 )
 
 # What a dataset op may take, if the library makes no dataset.
@@ -94,6 +101,9 @@ class Campaign:
     op, probe = self._op, self._prober
     if self._obstacle:
       return self._result()
+    if op.is_dropped and not op.is_deprecated:
+      probe.found.add("error", Defect("never-runs", _DROPPED))
+      return self._result()
     if (
       any("dataset" in arg.name for arg in op.inputs)
       and not handles[tf.variant]
@@ -119,7 +129,10 @@ class Campaign:
     if self._request.only_call is None:
       if has_handles:
         self._explore(maker, ranks)
-        if (probe.has_run or not is_hasty) and not probe.unsupported:
+        is_hopeless = not probe.has_started and bool(probe.found)
+        if (probe.has_run or not is_hasty) and not (
+          probe.unsupported or is_hopeless
+        ):
           self._search(searching)
         self._retype(maker)
       elif not probe.accepted:
@@ -133,8 +146,8 @@ class Campaign:
     for seed in self._seeds()[:1]:
       with probe.phase("the last checks", _PATIENCE):
         probe.call(seed, in_graph=True)  # Again, after all that came between.
-        self._check_gradient(seed)
-        self._race()
+        last = last_checks.LastChecks(op, self._request, self._child, probe)
+        last.run(seed, samples, self._skipped)
     return self._result()
 
   def _try(
@@ -177,7 +190,10 @@ class Campaign:
             most_stale if has_run else _MOST_REPEATS
           ):
             break
-          if has_run and searching.stale > most_stale:
+          # What an empty input hides is worth a longer search.
+          if has_run and searching.stale > most_stale * (
+            1 if searching.is_through else 4
+          ):
             return
           if time.monotonic() > deadline:
             if has_run:
@@ -185,7 +201,10 @@ class Campaign:
                 "the rest of the search, as --budget ran out."
               )
             return
-          repeats = 0 if probe.call(arguments, thorough=False) else repeats + 1
+          is_new = probe.call(
+            arguments, thorough=False, again=searching.insists
+          )
+          repeats = 0 if is_new else repeats + 1
 
   def _retype(self, maker: generate.Generator) -> None:
     def candidates() -> Iterable[calls.Arguments]:
@@ -253,7 +272,7 @@ class Campaign:
     if lenient:
       # TensorFlow's own kernels are often more lenient than their shape functions.
       always = len(lenient) == len(probe.checked) and not probe.skipped
-      defect = trial.Defect(
+      defect = Defect(
         "shape-function" if always else "lenient-kernel",
         f"The kernel accepts a call that the shape function refuses ({lenient[0][1]}), "
         "so it works in eager mode and fails in a graph. Make the same checks in both.",
@@ -267,50 +286,8 @@ class Campaign:
     ):
       message = "It has no shape function that gives a rank."
       probe.found.add(
-        "warning", trial.Defect("no-shape-function", message, "shape function")
+        "warning", Defect("no-shape-function", message, "shape function")
       )
-
-  def _check_gradient(self, seed: calls.Arguments) -> None:
-    try:
-      if found := self._child.run(
-        features.gradient_defect, self._request, self._op.name, seed, seconds=60
-      ):
-        self._prober.found.add(
-          found[0], trial.Defect(*found[1:], "gradient"), seed
-        )
-    except executor.DiedError as death:
-      self._prober.note(seed, death.defect, shrink=False)
-
-  def _race(self) -> None:
-    probe = self._prober
-    if self._op.waits or any(
-      x.check in _LIKE_RACES or (x.device, x.level) == ("GPU", "error")
-      for x in probe.found.all()
-    ):
-      why = "it waits" if self._op.waits else "its errors would pass for races"
-      self._skipped.append(f"calls from several threads, as {why}.")
-      return
-
-    def size(arguments: calls.Arguments) -> int:
-      total = sum(array.size for array in calls.arrays(arguments))
-      is_quick = total < 300_000 and not vary.has_huge_number(arguments, 1000)
-      return total if is_quick else -total
-
-    largest = max((arguments for arguments, _, _ in probe.checked), key=size)
-    defect = probe.outcome(
-      threads.run, largest, seconds=4 * self._request.timeout
-    ).defect
-    if defect and defect.check in ("hang", "memory"):
-      self._skipped.append(f"calls from several threads. {defect.message}")
-    elif defect:
-      if defect.part == threads.PART:
-        message = (
-          f"{defect.message} That takes calls from several threads at once."
-        )
-        defect = dataclasses.replace(
-          defect, check="race", message=message, part="kernel"
-        )
-      probe.note(largest, defect, shrink=False)
 
   def _result(self) -> Result:
     probe, found = self._prober, self._prober.found.all()
@@ -333,6 +310,12 @@ class Campaign:
         reason += f" Its furthest refusal: {self._refusal}"
       if self._request.only_call is not None and not (probe.refused or found):
         reason = f"It has no {self._op.device} kernel for those types."
+      if probe.dropped is not None and not probe.accepted:
+        reason = "TensorFlow dropped each call, as it had no output."
+      if any(x.level == "error" and x.part == "kernel" for x in found):
+        reason = "Each call that it did not refuse met an error."
+      if any(finding.check == "never-runs" for finding in found):
+        reason = "Its kernel never ran."
       reason = probe.unsupported or reason
       if self._obstacle:
         reason = f"{self._obstacle[0].upper()}{self._obstacle[1:]}."

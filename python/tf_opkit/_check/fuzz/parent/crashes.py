@@ -4,7 +4,7 @@ import re
 import signal
 
 from tf_opkit import _text
-from tf_opkit._check.fuzz.child import trial
+from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.parent import shared_memory, symbols
 
 _FAULTS = (-signal.SIGSEGV, -signal.SIGBUS)
@@ -20,7 +20,7 @@ def explain(
   log: bytes,
   left: shared_memory.Shared,
   code: symbols.Symbols,
-) -> trial.Defect:
+) -> Defect:
   """Returns the defect.
 
   Args:
@@ -69,4 +69,4 @@ def explain(
   elif not place.site and not limit:
     has_line = ":" in place.text[-6:]
     cause += " " if has_line else " " + re.sub(r"-?\d+", "", message)
-  return trial.Defect(check, message, _short(left.part), place.text, cause)
+  return Defect(check, message, _short(left.part), place.text, cause)

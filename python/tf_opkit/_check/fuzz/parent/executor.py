@@ -13,7 +13,8 @@ from collections.abc import Callable
 from multiprocessing import connection
 from typing import Any, TypeVar
 
-from tf_opkit._check.fuzz.child import server, trial
+from tf_opkit._check.fuzz.child import server
+from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.parent import (
   crashes,
   processes,
@@ -32,7 +33,7 @@ _LOG_BYTES = 20_000
 class DiedError(Exception):
   """The child crashed, or passed a limit."""
 
-  def __init__(self, defect: trial.Defect) -> None:
+  def __init__(self, defect: Defect) -> None:
     super().__init__(defect.message)
     self.defect = defect
 

@@ -3,13 +3,13 @@
 import os
 
 from tf_opkit._check.fuzz import report
-from tf_opkit._check.fuzz.child import trial
+from tf_opkit._check.fuzz.child.outcomes import CPU_PART, Defect
 from tf_opkit._check.fuzz.inputs import calls
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._toolchain.options import PATHS
 
 
-def key(defect: trial.Defect) -> tuple[str, str]:
+def key(defect: Defect) -> tuple[str, str]:
   """Returns what two sightings of one defect have in common."""
   return defect.part, defect.cause or defect.check
 
@@ -45,7 +45,7 @@ class Findings:
   def __len__(self) -> int:
     return sum(finding.level == "error" for finding in self._found.values())
 
-  def knows(self, defect: trial.Defect) -> bool:
+  def knows(self, defect: Defect) -> bool:
     """Whether there is nothing to learn from this sighting."""
     known = self._found.get(key(defect))
     # A stray access says more where it hits the guard, and more as an error.
@@ -56,13 +56,13 @@ class Findings:
   def add(
     self,
     level: str,
-    defect: trial.Defect,
+    defect: Defect,
     arguments: calls.Arguments | None = None,
   ) -> None:
     """Records a defect, and a call that shows it."""
     text = None if arguments is None else calls.source(arguments)
     program = _program(self._request, self._op, text) if text else None
-    is_cpus = defect.part == trial.CPU_PART
+    is_cpus = defect.part == CPU_PART
     self._found[key(defect)] = report.Finding(
       self._op,
       level,

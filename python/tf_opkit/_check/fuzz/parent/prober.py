@@ -3,15 +3,22 @@
 import contextlib
 import dataclasses
 import pickle
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf_opkit._check.fuzz.child import trial
+from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls, signature, vary
 from tf_opkit._check.fuzz.parent import executor, findings, search, symbols
 from tf_opkit._check.fuzz.request import Request
 
+# From a kernel's constructor. No call can mend these.
+_MISFIT = re.compile(
+  r"No attr named '\w+' in NodeDef"
+  r"|AttrValue had value with type '.*?' when '.*?' expected"
+)
 _GRAPH_RUNS = 12
 _MOST_ERRORS, _MOST_TIMEOUTS = 12, 3
 _SHRINK_TRIES, _SHRINK_DEATHS, _SHRINK_HANGS = 60, 6, 2
@@ -30,6 +37,9 @@ class Prober:
     accepted: How many calls the op took.
     refused: How many it refused.
     has_run: Whether it took a call that is not empty.
+    dropped: A call that succeeded though the kernel did not run, if any.
+    has_started: Whether the kernel has run at all, if only to refuse.
+    first_refused: The first call that the kernel itself refused, if any.
     knows_shapes: Whether its shape function has done anything; None if it never ran.
     skipped: What was cut short.
     unsupported: What the simulated GPU lacked for some call, or "".
@@ -45,9 +55,11 @@ class Prober:
   ) -> None:
     self._op, self._request, self._child, self._code = op, request, child, code
     self.found = findings.Findings(request, op.name)
-    self.checked: list[tuple[calls.Arguments, trial.Outcome, int]] = []
+    self.checked: list[tuple[calls.Arguments, Outcome, int]] = []
     self.accepted = self.refused = self._timeouts = self._patience = 0
-    self.has_run = self._hangs = False
+    self.has_run = self.has_started = self._hangs = False
+    self.dropped: calls.Arguments | None = None
+    self.first_refused: calls.Arguments | None = None
     self.knows_shapes: bool | None = None
     self.skipped: list[str] = []
     self.unsupported = ""
@@ -67,38 +79,50 @@ class Prober:
 
   def outcome(
     self,
-    function: Callable[..., trial.Outcome],
+    function: Callable[..., Outcome],
     *arguments: Any,
     seconds: float = 0,
-  ) -> trial.Outcome:
+  ) -> Outcome:
     """Runs one of the child's checks."""
     # Once a hang is known, less time will do to meet it again.
     usual = self._request.timeout / (4 if self._hangs else 1)
     try:
-      return self._child.run(
+      outcome = self._child.run(
         function, self._op.name, *arguments, seconds=seconds or usual
       )
     except executor.DiedError as death:
-      return trial.Outcome(defect=death.defect)
+      return Outcome(defect=death.defect)
+    if (defect := outcome.defect) and defect.stack:
+      place = self._code.of_stack(defect.stack).text
+      outcome.defect = dataclasses.replace(defect, place=place)
+    return outcome
 
   def call(
     self,
     arguments: calls.Arguments,
     thorough: bool = True,
     in_graph: bool = False,
+    again: bool = False,
   ) -> bool:
-    """Tries a call, unless it has been tried, and returns whether it did.
+    """Tries a call, unless it has been tried, and returns whether it is new.
 
     Args:
       arguments: The call.
       thorough: Whether to make every check, even if it does nothing new.
       in_graph: Whether to run it in a graph, even if its like has been.
+      again: Whether to try it, even if it has been.
     """
     if self._op.waits:
       arguments = vary.without_waiting(arguments)
-    if (key := hash(pickle.dumps(arguments))) in self._tried and not in_graph:
-      return False
+    is_new = (key := hash(pickle.dumps(arguments))) not in self._tried
     self._tried.add(key)
+    if is_new or in_graph or again:
+      self._call(arguments, thorough, in_graph)
+    return is_new
+
+  def _call(
+    self, arguments: calls.Arguments, thorough: bool, in_graph: bool
+  ) -> None:
     if len(self.found) >= _MOST_ERRORS or self._timeouts >= _MOST_TIMEOUTS:
       raise _StopError
     first, left = self.outcome(trial.once, arguments), self._child.shared
@@ -106,16 +130,33 @@ class Prober:
     complaint = first.defect.message if first.defect else first.refusal
     is_refusal = first.refusal is not None and first.has_kernel
     step = search.Step(
-      arguments, complaint, self._blocks, left.compared(), is_refusal
+      arguments,
+      complaint,
+      self._blocks,
+      left.compared(),
+      is_refusal,
+      first.has_run,
     )
     thorough |= self.observe(step)
     if first.refusal and "Simulated GPU: " in first.refusal:
       self.unsupported = first.refusal.partition("Simulated GPU: ")[2]
       raise _StopError
     self.refused += is_refusal
+    self.has_started |= first.has_run
+    if (
+      first.refusal
+      and (misfit := _MISFIT.search(first.refusal))
+      and not first.has_run
+    ):
+      self._note_misfit(arguments, misfit[0])
+    if is_refusal and first.has_run and self.first_refused is None:
+      self.first_refused = arguments
+    if first.refusal is None and not (first.has_run or first.defect):
+      self.dropped = arguments
+      return
     if first.refusal is None and not (first.defect and first.defect.cause):
       self.accepted += 1
-      self.has_run |= not calls.is_empty(arguments)
+      self.has_run |= not (calls.is_empty(arguments) or first.is_idle)
     if first.defect:
       self.note(arguments, first.defect)
     elif first.refusal is None:
@@ -123,7 +164,13 @@ class Prober:
         self._check(arguments, in_graph)
     elif thorough and first.has_kernel:
       self._learn(arguments, self.outcome(trial.shapes_only, arguments))
-    return True
+
+  def _note_misfit(self, arguments: calls.Arguments, refusal: str) -> None:
+    message = (
+      "Its kernel cannot be made, as it asks for an attr that the op does not declare "
+      f"so: {refusal}. Make GetAttr() agree with .Attr()."
+    )
+    self.note(arguments, Defect("never-runs", message), shrink=False)
 
   def _check(self, arguments: calls.Arguments, in_graph: bool) -> None:
     # Graphs are slow, so each kind of call gets one run in them.
@@ -142,14 +189,14 @@ class Prober:
       if in_graph:
         self._graph_runs.add(kind)
 
-  def _learn(self, arguments: calls.Arguments, outcome: trial.Outcome) -> None:
+  def _learn(self, arguments: calls.Arguments, outcome: Outcome) -> None:
     if outcome.defect:
       self.note(arguments, outcome.defect)
     else:
       self.knows_shapes = self.knows_shapes or outcome.knows_shapes
 
   def note(
-    self, arguments: calls.Arguments, defect: trial.Defect, shrink: bool = True
+    self, arguments: calls.Arguments, defect: Defect, shrink: bool = True
   ) -> None:
     """Records a defect that a call has shown."""
     for other in defect.others:
@@ -167,7 +214,7 @@ class Prober:
       check = "slow" if defect.check == "hang" else defect.check
       self.found.add(
         "warning",
-        trial.Defect(check, message, defect.part, defect.place),
+        Defect(check, message, defect.part, defect.place),
         arguments,
       )
       raise _StopError
@@ -181,7 +228,7 @@ class Prober:
       self.found.add("error", defect, arguments)
 
   def _is_explained_by_size(
-    self, arguments: calls.Arguments, defect: trial.Defect
+    self, arguments: calls.Arguments, defect: Defect
   ) -> bool:
     """Whether time or memory ran out on work that grows with the input."""
     if defect.check not in ("hang", "memory"):
@@ -202,8 +249,8 @@ class Prober:
     return False
 
   def _shrink(
-    self, arguments: calls.Arguments, defect: trial.Defect
-  ) -> tuple[calls.Arguments, trial.Defect]:
+    self, arguments: calls.Arguments, defect: Defect
+  ) -> tuple[calls.Arguments, Defect]:
     deaths = (
       _SHRINK_HANGS if defect.check in ("hang", "memory") else _SHRINK_DEATHS
     )

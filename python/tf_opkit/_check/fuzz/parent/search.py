@@ -7,9 +7,13 @@ to solve what stopped it, and later at random.
 
 import collections
 import dataclasses
+import functools
 import itertools
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+
+import numpy as np
 
 from tf_opkit import _text
 from tf_opkit._check.fuzz.inputs import (
@@ -21,6 +25,8 @@ from tf_opkit._check.fuzz.inputs import (
   solve,
 )
 
+_MOST_MENDS, _TRIES_FOR_A_MEND = 5, 40
+_WILD = 1000  # No size that the search tries has to do with such a number.
 _MOST_KEPT, _MOST_ATTEMPTS, _MOST_WORDINGS = 600, 500, 6
 
 
@@ -32,6 +38,7 @@ class Step:
     complaint: The refusal, or the message of the crash, or None.
     blocks: Those that it entered.
     compared: What it compared.
+    has_run: Whether it got as far as the kernel's Compute().
     depth: How many kept calls led to it.
     wording: What stands for its complaint.
     leads_to: The wordings that changes of it have met.
@@ -42,9 +49,28 @@ class Step:
   blocks: Sequence[int]
   compared: Sequence[solve.Comparison]
   is_refusal: bool
+  has_run: bool
   depth: int = 0
   wording: str = ""
   leads_to: set[str] = dataclasses.field(default_factory=set)
+
+  @functools.cached_property
+  def empties(self) -> int:
+    """How many inputs are empty."""
+    return sum(not array.size for array in calls.arrays(self.arguments))
+
+  @functools.cached_property
+  def oddness(self) -> int:
+    """Less is plainer, and a better start for solving the next condition."""
+    values = (
+      x for value in self.arguments.values() for x in calls.items(value)
+    )
+    numbers = [np.asarray(x) for x in values if isinstance(x, int | np.ndarray)]
+    is_wild = any(
+      x.dtype.kind == "i" and x.size and not 0 <= x.min() <= x.max() < _WILD
+      for x in numbers
+    )
+    return 2 * self.empties + is_wild
 
   def kind(self) -> str:
     """Returns the complaint, less what it repeats of the call."""
@@ -60,6 +86,8 @@ class Search:
 
   Attributes:
     stale: How many calls have brought nothing new, since the last that did.
+    is_through: Whether a call with no empty input has got past every refusal.
+    insists: Whether it needs the answer to its last call, even if that is not new.
   """
 
   def __init__(
@@ -71,7 +99,8 @@ class Search:
     self._op, self._pick = op, maker.pick
     self._mutator = mutate.Mutator(op, maker, words)
     self._maker, self.stale = maker, 0
-    self._seen: set[object] = set()
+    self.is_through = self.insists = False
+    self._plainest: dict[object, int] = {}  # The least oddness of each mark.
     self._wordings: dict[str, set[str]] = collections.defaultdict(set)
     self._by_chance: collections.Counter[str] = collections.Counter()
     self._on_the_way: dict[str, set[int]] = {}
@@ -83,7 +112,7 @@ class Search:
   def observe(self, step: Step) -> bool:
     """Learns from a call, and returns whether it did something new."""
     sizes = [array.size for array in calls.arrays(step.arguments)]
-    kind, is_full = step.kind(), all(sizes)
+    kind = step.kind()
     # Its numbers may be the call's own, or may tell two checks apart.
     wordings = self._wordings[kind]
     if step.complaint in wordings or len(wordings) < _MOST_WORDINGS:
@@ -92,9 +121,10 @@ class Search:
       x.site for x in step.compared if x.left == x.right
     )
     marks = {*step.blocks, *equal.items(), (kind, any(sizes))}
-    # What empty inputs reach is still to be reached with full ones.
-    new = {(mark, is_full) for mark in marks if (mark, True) not in self._seen}
+    # What odd inputs reach is still to be reached with plain ones.
+    new = {x for x in marks if step.oddness < self._plainest.get(x, math.inf)}
     self._last = step
+    self.is_through |= not step.empties and step.has_run and not step.is_refusal
     if self._parent:
       self._parent.leads_to.add(kind)
       step.depth = self._parent.depth + 1
@@ -105,10 +135,10 @@ class Search:
     self._on_the_way.setdefault(kind, set(step.blocks)).intersection_update(
       step.blocks
     )
-    if new <= self._seen or len(self._kept) >= _MOST_KEPT:
+    if not new or len(self._kept) >= _MOST_KEPT:
       self.stale += 1
       return False
-    self._seen |= new
+    self._plainest |= dict.fromkeys(new, step.oddness)
     self.stale = 0
     self._kept.append(step)
     self._unsolved.append((step, self._solutions(step)))
@@ -116,10 +146,11 @@ class Search:
     return True
 
   def furthest_refusal(self, lines: Callable[[set[int]], int]) -> str:
-    """Returns the one after most `lines` or, of those, that chance meets least."""
+    """Returns the kernel's own after most `lines`, or else that chance meets least."""
     best = max(
       (step for step in self._kept if step.is_refusal),
       key=lambda step: (
+        step.has_run,
         lines(self._on_the_way[step.wording]),
         -self._by_chance[step.wording],
         len(step.leads_to),
@@ -130,6 +161,7 @@ class Search:
 
   def candidates(self) -> Iterator[calls.Arguments]:
     """Yields calls without end. Each that is made must be given to `observe`."""
+    self.insists = False
     while True:
       if self._unsolved and self._pick([0, 1, 1, 1]):
         self._parent, solutions = self._unsolved[-1]
@@ -137,15 +169,28 @@ class Search:
           yield solution
         else:
           self._unsolved.pop()
+      elif (
+        self._kept
+        and self._kept[-1].blocks
+        and not self.is_through
+        and self._pick([0, 0, 0, 1])
+      ):
+        yield from self._push_through()
       elif not self._kept or not self._pick(range(12)):
         self._parent = None
         yield self._maker.irregular(self._pick(self._maker.typings))
       else:
         yield from self._wander()
 
-  def _promise(self, step: Step) -> tuple[bool, int, int]:
-    is_full = all(array.size for array in calls.arrays(step.arguments))
-    return is_full, len(step.blocks), step.depth
+  def _promise(self, step: Step) -> tuple[int, ...]:
+    blocks = self._on_the_way[step.wording] if step.is_refusal else step.blocks
+    return (
+      step.has_run,
+      not step.empties,
+      len(blocks),
+      -step.oddness,
+      step.depth,
+    )
 
   def _solutions(self, step: Step) -> Iterator[knobs.Changed]:
     ways = [solve.for_comparisons(self._op, step.arguments, step.compared)]
@@ -153,6 +198,46 @@ class Search:
       ways.append(solve.for_refusal(self._op, step.arguments, step.complaint))
     in_turns = itertools.chain.from_iterable(itertools.zip_longest(*ways))
     yield from itertools.islice(filter(None, in_turns), _MOST_ATTEMPTS)
+
+  def _way_to(self, step: Step) -> float:
+    if not step.has_run:
+      return 0
+    return len(self._on_the_way[step.wording]) if step.is_refusal else math.inf
+
+  def _push_through(self) -> Iterator[calls.Arguments]:
+    """Changes what stops a far call, and mends each condition that this breaks."""
+    rivals = [self._pick(self._kept) for _ in range(self._pick([4, 16]))]
+    self._parent = step = max(
+      rivals, key=lambda x: (self._way_to(x), -x.oddness)
+    )
+    if step.is_refusal and (not step.empties or self._pick([0, 1])):
+      changes = list(itertools.islice(self._solutions(step), _TRIES_FOR_A_MEND))
+    else:  # Something is empty.
+      zeros = (
+        x for x in knobs.integers(self._op, step.arguments) if not x.value
+      )
+      changes = [knob.turn(self._pick([1, 2])) for knob in zeros]
+    # The first may set it back. Each later one must bring it further.
+    changes, least = changes and [self._pick(changes)], -1.0
+    for _ in range(_MOST_MENDS):
+      self.insists = True
+      reached = yield from self._first_beyond(changes, least)
+      self.insists = False
+      if not (reached and reached.is_refusal):
+        return
+      least = self._way_to(reached)
+      changes = list(
+        itertools.islice(self._solutions(reached), _TRIES_FOR_A_MEND)
+      )
+
+  def _first_beyond(
+    self, changes: Sequence[knobs.Changed], least: float
+  ) -> Generator[calls.Arguments, None, Step | None]:
+    for change in filter(None, changes):
+      yield change
+      if self._last and self._way_to(self._last) > least:
+        return self._last
+    return None
 
   def _wander(self) -> Iterator[calls.Arguments]:
     rivals = [self._pick(self._kept) for _ in range(self._pick([1, 3, 8]))]

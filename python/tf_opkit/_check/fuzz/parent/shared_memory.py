@@ -1,7 +1,10 @@
 """The memory of native/shared.h, and what a call left in it."""
 
 import ctypes
+import functools
 import mmap
+import pathlib
+import re
 import struct
 from typing import Any
 
@@ -57,11 +60,29 @@ class Shared(ctypes.Structure):
       for site, size, left, right in rows[: self.comparison_count][
         -_MOST_COMPARISONS:
       ].tolist()
+      if size != 8 or not _are_addresses(left, right)
     ]
     for text in map(bytes, self.texts[: self.text_count]):
       left, right = text[2:][: text[0]], text[65:][: text[1]]
       found.append(solve.Comparison(0, len(left), left, right))
     return found
+
+
+@functools.cache
+def _heap() -> range:
+  """Where a Python that is not position-independent has it. A child's is the same."""
+  maps = pathlib.Path("/proc/self/maps").read_bytes()
+  found = re.search(rb"(?m)^(\w+)-(\w+) .*\[heap\]$", maps)
+  return (
+    range(int(found[1], 16), int(found[2], 16) + 2**30) if found else range(0)
+  )
+
+
+def _are_addresses(*sides: int) -> bool:
+  """Whether a comparison is of pointers, which would mean nothing as an input."""
+  return any(2**46 <= x < 2**48 for x in sides) or (
+    any(sides) and all(x in _heap() for x in sides if x)
+  )
 
 
 def _number(bits: int, size: int) -> Any:

@@ -1,0 +1,257 @@
+"""Takes a gradient in each way that training does. All must agree with eager mode."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit._check.compare import derivatives
+
+_Tensors = Sequence[tf.Tensor]
+# Makes a loss of the outputs and their weights.
+_Loss = Callable[[_Tensors, _Tensors], tf.Tensor]
+
+_TOLERANCES = {
+  tf.float16: 5e-2,
+  tf.bfloat16: 2e-1,
+  tf.float32: 1e-3,
+  tf.float64: 1e-6,
+}
+
+
+def _weighted(outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
+  pairs = zip(outputs, weights, strict=True)
+  return tf.add_n([tf.cast(tf.reduce_sum(y * w), tf.float64) for y, w in pairs])
+
+
+def _gathered(outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
+  """The same sum, but what arrives at each output is an IndexedSlices."""
+
+  def rows(tensor: tf.Tensor, rank: int) -> tf.Tensor:
+    return (
+      tf.gather(tensor, tf.range(tf.shape(tensor)[0])[::-1]) if rank else tensor
+    )
+
+  ranks = [w.shape.rank for w in weights]
+  return _weighted(
+    list(map(rows, outputs, ranks)), list(map(rows, weights, ranks))
+  )
+
+
+def _only(index: int, outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
+  return _weighted([outputs[index]], [weights[index]])
+
+
+def _traced(
+  function: Any, shape_of: Callable[[tf.Tensor], Any], *lists: _Tensors
+) -> Any:
+  specs = [
+    [tf.TensorSpec(shape_of(x), x.dtype) for x in each] for each in lists
+  ]
+  traced = tf.function(lambda given: function(*given), [specs])
+  # A plain call would make TensorFlow warn of retracing.
+  return traced.get_concrete_function()(list(map(list, lists)))
+
+
+@contextlib.contextmanager
+def _way(name: str) -> Iterator[None]:
+  try:
+    yield
+  except Exception as error:  # It is the user's code.
+    verb = "is wrong" if isinstance(error, AssertionError) else "fails"
+    raise AssertionError(
+      f"{name}, the gradient {verb}: {error}".strip()
+    ) from error
+
+
+class _Training:
+  def __init__(self, function: derivatives.Function, inputs: _Tensors) -> None:
+    self._function, self._inputs = derivatives.in_real_parts(function, inputs)
+    self._watched = [
+      i for i, x in enumerate(self._inputs) if x.dtype.is_floating
+    ]
+    self._weights = derivatives.weights_for(
+      outputs := self._outputs(self._inputs)
+    )
+    types = [x.dtype for x in (*outputs, *self._inputs) if x.dtype.is_floating]
+    self._tolerance = max(map(_TOLERANCES.__getitem__, types))
+    self._expected = self._gradients(self._inputs, self._weights)
+
+  def _outputs(self, inputs: _Tensors) -> list[tf.Tensor]:
+    return [y for y in self._function(inputs) if y.dtype.is_floating]
+
+  def _differentiate(
+    self, loss: Callable[[], tf.Tensor], inputs: _Tensors
+  ) -> list[Any]:
+    sources = [inputs[i] for i in self._watched]
+    with tf.GradientTape() as tape:
+      tape.watch(sources)
+      total = loss()
+    found = tape.gradient(total, sources)
+    return [x if x is None else tf.convert_to_tensor(x) for x in found]
+
+  def _gradients(
+    self, inputs: _Tensors, weights: _Tensors, loss: _Loss = _weighted
+  ) -> list[Any]:
+    return self._differentiate(
+      lambda: loss(self._outputs(inputs), weights), inputs
+    )
+
+  def _compare(self, *parts: Sequence[Any], times: int = 1) -> None:
+    """Holds the sum of some gradients to the eager one."""
+    for which, wanted, *terms in zip(
+      self._watched, self._expected, *parts, strict=True
+    ):
+      zeros = np.zeros(self._inputs[which].shape)
+      wanted, *arrays = (
+        zeros if x is None else np.asarray(x, float) for x in (wanted, *terms)
+      )
+      if shapes := {x.shape for x in arrays} - {zeros.shape}:
+        raise AssertionError(
+          f"for tensor {which}, of shape {zeros.shape}, it has {shapes.pop()}"
+        )
+      scale = max(
+        np.abs(x[np.isfinite(x)]).max(initial=0) for x in (wanted, *arrays)
+      )
+      found, finite = sum(arrays, zeros) / times, np.isfinite(wanted)
+      is_wrong = ~np.isclose(found, wanted, 0, self._tolerance * scale) & finite
+      if finite.all() and is_wrong.any():
+        at = np.flatnonzero(is_wrong)[0]
+        raise AssertionError(
+          f"element {at} of tensor {which} gets {found.flat[at]:.6g}, and "
+          f"{wanted.flat[at]:.6g} in eager mode"
+        )
+
+  def in_functions(self) -> None:
+    for name, shape_of in {
+      "In a tf.function": lambda x: x.shape,
+      "With unknown sizes": lambda x: [None] * x.shape.rank,
+      "With unknown ranks": lambda _: None,
+    }.items():
+      with _way(name):
+        try:
+          self._compare(
+            _traced(self._gradients, shape_of, self._inputs, self._weights)
+          )
+        except Exception:
+          if (
+            _result_of(_traced, self._outputs, shape_of, self._inputs)
+            is not None
+          ):
+            raise  # Or else the gradient is not to blame.
+
+  def in_a_loop(self) -> None:
+    def gradients(inputs: _Tensors, weights: _Tensors) -> list[Any]:
+      def step(turn: tf.Tensor, total: tf.Tensor) -> Any:
+        return turn + 1, total + turn * _weighted(
+          self._outputs(inputs), weights
+        )
+
+      start = tf.constant(1, tf.float64), tf.constant(0, tf.float64)
+      loop = functools.partial(
+        tf.while_loop, lambda turn, _: turn < 3, step, start
+      )
+      return self._differentiate(lambda: loop()[1], inputs)
+
+    with _way("In a tf.while_loop"):
+      found = _traced(gradients, lambda x: x.shape, self._inputs, self._weights)
+      self._compare(found, times=1 + 2)
+
+  def _with(self, losses: Sequence[_Loss]) -> None:
+    def gradients(inputs: _Tensors, weights: _Tensors) -> list[Any]:
+      return [self._gradients(inputs, weights, loss) for loss in losses]
+
+    self._compare(*gradients(self._inputs, self._weights))
+    self._compare(
+      *_traced(gradients, lambda x: x.shape, self._inputs, self._weights)
+    )
+
+  def from_each_output(self) -> None:
+    if (count := len(self._weights)) > 1:
+      with _way("Where only one output is used"):
+        self._with([functools.partial(_only, index) for index in range(count)])
+
+  def from_sparse_gradients(self) -> str:
+    way = "Where an IndexedSlices arrives, as from tf.gather"
+    try:
+      self._with([_gathered])
+    except AssertionError as error:
+      raise AssertionError(f"{way}, the gradient is wrong: {error}") from None
+    except Exception as error:  # It is the user's code.
+      cause = str(error).strip().splitlines()[-1:]
+      return (
+        f"{way}, the gradient fails: {''.join(cause).strip()}. Pass what arrives "
+        "through tf.convert_to_tensor"
+      )
+    return ""
+
+  def in_forward_mode(self) -> None:
+    pairs = zip(self._watched, self._expected, strict=True)
+    known = {i: gradient for i, gradient in pairs if gradient is not None}
+    primals = [self._inputs[i] for i in known]
+    tangents = derivatives.weights_for(primals, seed=1)
+
+    def derivative() -> Any:
+      with tf.autodiff.ForwardAccumulator(primals, tangents) as mode:
+        return mode.jvp(_weighted(self._outputs(self._inputs), self._weights))
+
+    terms = [
+      np.ravel(g * t).astype(float)
+      for g, t in zip(known.values(), tangents, strict=True)
+    ]
+    wanted, scale = sum(map(np.sum, terms)), sum(np.abs(x).sum() for x in terms)
+    found = _result_of(derivative) if known and np.isfinite(wanted) else None
+    if (
+      found is not None and abs(float(found) - wanted) > self._tolerance * scale
+    ):
+      raise AssertionError(
+        f"In forward mode, a derivative is {float(found):.6g}, but the gradient gives "
+        f"{wanted:.6g}. Forward mode differentiates the gradient function itself"
+      )
+
+  def to_the_second_order(self) -> None:
+    count = len(self._inputs)
+
+    def gradients(both: _Tensors) -> list[tf.Tensor]:
+      return [
+        x for x in self._gradients(both[:count], both[count:]) if x is not None
+      ]
+
+    try:
+      derivatives.check(
+        gradients, [*self._inputs, *self._weights], is_lenient=True
+      )
+    except derivatives.FlatError:
+      pass
+    except AssertionError as error:
+      raise AssertionError(
+        f"The second derivative is wrong, as the gradient's own gradient is: {error}. "
+        f"Tensors from {count} on are the gradients that arrive"
+      ) from None
+    except Exception:  # It gives no result, and so misleads nobody.
+      pass
+
+
+def _result_of(function: Callable[..., Any], *arguments: Any) -> Any:
+  try:
+    return function(*arguments)
+  except Exception:  # It is the user's code.
+    return None
+
+
+def check(function: derivatives.Function, inputs: _Tensors) -> str:
+  """Raises AssertionError if a gradient that is right in eager mode fails elsewhere.
+
+  Returns:
+    A warning or "". To refuse a sparse gradient is loud, and few models send one.
+  """
+  training = _Training(function, inputs)
+  training.in_functions()
+  training.in_a_loop()
+  training.from_each_output()
+  training.to_the_second_order()
+  training.in_forward_mode()
+  return training.from_sparse_gradients()

@@ -1,0 +1,196 @@
+"""Checks an op's registered gradient, on calls that the search has found."""
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._check.compare import derivatives, training
+from tf_opkit._check.fuzz.child import invoke, native, user_code
+from tf_opkit._check.fuzz.child.features import Finding
+from tf_opkit._check.fuzz.inputs import calls, knobs
+from tf_opkit._check.fuzz.request import Request
+
+_NUDGE = 0.02  # Off any kink, step or tie.
+
+
+def form_defect(
+  request: Request, name: str, arguments: calls.Arguments
+) -> Finding | None:
+  """Calls the op's gradient function, if it has one, and judges what comes back."""
+  user_code.run_imports(request)
+  try:
+    function = _tensorflow.gradient_function(name)
+  except LookupError:
+    return None
+  with tf.Graph().as_default(), native.blaming("gradient"):
+    try:
+      outputs = invoke.outputs(
+        name, arguments, lambda a: tf.compat.v1.placeholder(a.dtype, a.shape)
+      )
+    except invoke.REFUSALS:
+      return None
+    if not function or not any(t.dtype.is_floating for t in outputs):
+      return None
+    op = outputs[0].op
+    try:
+      returned = function(
+        op, *(tf.ones_like(t) if t.dtype.is_floating else None for t in outputs)
+      )
+    except (Exception, SystemExit) as error:  # It is the user's code.
+      level = (
+        "warning"
+        if isinstance(error, NotImplementedError | LookupError)
+        else "error"
+      )
+      return level, "gradient", f"Its gradient function raises {error!r:.300}."
+    gradients = (
+      list(returned) if isinstance(returned, list | tuple) else [returned]
+    )
+    if len(gradients) != len(op.inputs):
+      return (
+        "error",
+        "gradient",
+        (
+          f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
+          "inputs. Return one for each input, or None for one that has no gradient."
+        ),
+      )
+    for index, (x, gradient) in enumerate(
+      zip(op.inputs, gradients, strict=True)
+    ):
+      dense = isinstance(gradient, tf.Tensor) and x.dtype.is_floating
+      if dense and (
+        gradient.dtype != x.dtype
+        or not x.shape.is_compatible_with(gradient.shape)
+      ):
+        return (
+          "error",
+          "gradient",
+          (
+            f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
+            "but "
+            f"that input is {x.dtype.name}{x.shape}."
+          ),
+        )
+  return None
+
+
+class _Function:
+  """An op as a function of a call's real and complex inputs."""
+
+  def __init__(self, op: str, arguments: calls.Arguments) -> None:
+    self._op, self._arguments = op, arguments
+    self._arrays = {
+      k: v for k, v in knobs.slots(arguments).items() if v.dtype.kind in "fc"
+    }
+    self.left_out: set[int] = set()  # Outputs.
+
+  def __call__(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    arguments = self._arguments
+    for slot, tensor in zip(self._arrays, tensors, strict=True):
+      arguments = knobs.put(arguments, slot, tensor)
+    found = invoke.outputs(self._op, arguments, tf.constant)
+    return [y for i, y in enumerate(found) if i not in self.left_out]
+
+  def near(self, seed: int) -> list[tf.Tensor] | None:
+    """Returns inputs near the call's, where its outputs are finite, if it finds any."""
+    random = np.random.default_rng(seed)
+    for start in np.array, np.abs:
+      tensors = [
+        tf.constant(
+          (
+            start(x) * random.uniform(1 - _NUDGE, 1, x.shape)
+            + (x == 0) * _NUDGE * random.random(x.shape)
+          ).astype(x.dtype)
+        )
+        for x in self._arrays.values()
+      ]
+      with contextlib.suppress(*invoke.REFUSALS):
+        inexact = [
+          y for y in self(tensors) if y.dtype.is_floating or y.dtype.is_complex
+        ]
+        if all(np.isfinite(y).all() for y in inexact):
+          return tensors
+    return None
+
+  def leave_out_ignored(self, tensors: Sequence[tf.Tensor]) -> None:
+    """Sets aside each later output that passes on no gradient, as a wrapper may."""
+    with tf.GradientTape(persistent=True) as tape:
+      tape.watch(tensors)
+      found = self(tensors)
+    for index, y in enumerate(found[1:], 1):
+      if y.dtype.is_floating or y.dtype.is_complex:
+        self.left_out.add(index)
+        with contextlib.suppress(Exception):  # It is the user's code.
+          weights = tf.cast(
+            np.random.default_rng(0).uniform(0.5, 2, y.shape), y.dtype
+          )
+          slopes = tape.gradient(y, tensors, weights)
+          if any(
+            x is not None and np.any(tf.convert_to_tensor(x)) for x in slopes
+          ):
+            self.left_out.remove(index)
+
+
+def _fault(
+  function: _Function, seed: int, is_thorough: bool
+) -> BaseException | None:
+  if not (tensors := function.near(seed)):
+    return None
+  try:
+    if not seed:
+      function.leave_out_ignored(tensors)
+    if derivatives.check(function, tensors, is_lenient=True) and is_thorough:
+      warning = training.check(function, tensors)
+      return UserWarning(warning) if warning else None
+  except (Exception, SystemExit) as error:  # It is the user's code.
+    return error
+  return None
+
+
+def value_defect(
+  request: Request, name: str, arguments: calls.Arguments, is_thorough: bool
+) -> Finding | None:
+  """Holds the gradient to finite differences and, if thorough, to training's ways."""
+  user_code.run_imports(request)
+  native.lay_out(native.FIRST)
+  function = _Function(name, arguments)
+  with native.blaming("gradient"):
+    # One point may lie badly.
+    fault = _fault(function, 0, is_thorough) and _fault(
+      function, 1, is_thorough
+    )
+  if fault is None or isinstance(fault, LookupError | NotImplementedError):
+    return None
+  text = " ".join(str(fault).split()).rstrip(".")
+  text = text if len(text) < 400 else f"{text[:120]} ... {text[-250:]}"
+  if isinstance(fault, UserWarning):
+    return "warning", "gradient", f"{text}."
+  if isinstance(fault, derivatives.FlatError):
+    return (
+      "warning",
+      "gradient",
+      f"Its gradient is not 0 where the op is flat: {text}.",
+    )
+  if not isinstance(fault, AssertionError):
+    return (
+      "warning",
+      "gradient",
+      f"Its gradient refuses a call that it accepts: {text}.",
+    )
+  return (
+    "error",
+    "gradient",
+    f"Its gradient is wrong: {text}." if text[0].islower() else f"{text}.",
+  )
+
+
+def has_gradient(request: Request, name: str) -> bool:
+  """Whether a function is registered for the op."""
+  user_code.run_imports(request)
+  with contextlib.suppress(LookupError):
+    return _tensorflow.gradient_function(name) is not None
+  return False

@@ -1,0 +1,58 @@
+"""What a child reports of a call."""
+
+import dataclasses
+from typing import Any
+
+# What is blamed while a GPU's result is compared with it.
+CPU_PART = "CPU kernel"
+
+
+@dataclasses.dataclass(frozen=True)
+class Defect:
+  """What a check found. `report.Finding` documents the fields.
+
+  Attributes:
+    cause: If the process ended, what equal causes of that have in common.
+    others: What else the simulated GPU found in the same call.
+    stack: Addresses that tell its place.
+  """
+
+  check: str
+  message: str
+  part: str = "kernel"
+  place: str = ""
+  cause: str = ""
+  others: tuple["Defect", ...] = ()
+  stack: tuple[int, ...] = ()
+
+
+@dataclasses.dataclass
+class Outcome:
+  """What came of a call.
+
+  Attributes:
+    refusal: The error with which the op refused it, or None.
+    has_kernel: False if that came from TensorFlow, which found none for the types,
+      or from the simulated GPU, which lacks something.
+    has_run: Whether its kernel ran, as far as can be told.
+    defect: What a check found.
+    refused_in_graph: The shape function's error, for a call that the kernel took.
+    knows_shapes: Whether the shape function gave any output's rank, or refused.
+    handles: For each resource or variant output, its index and type.
+  """
+
+  refusal: str | None = None
+  has_kernel: bool = True
+  is_idle: bool = False  # An input and all outputs were empty.
+  has_run: bool = True
+  defect: Defect | None = None
+  refused_in_graph: str = ""
+  knows_shapes: bool = False
+  handles: list[tuple[int, str]] = dataclasses.field(default_factory=list)
+
+
+class DefectError(Exception):
+  """Ends the checks of a call. Its arguments are those of a Defect."""
+
+  def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    self.defect = Defect(*arguments, **keywords)

@@ -10,6 +10,10 @@ from tf_opkit._check.fuzz.inputs import calls, knobs, signature
 
 _NEAREST = 4  # So many of the last comparisons get every attempt.
 _NO_SIZE = 2**46  # From here on, a number is an address or a container's limit.
+_FLAG_VALUES: dict[str, Sequence[Any]] = {
+  "float": (-1.0, 0.0),
+  "bool": (False, True),
+}
 
 
 class Comparison(NamedTuple):
@@ -83,15 +87,17 @@ def for_comparisons(
     if not isinstance(a, int) or max(abs(a), abs(b)) < _NO_SIZE
   ]
   unequal = [(a, b) for a, b in pairs if isinstance(a, int) and a != b]
-  for a, b in unequal[:_NEAREST]:
+  for index, (a, b) in enumerate(unequal[:_NEAREST]):
     yield from _exactly(whole, a, b, [0])
+    if not index:
+      yield from _by_arithmetic(whole, a, b)
   for index, (a, b) in enumerate(pairs):
     if isinstance(a, float) and math.isfinite(a + b):
       yield from _exactly(real, a, b, [0, 0.5, -0.5])
     elif isinstance(a, int) and (a != b or index < _NEAREST):
       yield from _exactly(whole, a, b, [0, 1, -1])
     if index == min(2 * _NEAREST, len(pairs) - 1):
-      for a, b in unequal[:_NEAREST]:
+      for a, b in unequal[1:_NEAREST]:
         yield from _by_arithmetic(whole, a, b)
 
 
@@ -105,6 +111,10 @@ def for_refusal(
   )
   for slot, rank in itertools.product(named, range(6)):
     yield knobs.with_rank(arguments, slot, rank)
+  # A constructor may turn these into flags, which no call is seen to compare.
+  for attr in op.given_attrs:
+    for value in _FLAG_VALUES.get(attr.type, ()):
+      yield arguments | {attr.name: value}
   whole = list(knobs.integers(op, arguments))
   for a, b in itertools.combinations(numbers, 2):
     yield from (k.turn(a + b - k.value) for k in whole if k.value in (a, b))

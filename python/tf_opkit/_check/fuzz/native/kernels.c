@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "shared.h"
+
 // Set by the checker. In eager mode, a node has the name of its op.
 char opkit_watched_op[256];
 // Read by the checker.
@@ -29,9 +31,12 @@ void opkit_note_kernel(void* context) {
   static Text (*name_of)(void* context);
   if (!name_of && !(name_of = InTensorFlow("TF_GetOpKernelName"))) return;
   const Text name = name_of(context);
-  if (name.size == strlen(opkit_watched_op) &&
-      !memcmp(name.data, opkit_watched_op, name.size))
-    __atomic_fetch_add(&opkit_kernel_runs, 1, __ATOMIC_RELAXED);
+  if (name.size != strlen(opkit_watched_op) ||
+      memcmp(name.data, opkit_watched_op, name.size))
+    return;
+  __atomic_fetch_add(&opkit_kernel_runs, 1, __ATOMIC_RELAXED);
+  if (opkit_shared)
+    opkit_shared->blocks_before_compute = opkit_shared->block_count;
 }
 
 // ComputeAsync has the last parameter, and Compute ignores it.

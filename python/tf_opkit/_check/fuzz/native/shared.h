@@ -26,7 +26,8 @@ typedef struct {
   char stray[128], exception_type[256], exception_text[512];
 
   // What an instrumented library did. A count may exceed its array.
-  uint32_t block_count, comparison_count, text_count, blocks[kBlocks];
+  uint32_t block_count, comparison_count, text_count;
+  uint32_t blocks_before_compute, blocks[kBlocks];
   Comparison comparisons[kComparisons];
   Texts texts[kTexts];
 } Shared;

@@ -133,6 +133,7 @@ class Prober:
       arguments,
       complaint,
       self._blocks,
+      self._blocks[left.blocks_before_compute :],
       left.compared(),
       is_refusal,
       first.has_run,

@@ -27,6 +27,8 @@ from tf_opkit._check.fuzz.inputs import (
 
 _MOST_MENDS, _TRIES_FOR_A_MEND = 5, 40
 _WILD = 1000  # No size that the search tries has to do with such a number.
+_TURN = 150  # Of attempts to solve one call.
+_BLOCKS_FOR_AN_EQUALITY = 6
 _MOST_KEPT, _MOST_ATTEMPTS, _MOST_WORDINGS = 600, 500, 6
 
 
@@ -37,8 +39,10 @@ class Step:
   Attributes:
     complaint: The refusal, or the message of the crash, or None.
     blocks: Those that it entered.
+    own_blocks: Those less the constructor's, which say nothing of how far it came.
     compared: What it compared.
     has_run: Whether it got as far as the kernel's Compute().
+    attempts: How many of its solutions have been tried.
     depth: How many kept calls led to it.
     wording: What stands for its complaint.
     leads_to: The wordings that changes of it have met.
@@ -47,9 +51,11 @@ class Step:
   arguments: calls.Arguments
   complaint: str | None
   blocks: Sequence[int]
+  own_blocks: Sequence[int]
   compared: Sequence[solve.Comparison]
   is_refusal: bool
   has_run: bool
+  attempts: int = 0
   depth: int = 0
   wording: str = ""
   leads_to: set[str] = dataclasses.field(default_factory=set)
@@ -58,6 +64,12 @@ class Step:
   def empties(self) -> int:
     """How many inputs are empty."""
     return sum(not array.size for array in calls.arrays(self.arguments))
+
+  @functools.cached_property
+  def reach(self) -> int:
+    """How far it came. One error may take a few more blocks to make than another."""
+    passed = {x.site for x in self.compared if x.left == x.right != 0}
+    return len(self.own_blocks) + _BLOCKS_FOR_AN_EQUALITY * len(passed)
 
   @functools.cached_property
   def oddness(self) -> int:
@@ -103,7 +115,7 @@ class Search:
     self._plainest: dict[object, int] = {}  # The least oddness of each mark.
     self._wordings: dict[str, set[str]] = collections.defaultdict(set)
     self._by_chance: collections.Counter[str] = collections.Counter()
-    self._on_the_way: dict[str, set[int]] = {}
+    self._refusals: dict[str, Step] = {}  # The kernel's first of each kind.
     self._kept: list[Step] = []
     self._unsolved: list[tuple[Step, Iterator[knobs.Changed]]] = []
     self._parent: Step | None = None
@@ -113,6 +125,8 @@ class Search:
     """Learns from a call, and returns whether it did something new."""
     sizes = [array.size for array in calls.arrays(step.arguments)]
     kind = step.kind()
+    if step.is_refusal and step.has_run:
+      self._refusals.setdefault(kind, step)
     # Its numbers may be the call's own, or may tell two checks apart.
     wordings = self._wordings[kind]
     if step.complaint in wordings or len(wordings) < _MOST_WORDINGS:
@@ -131,10 +145,6 @@ class Search:
     else:
       self._by_chance[kind] += 1
     step.wording = kind
-    # A first call also builds the kernel, which says nothing of how far it came.
-    self._on_the_way.setdefault(kind, set(step.blocks)).intersection_update(
-      step.blocks
-    )
     if not new or len(self._kept) >= _MOST_KEPT:
       self.stale += 1
       return False
@@ -142,7 +152,7 @@ class Search:
     self.stale = 0
     self._kept.append(step)
     self._unsolved.append((step, self._solutions(step)))
-    self._unsolved.sort(key=lambda item: self._promise(item[0]))
+    self._sort_unsolved()
     return True
 
   def furthest_refusal(self, lines: Callable[[set[int]], int]) -> str:
@@ -151,7 +161,7 @@ class Search:
       (step for step in self._kept if step.is_refusal),
       key=lambda step: (
         step.has_run,
-        lines(self._on_the_way[step.wording]),
+        lines(set(step.own_blocks)),
         -self._by_chance[step.wording],
         len(step.leads_to),
       ),
@@ -166,6 +176,9 @@ class Search:
       if self._unsolved and self._pick([0, 1, 1, 1]):
         self._parent, solutions = self._unsolved[-1]
         if solution := next(solutions, None):
+          self._parent.attempts += 1
+          if not self._parent.attempts % _TURN:
+            self._sort_unsolved()
           yield solution
         else:
           self._unsolved.pop()
@@ -182,18 +195,45 @@ class Search:
       else:
         yield from self._wander()
 
+  def _sort_unsolved(self) -> None:
+    """Puts the next last. Each call has a turn before any has another."""
+    self._unsolved.sort(
+      key=lambda item: (-(item[0].attempts // _TURN), self._promise(item[0]))
+    )
+
   def _promise(self, step: Step) -> tuple[int, ...]:
-    blocks = self._on_the_way[step.wording] if step.is_refusal else step.blocks
     return (
       step.has_run,
       not step.empties,
-      len(blocks),
+      step.reach,
       -step.oddness,
       step.depth,
     )
 
+  def _decisive(self, step: Step) -> list[solve.Comparison]:
+    """Returns its comparisons, with those last that may have refused it.
+
+    The very last ones come from the code that makes an error. So it prefers those
+    that no earlier refusal has made, and that are not of the message's length.
+    """
+    if not step.is_refusal:
+      return list(step.compared)
+    kind, length = step.kind(), len(step.complaint or "")
+    earlier = {
+      x.site
+      for other, first in self._refusals.items()
+      if other != kind and first.reach < step.reach
+      for x in first.compared
+    }
+    return sorted(
+      step.compared,
+      key=lambda x: x.site not in earlier and length not in (x.left, x.right),
+    )
+
   def _solutions(self, step: Step) -> Iterator[knobs.Changed]:
-    ways = [solve.for_comparisons(self._op, step.arguments, step.compared)]
+    ways = [
+      solve.for_comparisons(self._op, step.arguments, self._decisive(step))
+    ]
     if step.complaint:
       ways.append(solve.for_refusal(self._op, step.arguments, step.complaint))
     in_turns = itertools.chain.from_iterable(itertools.zip_longest(*ways))
@@ -202,7 +242,7 @@ class Search:
   def _way_to(self, step: Step) -> float:
     if not step.has_run:
       return 0
-    return len(self._on_the_way[step.wording]) if step.is_refusal else math.inf
+    return step.reach if step.is_refusal else math.inf
 
   def _push_through(self) -> Iterator[calls.Arguments]:
     """Changes what stops a far call, and mends each condition that this breaks."""

@@ -31,6 +31,7 @@ class Shared(ctypes.Structure):
     *(
       (name, _U32) for name in ("block_count", "comparison_count", "text_count")
     ),
+    ("blocks_before_compute", _U32),
     ("blocks", _U32 * (1 << 15)),
     ("comparisons", _U64 * 4 * (1 << 12)),
     ("texts", ctypes.c_uint8 * 128 * 64),
@@ -47,6 +48,7 @@ class Shared(ctypes.Structure):
     self.part, self.stray, self.exception_type = b"kernel", b"", b""
     self.frame_count = self.lacked_memory = 0
     self.block_count = self.comparison_count = self.text_count = 0
+    self.blocks_before_compute = 0
 
   def entered(self) -> list[int]:
     """Returns the blocks of the last call, in order."""

@@ -34,7 +34,9 @@ print(tape.gradient(y, x).numpy())
 """
 # With one framework, through Keras.
 ALONE = """import os, sys; os.environ.update(CXX="absent", KERAS_BACKEND="HOST")
-sys.modules.update({x: None for x in {"jax", "tensorflow", "torch"} - {"HOST"}})
+from importlib.machinery import PathFinder
+find, hidden = PathFinder.find_spec, {"jax", "tensorflow", "torch"} - {"HOST"}
+PathFinder.find_spec = lambda x, *args: None if x in hidden else find(x, *args)
 import HOST, my_ops._soft_clip_ops.HOST, my_ops
 grad = getattr(HOST, "func", HOST).grad(my_ops.keras.soft_clip)
 print([round(float(grad(my_ops.HOST.soft_clip(x, 1e30))), 4) for x in (-9.0, 1.0)])

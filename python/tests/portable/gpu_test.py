@@ -1,14 +1,19 @@
 """Portable ops' GPU kernels in TensorFlow."""
 
+import os
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
 import tf_opkit
+from tests import support
 from tests.portable import expected, library
 from tests.portable.expected import X, close
 from tf_opkit import testing
 from tf_opkit._toolchain import simulated
+
+os.environ["OPKIT_CACHE"] = support.CACHE
 
 SOURCE = """
 #include "opkit/op.h"

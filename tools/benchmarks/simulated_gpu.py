@@ -9,7 +9,7 @@ import resource
 import subprocess
 import sys
 
-from tools.benchmarks import measure
+from tools.benchmarks import measure, needs
 
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._toolchain.options import BuildOptions
@@ -70,10 +70,7 @@ def _measure() -> None:
 
 def run() -> None:
   """Prints the table."""
-  from tf_opkit._toolchain import cuda
-
-  if not cuda.candidates():
-    print("\nSKIPPED the simulated GPU, as there is no nvcc.")
+  if not needs.nvcc("the simulated GPU"):
     return
   path = os.pathsep.join(sys.path)
   subprocess.run(

@@ -10,12 +10,12 @@ import os
 import pathlib
 from collections.abc import Iterator
 
+from tools.benchmarks import needs
 from tools.benchmarks.mutation import judge, mutants
 from tools.benchmarks.mutation.subjects import python_side
 
 from tf_opkit._check.fuzz import launch
 from tf_opkit._check.fuzz.request import Request
-from tf_opkit._toolchain import cuda
 
 _SUBJECTS = "tools/benchmarks/mutation/subjects"
 _HEAD = f'#include "{_SUBJECTS}/subject.h"\n#define SCOPE planted\n'
@@ -78,10 +78,7 @@ def run() -> None:
   root = pathlib.Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
   seed, results = int(os.environ.get("SEED", "0")), list[tuple[_Case, str]]()
   files = sorted((root / _SUBJECTS).glob("*.cc"))
-  for has_gpu in False, True:
-    if has_gpu and not cuda.candidates():
-      print("SKIPPED the GPU kernels, as there is no nvcc.\n")
-      continue
+  for has_gpu in (False, True) if needs.nvcc("the GPU kernels") else (False,):
     chosen = [file for file in files if (".cu" in file.suffixes) == has_gpu]
     cases = [case for file in chosen for case in _cases(file)]
     head = f"#define EIGEN_USE_GPU\n{_HEAD}" if has_gpu else _HEAD

@@ -4,7 +4,7 @@ from tf_opkit._toolchain import cuda, target
 
 
 def nvcc(work: str) -> bool:
-  """Whether there is an nvcc that fits TensorFlow. If not, says that `work` is skipped."""
+  """Whether an nvcc fits TensorFlow. If none does, says that `work` is skipped."""
   tensorflow = target.installed()
   wanted = cuda.release_of(tensorflow)
   if cuda.candidates() and cuda.find(tensorflow).release == wanted:

@@ -1,12 +1,21 @@
 """What tests that call ops themselves share. `support` imports no TensorFlow."""
 
 import os
+import platform
+import sys
 import unittest
 
 import numpy as np
 import tensorflow as tf
 
 MODES = ("eager", "function", "session")
+
+# For portable ops. A new TensorFlow fails until opkit/private/c_api.h knows it.
+HAS_THREADS = platform.machine() == "x86_64"
+SEES_ATTRS = HAS_THREADS and not os.path.isdir(f"{sys.prefix}/conda-meta")
+needs_attrs_in_shape_rules = unittest.skipUnless(
+  SEES_ATTRS, "on this TensorFlow, rules see attrs only when the op runs"
+)
 
 
 def run(mode, fn, *args):

@@ -66,6 +66,7 @@ class NmsTest(tf.test.TestCase, parameterized.TestCase):
     )
     self.assertIn("XLA", ran)
 
+  @calling.needs_attrs_in_shape_rules
   def test_either_input_gives_a_graph_the_batch_size(self):
     padded = tf.function(lambda *x: nms.padded_non_max_suppression(*x, size=5))
     graph = padded.get_concrete_function(

@@ -1,10 +1,7 @@
 """What opkit/op.h offers, through plain tf.load_op_library."""
 
 import concurrent.futures
-import os
-import platform
 import re
-import sys
 
 import numpy as np
 import tensorflow as tf
@@ -18,9 +15,6 @@ from tf_opkit._binary import elf, record
 from tf_opkit._opdef import contents
 
 ops = tf.load_op_library(library.path())
-# A new TensorFlow fails here until opkit/private/c_api.h knows it.
-HAS_THREADS = platform.machine() == "x86_64"
-SEES_ATTRS = HAS_THREADS and not os.path.isdir(f"{sys.prefix}/conda-meta")
 # All of TensorFlow's, but for those that the docs rule out.
 ELEMENT_TYPES = [
   tf.as_dtype(number).name
@@ -119,9 +113,8 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
     with self.assertRaisesRegex(ValueError, r"x must have rank 2.*\[3\]"):
       shapes_of(ops.pool, [3])
 
+  @calling.needs_attrs_in_shape_rules
   def test_a_rule_sees_attrs(self):
-    if not SEES_ATTRS:
-      self.skipTest("on this TensorFlow, rules see attrs only when the op runs")
     self.assertEqual(shapes_of(ops.pool, [None, 7]), ["(None, 3)"] * 2)
     both = shapes_of(lambda *xs: ops.accumulate(xs), [2, None], [None, 3])
     self.assertEqual(both, ["(2, 3)"] * 2)
@@ -168,8 +161,10 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
       path=library.path(),
       threads=threads,
     )
-    shared = HAS_THREADS and threads > 1 and not only_c_api
-    shape = "(1, 2)" if SEES_ATTRS and not only_c_api else "(None, None)"
+    shared = calling.HAS_THREADS and threads > 1 and not only_c_api
+    shape = (
+      "(1, 2)" if calling.SEES_ATTRS and not only_c_api else "(None, None)"
+    )
     self.assertEqual(output, f"{shared} {shape}\n[[2. 2.]] 2.0\n")
 
   @parameterized.parameters(

@@ -221,6 +221,15 @@ class RulesTest(parameterized.TestCase):
         self.bazel(*query, PYTHON_BIN_PATH=python),
       )
 
+    # Tests run again after an install, as it adds to their inputs.
+    (packages / "new-1.dist-info").mkdir()
+    (packages / "new-1.dist-info/METADATA").touch()
+    inputs = "labels(data, @opkit_tensorflow//:site_packages)"
+    self.assertIn("new-1", self.bazel("query", inputs, PYTHON_BIN_PATH=python))
+
+    shutil.rmtree(python.parents[1])
+    self.assertIn(f"from {sys.executable}", self.bazel(*query))
+
 
 LOAD_SOURCES = """
 import json, sys, tf_opkit

@@ -16,14 +16,12 @@ import tempfile
 from collections.abc import Sequence
 from concurrent import futures
 
-from tf_opkit._toolchain import commands, target
-
 _ROOT = pathlib.Path(__file__).absolute().parents[1]
 sys.path.insert(0, str(_ROOT / "python"))
 
 from tf_opkit import _layout
 from tf_opkit._errors import BuildError
-from tf_opkit._toolchain import compiler, cuda, nvcc, simulated
+from tf_opkit._toolchain import commands, compiler, cuda, nvcc, simulated, target
 
 _SKIPPED = 77  # As in tf_ops/common/launch_testing.cu.h.
 _FROM_AMPERE = ("-arch=sm_80", "-gencode=arch=compute_80,code=sm_90")

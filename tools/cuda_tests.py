@@ -21,7 +21,14 @@ sys.path.insert(0, str(_ROOT / "python"))
 
 from tf_opkit import _layout
 from tf_opkit._errors import BuildError
-from tf_opkit._toolchain import commands, compiler, cuda, nvcc, simulated, target
+from tf_opkit._toolchain import (
+  commands,
+  compiler,
+  cuda,
+  nvcc,
+  simulated,
+  target,
+)
 
 _SKIPPED = 77  # As in tf_ops/common/launch_testing.cu.h.
 _FROM_AMPERE = ("-arch=sm_80", "-gencode=arch=compute_80,code=sm_90")

@@ -34,10 +34,18 @@ py_library(
 )
 
 py_library(
+    name = "old_headers",
+    srcs = ["old_headers.py"],
+    visibility = ["//python/tests:__subpackages__"],
+    deps = ["//python/tf_opkit"],
+)
+
+py_library(
     name = "generated_lib",
     srcs = ["generated.py"],
     data = ["op_defs.pbtxt"],
     deps = [
+        ":old_headers",
         ":support",
         "//python:all_ops",
     ],

@@ -1,4 +1,4 @@
-"""The generated files that we commit: type stubs, and the OpDefs released so far.
+"""The generated files that we commit: type stubs, released OpDefs, and old headers.
 
 Rewrite them with: tools/bazel run //python/tests:generated
 """
@@ -11,7 +11,7 @@ import sys
 from google.protobuf import text_format
 from tensorflow.core.framework import op_def_pb2
 
-from tests import calling, support
+from tests import calling, old_headers, support
 from tf_opkit import _bundled
 from tf_opkit._binary import elf, record
 from tf_opkit._opdef import compatibility, contents, stubs
@@ -66,11 +66,13 @@ def files():
   }
   for path, folder in wrappers().items():
     texts[path] = stubs.generate(op_list(folder), drop_namespace=True)
-  return texts
+  return texts | old_headers.files()
 
 
 if __name__ == "__main__":
   if broken := broken_ops():
     sys.exit(f"Nothing was written, as saved graphs would break: {broken}")
   for path, text in files().items():
-    pathlib.Path(os.environ["BUILD_WORKSPACE_DIRECTORY"], path).write_text(text)
+    file = pathlib.Path(os.environ["BUILD_WORKSPACE_DIRECTORY"], path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)

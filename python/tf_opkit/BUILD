@@ -39,6 +39,7 @@ filegroup(
         "_toolchain/hints.py",
         "_toolchain/includes.py",
         "_toolchain/messages.py",
+        "_toolchain/old_spellings.py",
         "_toolchain/precompile.py",
     ],
     visibility = ["//tools:__subpackages__"],

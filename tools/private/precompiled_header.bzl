@@ -36,7 +36,7 @@ def _precompile(ctx, toolchain):
                              optimize(ctx) + info(ctx)["plan"]["final_flags"] +
                              [info(ctx)["target"]["standard"], "-xc++-header"],
         system_include_directories = system_includes(context),
-        preprocessor_defines = context.defines,
+        preprocessor_defines = depset([x for x in context.defines.to_list() if x not in info(ctx)["plan"]["cuda_defines"]]),
         use_pic = True,
     )
     action = dict(feature_configuration = features, action_name = ACTION_NAMES.cpp_compile)

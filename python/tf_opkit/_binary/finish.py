@@ -1,9 +1,10 @@
 """The last step of every build: load the library once, and record the result."""
 
 import os
+import sys
 import tempfile
 
-from tf_opkit._binary import elf, probe, record, statics
+from tf_opkit._binary import elf, probe, record, remarks, statics
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._opdef import contents
 from tf_opkit._standalone import signatures
@@ -52,8 +53,10 @@ def library(
     prober.tensorflow.abi,
     found.self_contained,
   )
+  binary = elf.Elf(linked)
+  sys.stderr.write(remarks.on(binary, name))
   with tempfile.NamedTemporaryFile() as private:
-    private.write(statics.made_private(elf.Elf(linked), found.shared_statics))
+    private.write(statics.made_private(binary, found.shared_statics))
     private.flush()
     record.write(built, private.name, output, objcopy)
   return own

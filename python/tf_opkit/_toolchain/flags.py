@@ -6,11 +6,6 @@ from tf_opkit import _text
 from tf_opkit._toolchain import includes, precompile
 
 OPTIMIZE = ("-O2", "-ftree-vectorize")
-# The wheel hook gives a command its `Plan.project` in this.
-PROJECT_VARIABLE = "OPKIT_WHEEL_OF"
-
-HERE = "/proc/self/cwd"
-_SYSTEM = ("", "/", "/usr")
 CUDA_DEFINES = ("GOOGLE_CUDA=1",)
 LINK = (
   "-Wl,-z,relro,-z,now",
@@ -88,5 +83,5 @@ def for_source(
   if "opkit/op.h" in _text.read(source) and "-g2" not in command:
     command = [*command, *PARAMETER_NAMES]  # A classic library's portable op.
   elif precompiled and precompile.fits(command, source, copts, own):
-    return [*command, *precompile.flags(source, precompiled())]
+    return [*command, *precompile.flags(command, source, precompiled())]
   return includes.tensorflows_first(command, source, own)

@@ -3,25 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tf_opkit._toolchain import includes
+from tf_opkit._toolchain import includes, old_spellings
 
 _ADVICE = {
-  r"\bOK\W+ is not a member of|no member named 'OK'": (
-    "Write absl::OkStatus() for Status::OK()."
-  ),
-  r"no member named \Werror_message": (
-    "Write status.message() for status.error_message()."
-  ),
-  r"third_party/eigen3/\S*(: No such file|' file not found)": (
-    'Drop third_party/eigen3/ from the include: "unsupported/Eigen/CXX11/Tensor".'
-  ),
-  r"default/integral_types\.h(: No such file|' file not found)": (
-    "Include <cstdint> for platform/default/integral_types.h, and write int64_t."
-  ),
-  r"(DataTypeToEnum|IsValidDataType)<std::(__cxx11::)?(basic_)?string": (
-    "A string tensor holds tensorflow::tstring. Write flat<tensorflow::tstring>() "
-    "for flat<std::string>()."
-  ),
   r"error: .*\b(UnchangedShape|ScalarShape|InferenceContext|OpKernel|REGISTER_OP)\W+"
   r"(is not a member|has not been declared|was not declared)"
   r"|error: .*incomplete type .*(InferenceContext|OpKernel)"
@@ -59,6 +43,11 @@ def for_failure(
   advice = [
     text for pattern, text in _ADVICE.items() if re.search(pattern, output)
   ]
+  if old := old_spellings.advice_for(output):
+    advice += [
+      *old,
+      "`opkit port DIR` lists every old spelling at once, by line.",
+    ]
   if re.search("protobuf|absl/", output):
     advice += [
       f"{folder} has its own protobuf or Abseil, and only TensorFlow's copies "

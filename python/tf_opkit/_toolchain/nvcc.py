@@ -20,6 +20,7 @@ from tf_opkit._toolchain.flags import LINE_NUMBERS
 from tf_opkit._toolchain.ptx import embedding
 
 _RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
+_OLD_STANDARD = re.compile(r"\0--?std[=\0]c\+\+(03|11|14)\b")
 _GUARD = pathlib.Path(__file__).with_name("cuda_guard.h")
 
 
@@ -32,6 +33,12 @@ def preprocessor_flags(copts: Sequence[str]) -> list[str]:
     for word in words
     if word.startswith(kinds)
   ]
+
+
+def _without_old_standard(nvcc_opts: Sequence[str]) -> list[str]:
+  """Drops a C++ standard that is older than TensorFlow's headers need."""
+  joined = "".join(f"\0{word}" for word in nvcc_opts)
+  return _OLD_STANDARD.sub("", joined).split("\0")[1:]
 
 
 def _unsplit(flags: Sequence[str]) -> Iterator[str]:
@@ -118,7 +125,10 @@ class Job:
     return tuple(map(int, self.toolkit.version.split(".")[:2]))
 
   def _options(self) -> list[str]:
-    options = ["-Wno-deprecated-gpu-targets", *self.nvcc_opts]
+    options = [
+      "-Wno-deprecated-gpu-targets",
+      *_without_old_standard(self.nvcc_opts),
+    ]
     if self.toolkit.is_simulated:
       options = simulated.nvcc_flags(options)
       for_host = ",".join([*LINE_NUMBERS, "-fno-optimize-sibling-calls"])

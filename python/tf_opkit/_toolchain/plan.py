@@ -55,7 +55,7 @@ class Plan:
     if not self.project:
       return []
     names = {str(_layout.WORKSPACE): "opkit", str(_layout.PACKAGE): "opkit"}
-    for index, folder in enumerate(self.tensorflow.include_dirs):
+    for index, folder in enumerate(self.tensorflow.include_dirs[1:]):
       names[folder] = f"tensorflow/include{index or ''}"
     for tool in (*self.host.command[:1], self.toolkit and self.toolkit.nvcc):
       if (
@@ -121,10 +121,13 @@ class Plan:
 
   def precompile(self) -> list[str]:
     """The command, less its files, that compiles `precompile.SOURCE`."""
+    # One serves builds with and without CUDA. GCC takes a header that has line
+    # numbers where none are wanted, but not the reverse.
+    plain = dataclasses.replace(self, toolkit=None)
     # Without -c, conda's GCC would go on to link.
     return [
       *self._host_command("c++-header"),
-      *self._flags("c++", self._hiding(False)),
+      *plain._flags("c++", [*plain._hiding(False), *flags.LINE_NUMBERS]),
       "-c",
     ]
 

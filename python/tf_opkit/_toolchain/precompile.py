@@ -41,10 +41,17 @@ _MACRO = (
   rf"{_SPACE}#[ \t]*(?!define\s+EIGEN_USE_THREADS)(?:define|if|el|endif).*\n"
 )
 _PLAIN = re.compile(rf"(?:{_HARMLESS})*{_USUAL}")
-_AFTER_MACROS = re.compile(rf"(?:{_MACRO})*{_USUAL}")
+_PLAIN_OR_AFTER_MACROS = re.compile(rf"{_PLAIN.pattern}|(?:{_MACRO})*{_USUAL}")
 
 # With a copy of these on its path, a source might mean that one.
 LIBRARIES = ("Eigen", "absl/base", "google/protobuf", "tensorflow/core")
+
+
+_CUDA = "GOOGLE_CUDA=1"
+
+
+def _has_cuda(command: Sequence[str]) -> bool:
+  return _CUDA in command or f"-D{_CUDA}" in command
 
 
 def is_plain(source: str) -> bool:
@@ -63,17 +70,23 @@ def fits(
     copts: The user's flags among those of `command`.
     own: TensorFlow's include folders, as `command` spells them.
   """
+  # With CUDA, the first lines must see a macro that the precompiled header must not.
+  start = _PLAIN if _has_cuda(command) else _PLAIN_OR_AFTER_MACROS
   return (
     not source.endswith(".c")
     # GCC checks macros against a precompiled header, but not every other flag.
-    and all(flag.startswith(("-D", "-W")) for flag in copts)
+    # The plan's own standard overrides the user's.
+    and all(flag.startswith(("-D", "-W", "-std=")) for flag in copts)
     and not includes.holding(command, own, LIBRARIES)
-    and (is_plain(source) or bool(_AFTER_MACROS.match(_text.read(source))))
+    and bool(start.match(_text.read(source)))
   )
 
 
-def flags(source: str, folder: str) -> list[str]:
+def flags(command: Sequence[str], source: str, folder: str) -> list[str]:
   """Returns the flags that start a source that `fits` from the twins in `folder`."""
+  found = ["-iquote", folder]
   if is_plain(source):
-    return ["-iquote", folder, "-include", "tensorflow/core/framework/op.h"]
-  return ["-iquote", folder]
+    found += ["-include", "tensorflow/core/framework/op.h"]
+  if _has_cuda(command):
+    found += ["-UGOOGLE_CUDA", "-include", "opkit_cuda_after_precompiled.h"]
+  return found

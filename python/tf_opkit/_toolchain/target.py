@@ -12,7 +12,7 @@ import sys
 import types
 from collections.abc import Iterator, Sequence
 
-from tf_opkit import _text
+from tf_opkit import _layout, _text
 from tf_opkit._errors import BuildError
 from tf_opkit._standalone import filenames
 
@@ -26,6 +26,9 @@ INCLUDE_DIRS = (
   "include/external/farmhash_archive/src",
   "include/external/highwayhash",
 )
+
+# What makes TensorFlow's old spellings compile. It comes before those.
+OLD_HEADERS = str(_layout.WORKSPACE / "third_party/tensorflow/old")
 
 # Those that have been tested, and that we can describe without running them.
 VERSIONS = tuple(f"2.{minor}" for minor in range(16, 23))
@@ -106,7 +109,7 @@ class Target:
     if self.is_portable:
       return []
     own = [os.path.join(self.root, folder) for folder in INCLUDE_DIRS]
-    return [*own, *filter(None, [self.environment_include])]
+    return [OLD_HEADERS, *own, *filter(None, [self.environment_include])]
 
   @property
   def defines(self) -> list[str]:

@@ -1,5 +1,7 @@
 """Checks a linked library, and writes it with its record and its stub."""
 
+import contextlib
+import io
 import json
 import pathlib
 import sys
@@ -31,8 +33,9 @@ def main(tensorflow: dict[str, Any], argument: str) -> None:
       if not (line := sys.stdin.buffer.readline()):
         return
       try:
-        _finish(prober, *json.loads(line)["arguments"])
-        reply: dict[str, object] = {"exitCode": 0}
+        with contextlib.redirect_stderr(io.StringIO()) as remarks:
+          _finish(prober, *json.loads(line)["arguments"])
+        reply = {"exitCode": 0, "output": remarks.getvalue()}
       except OpLibraryError as error:
         reply = {"exitCode": 1, "output": str(error)}
       print(json.dumps(reply), flush=True)

@@ -1,0 +1,411 @@
+"""The table of TensorFlow's old spellings in C++, and what to write today.
+
+It drives the headers in third_party/tensorflow/old, which make the exact ones
+compile; the hints after a failed compile; and `opkit port`. After a change, rewrite
+the headers with: tools/bazel run //python/tests:generated
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+# An object that uses an old spelling has this section, so the build can say so.
+SECTION = ".opkit_old_spellings"
+
+_CORE = "tensorflow/core/"
+_CUB = (
+  "cub.cuh",
+  "block/block_reduce.cuh",
+  "block/block_scan.cuh",
+  "device/device_radix_sort.cuh",
+  "device/device_reduce.cuh",
+  "device/device_scan.cuh",
+  "device/device_segmented_radix_sort.cuh",
+  "device/device_segmented_reduce.cuh",
+  "device/device_select.cuh",
+  "iterator/counting_input_iterator.cuh",
+  "iterator/transform_input_iterator.cuh",
+)
+_CUDA = ("cuda.h", "cuda_fp16.h", "cuda_runtime.h", "cuda_runtime_api.h")
+
+
+class Directory(NamedTuple):
+  """A directory that has moved. Only its `usual` headers compile under the old name."""
+
+  old: str
+  new: str
+  usual: tuple[str, ...]
+
+
+DIRECTORIES = (
+  Directory(
+    "third_party/eigen3/",
+    "",
+    (
+      *(f"Eigen/{x}" for x in ("Cholesky", "Core", "Eigenvalues", "LU")),
+      *(f"Eigen/{x}" for x in ("QR", "SVD", "SparseCholesky", "SparseCore")),
+      "unsupported/Eigen/CXX11/Tensor",
+      "unsupported/Eigen/CXX11/ThreadPool",
+      "unsupported/Eigen/MatrixFunctions",
+      "unsupported/Eigen/SpecialFunctions",
+    ),
+  ),
+  Directory(
+    "third_party/tensorflow/",
+    "tensorflow/",
+    (
+      *(f"core/framework/{x}.h" for x in ("common_shape_fns", "op")),
+      *(f"core/framework/{x}.h" for x in ("op_kernel", "register_types")),
+      *(f"core/framework/{x}.h" for x in ("shape_inference", "tensor")),
+      *(f"core/framework/{x}.h" for x in ("tensor_shape", "tensor_types")),
+      "core/framework/types.h",
+      "core/lib/core/errors.h",
+      "core/lib/core/status.h",
+      "core/platform/types.h",
+      "core/util/work_sharder.h",
+    ),
+  ),
+  Directory(
+    "tensorflow/stream_executor/",
+    "xla/stream_executor/",
+    ("blas.h", "device_memory.h", "stream.h", "stream_executor.h"),
+  ),
+  Directory("third_party/cub/", "cub/", _CUB),
+  Directory("gpu/cub/", "cub/", _CUB),
+  Directory("external/cub_archive/cub/", "cub/", _CUB),
+  Directory("cuda/include/", "", _CUDA),
+)
+
+# Single headers that have moved.
+HEADERS = {
+  f"{_CORE}{old}.h": f"{_CORE}{new}.h"
+  for old, new in {
+    "kernels/bounds_check": "framework/bounds_check",
+    "kernels/cuda_device_array": "kernels/gpu_device_array",
+    "kernels/cuda_device_array_gpu": "kernels/gpu_device_array_gpu",
+    "kernels/data/dataset": "framework/dataset",
+    "kernels/dataset": "framework/dataset",
+    "lib/core/blocking_counter": "platform/blocking_counter",
+    "platform/default/integral_types": "platform/types",
+    "platform/default/logging": "platform/logging",
+    "platform/default/mutex": "platform/mutex",
+    "platform/default/thread_annotations": "platform/thread_annotations",
+    "util/cuda_device_functions": "util/gpu_device_functions",
+    "util/cuda_kernel_helper": "util/gpu_kernel_helper",
+    "util/cuda_launch_config": "util/gpu_launch_config",
+  }.items()
+}
+
+# The headers that can carry a `Spelling.definition`. Every source that includes
+# TensorFlow reads the first. A definition for the second goes into the class.
+EVERYWHERE, STATUS_MEMBER = "absl/status/status.h", "absl::Status"
+_KERNEL_HELPER = f"{_CORE}util/cuda_kernel_helper.h"
+
+
+class Spelling(NamedTuple):
+  """One old way to write something.
+
+  Attributes:
+    word: Text that each use holds.
+    advice: A sentence that says what to write.
+    pattern: Matches a use in a source. By default, `word` as a whole word.
+    new: The template of `re.sub` for a use, if it has an exact meaning today.
+    definition: C++ that makes it compile, if it has an exact meaning.
+    header: Where the definition goes.
+    error: Matches the compiler's error. By default, one that names `word`.
+    unless: Matches a source in which `word` means something of the library's own.
+  """
+
+  word: str
+  advice: str
+  pattern: str = ""
+  new: str | None = None
+  definition: str = ""
+  header: str = EVERYWHERE
+  error: str = ""
+  unless: str = ""
+
+
+def _renamed(old: str, new: str, header: str = EVERYWHERE) -> Spelling:
+  """Describes a name that a macro in `header`, if there is one, stands in for."""
+  return Spelling(
+    old,
+    f"Write {new} for {old}.",
+    new=new,
+    definition=f"#ifndef {old}\n#define {old} {new}\n#endif" if header else "",
+    header=header,
+    unless=rf"#\s*define\s+{old}\b",
+  )
+
+
+_CODES = (
+  *("CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED"),
+  *("NOT_FOUND", "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED"),
+  *("FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED"),
+  *("INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED"),
+)
+_QUALIFIER = r"(?:(?:::)?\b(?:tensorflow|tf)::|(?<![\w:]))"
+_OWN_STATUS = r"\b(?:class|struct)\s+Status\s*(?:final\s*)?[{:]"
+# A plain expression that is named like a status. A proto may have error_message too.
+_RECEIVER = (
+  r"(?<![\w.>:)\]])((?:\w+(?:\(\))?(?:\.|->))*"
+  r"(?:\w*[sS]tatus\w*|st?)(?:\(\))?)"
+)
+_STREAM = "context->eigen_gpu_device().stream()"
+
+SPELLINGS = (
+  Spelling(
+    "OK",
+    "Write absl::OkStatus() for Status::OK().",
+    rf"{_QUALIFIER}Status\s*::\s*OK\s*\(\s*\)",
+    "absl::OkStatus()",
+    "static Status OK() {\n  OPKIT_NOTE_OLD_SPELLING;\n  return Status();\n}",
+    STATUS_MEMBER,
+    r"\bOK\W+ is not a member of|no member (named )?['\"]OK['\"]",
+    _OWN_STATUS,
+  ),
+  # A reference, as before, so that a pointer into it lasts as long as the status.
+  Spelling(
+    "error_message",
+    "Write absl::StatusMessageAsCStr(status) for status.error_message().c_str().",
+    rf"{_RECEIVER}\.error_message\(\)\.c_str\(\)",
+    r"absl::StatusMessageAsCStr(\1)",
+    "const std::string& error_message() const {\n"
+    "  OPKIT_NOTE_OLD_SPELLING;\n"
+    "  static const std::string none;\n"
+    "  return IsInlined(rep_) ? none : RepToPointer(rep_)->OPKIT_MESSAGE;\n}",
+    STATUS_MEMBER,
+    unless=rf"{_OWN_STATUS}|\bgrpc::",
+  ),
+  Spelling(
+    "error_message",
+    "Write std::string(status.message()) for status.error_message().",
+    rf"{_RECEIVER}\.error_message\(\)(?!\.c_str\b)",
+    r"std::string(\1.message())",
+    unless=rf"{_OWN_STATUS}|\bgrpc::",
+  ),
+  Spelling(
+    "error_message",
+    "If this is a Status, write message(), which is a string_view, for "
+    "error_message().",
+    r"(?:->|\.)\s*error_message\s*\(\s*\)",
+    error="(?!)",
+    unless=rf"{_OWN_STATUS}|\bgrpc::",
+  ),
+  *(
+    Spelling(
+      code,
+      f"Write absl::StatusCode::{name} for error::{code} in a Status.",
+      rf"(\bStatus(?:\s+\w+)?\s*[({{]\s*){_QUALIFIER}errors?::(?:Code::)?{code}\b",
+      rf"\1absl::StatusCode::{name}",
+      error="(?!)",
+    )
+    for code in _CODES
+    for name in ["k" + code.title().replace("_", "")]
+  ),
+  Spelling(
+    "error::Code",
+    "Give a Status an absl::StatusCode, by static_cast, for an error::Code.",
+    "(?!)",
+    definition="template <typename Code, typename = std::enable_if_t<\n"
+    "    std::is_same_v<Code, ::tensorflow::error::Code>>>\n"
+    "Status(Code code, absl::string_view message)\n"
+    "    : Status(static_cast<absl::StatusCode>(code), message) {\n"
+    "  OPKIT_NOTE_OLD_SPELLING;\n}",
+    header=STATUS_MEMBER,
+    error=r"Status::Status\(tensorflow::error::Code",
+  ),
+  *(
+    _renamed(name, f"TF_{name}", f"{_CORE}platform/thread_annotations.h")
+    for name in (
+      "EXCLUSIVE_LOCKS_REQUIRED",
+      "GUARDED_BY",
+      "LOCKS_EXCLUDED",
+      "NO_THREAD_SAFETY_ANALYSIS",
+      "PT_GUARDED_BY",
+      "SHARED_LOCKS_REQUIRED",
+    )
+  ),
+  _renamed("tensorflow_gpu_device_info", "tensorflow_accelerator_device_info"),
+  _renamed("getNumCudaMultiProcessors", "getNumGpuMultiProcessors"),
+  _renamed("maxCudaThreadsPerBlock", "maxGpuThreadsPerBlock"),
+  _renamed("maxCudaThreadsPerMultiProcessor", "maxGpuThreadsPerMultiProcessor"),
+  Spelling(
+    "GetCudaStream",
+    "Write GetGpuStream for GetCudaStream.",
+    new="GetGpuStream",
+    definition="#if GOOGLE_CUDA\nnamespace tensorflow {\n"
+    "template <typename Context>  // So that a library's own function wins.\n"
+    "cudaStream_t GetCudaStream(Context* context) {\n"
+    "  return GetGpuStream(context);\n}\n}\n#endif",
+    header=_KERNEL_HELPER,
+    unless=r"cudaStream_t\W*\bGetCudaStream\b",
+  ),
+  # Other libraries have functions of these names, so no macro can stand in.
+  Spelling(
+    "ValueOrDie",
+    "Write value() for a StatusOr's ValueOrDie().",
+    r"\bValueOrDie(?=\s*\()",
+    "value",
+    unless=r"\barrow::",
+  ),
+  _renamed("IsLegacyScalar", "TensorShapeUtils::IsScalar", header=""),
+  _renamed("IsLegacyVector", "TensorShapeUtils::IsVector", header=""),
+  # These have no exact meaning today.
+  Spelling(
+    "PersistentTensor",
+    "Keep a plain Tensor for a PersistentTensor, and use it without AccessTensor().",
+  ),
+  Spelling(
+    "allocate_persistent",
+    "Write allocate_temp(type, shape, &tensor) for allocate_persistent, and keep "
+    "that Tensor.",
+  ),
+  Spelling(
+    "StreamMemberHack",
+    f"Write {_STREAM} for the stream, after #define EIGEN_USE_GPU.",
+    r"\b(?:Cuda|Gpu)StreamMemberHack\b",
+    error=r"no member (named )?\Wimplementation\W|StreamMemberHack",
+  ),
+  Spelling(
+    "ThenBlas",
+    "StreamExecutor's ThenBlas functions are gone. Call cuBLAS itself, with "
+    f"cublasSetStream on {_STREAM}.",
+    r"\bThenBlas\w+",
+    error=r"\bThenBlas",
+  ),
+  Spelling(
+    "perftools",
+    "Write stream_executor for the namespace perftools::gputools.",
+    r"\bperftools::gputools\b",
+    "stream_executor",
+    "namespace stream_executor {}\n"
+    "namespace perftools::gputools { using namespace ::stream_executor; }",
+    "tensorflow/core/platform/stream_executor.h",
+  ),
+  Spelling(
+    "string",
+    "A string tensor holds tensorflow::tstring. Write flat<tensorflow::tstring>() "
+    "for flat<std::string>(), and likewise for scalar, vec and matrix.",
+    r"\b(?:flat|scalar|vec|matrix|tensor|shaped|flat_\w+_dims|TypeConstraint)"
+    r"\s*<\s*(?:(?:::)?(?:std|tensorflow|tf)::)?string\s*[>,]",
+    error=r"(DataTypeToEnum|IsValidDataType)<std::(__cxx11::)?(basic_)?string",
+  ),
+  Spelling(
+    "long long",
+    "TensorFlow's int64 is now int64_t, which is long and not long long. Write "
+    "int64_t for long long where the two meet, and int64_t{1} for 1LL.",
+    r"\blong long(?: int)?\s*\*[^;(){}]*=[^;]*<\s*(?:\w+::)?int64\s*>",
+    error=r"(?=.*\blong long\b).*(?<!long )\b(long(?! long)|int64(_t)?)\b",
+  ),
+  Spelling(
+    "__shfl",
+    "GPUs since Volta need __shfl_sync and its like, with a mask of the lanes "
+    "that take part.",
+    r"\b__shfl(?:_up|_down|_xor)?(?=\s*\()",
+    error=r"\b__shfl(_up|_down|_xor)?\b|Instruction '(shfl|vote)' without",
+    unless=r"\b__shfl\w*_sync\b",
+  ),
+  Spelling(
+    "cudaBindTexture",
+    "CUDA 12 has no texture references. Use a cudaTextureObject_t, or __ldg.",
+    r"\bcudaBindTexture\w*",
+    error=r"\bcudaBindTexture|texture is not a template",
+  ),
+  Spelling(
+    "cublasCreate",
+    "A new cuBLAS handle works on CUDA's default stream, which TensorFlow does "
+    f"not wait for. Call cublasSetStream with {_STREAM}.",
+    r"\bcublasCreate(?:_v2)?\b",
+    error="(?!)",
+    unless=r"\bcublasSetStream",
+  ),
+)
+
+
+def moved(header: str) -> str | None:
+  """Returns today's name of a header that has moved."""
+  for directory in DIRECTORIES:
+    if header.startswith(directory.old):
+      new = directory.new + header.removeprefix(directory.old)
+      return moved(new) or new
+  return HEADERS.get(header)
+
+
+class Use(NamedTuple):
+  """A place in a source, and its new text, or None if a person must decide."""
+
+  start: int
+  end: int
+  replacement: str | None
+  advice: str
+
+
+_NOT_CODE = re.compile(
+  r"//(?:\\\r?\n|[^\r\n])*|/\*.*?(?:\*/|\Z)"
+  r'|R"([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)'
+  r"""|"(?:\\.|[^"\\\r\n])*"?|'(?:\\[^\r\n][^'\r\n]{0,8}|[^'\\\r\n])'""",
+  re.DOTALL,
+)
+_INCLUDE = re.compile(r'(#[ \t]*include[ \t]*)["<]([^">\r\n]+)[">]')
+_MISSING = re.compile(r"([\w./]+)(?:: No such file|' file not found)")
+
+
+def _blanked(text: str) -> str:
+  """Returns a source with spaces in place of its comments and literals."""
+  return _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
+
+
+def _header_advice(old: str, new: str) -> str:
+  return f'Include "{new}" for "{old}".'
+
+
+def find(text: str, is_own_header: Callable[[str], bool]) -> Iterator[Use]:
+  """Yields each use of an old spelling in a C++ or CUDA source, in order.
+
+  Args:
+    text: The source.
+    is_own_header: Whether the library itself has a header of a name.
+  """
+  code, uses = _blanked(text), []
+  for found in _INCLUDE.finditer(text):
+    new = moved(old := found[2])
+    if new and code[found.start()] == "#" and not is_own_header(old):
+      uses.append(Use(*found.span(2), new, _header_advice(old, new)))
+  # Elsewhere, a name such as Status is another library's.
+  is_tensorflows = "tensorflow" in text or "OpKernel" in code
+  for spelling in SPELLINGS:
+    if spelling.word not in code or (spelling.new and not is_tensorflows):
+      continue
+    if spelling.unless and re.search(spelling.unless, code):
+      continue
+    for found in re.finditer(spelling.pattern or rf"\b{spelling.word}\b", code):
+      new = spelling.new
+      # A comment inside a use would be lost.
+      if new and found[0] != text[found.start() : found.end()]:
+        new = None
+      uses.append(
+        Use(*found.span(), new and found.expand(new), spelling.advice)
+      )
+  end = 0
+  for use in sorted(uses, key=lambda use: use.start):
+    if use.start >= end:
+      end = use.end
+      yield use
+
+
+def advice_for(output: str) -> list[str]:
+  """Returns what to write for each old spelling that a compiler's errors show."""
+  errors = "\n".join(
+    x for x in output.splitlines() if re.search(r"\b(error|required from)\b", x)
+  )
+  advice = [
+    _header_advice(old, new)
+    for old in dict.fromkeys(_MISSING.findall(errors))
+    if (new := moved(old))
+  ]
+  return advice + [
+    spelling.advice
+    for spelling in SPELLINGS
+    if re.search(spelling.error or rf"\b{spelling.word}\b", errors)
+  ]

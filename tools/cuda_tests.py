@@ -1,6 +1,6 @@
 """Runs the standalone CUDA tests on the simulated GPU and on a real one.
 
-Each must pass on both, and print the same. On a real GPU it also runs the launchers'
+Each must pass on both, and print the same. On a real GPU it also runs the
 benchmarks, compute-sanitizer, and portable ops in whichever of JAX and PyTorch is
 installed. It needs nvcc and g++, but no TensorFlow or Bazel.
 """
@@ -27,6 +27,7 @@ from tf_opkit._toolchain import (
   cuda,
   nvcc,
   simulated,
+  streams,
   target,
 )
 
@@ -53,7 +54,9 @@ class _Builder:
     )
     sources = sorted(_layout.PACKAGE.glob("_simulator/runtime/*.cc"))
     with futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+      ours = pool.map(self._compile, map(pathlib.Path, streams.SOURCES))
       self._simulator = list(pool.map(self._compile, [stubs, *sources]))
+      self._streams = [*ours, streams.link_flag()]
 
   def _compile(self, source: pathlib.Path) -> pathlib.Path:
     language = ["-xc"] if source.suffix == ".c" else ["-std=c++17", "-O2"]
@@ -83,6 +86,7 @@ class _Builder:
       )
       job.run(output := f"{program}.{len(objects)}.o", commands.run)
       objects.append(output)
+    objects += self._streams
     objects += self._simulator if is_simulated else [toolkit.runtime]
     _tool(
       *self._host.command, *objects, *cuda.RUNTIME_LINK_FLAGS, "-o", program
@@ -90,11 +94,14 @@ class _Builder:
     return program
 
 
-def _on_real_gpu(program: pathlib.Path, expected: str) -> int:
+def _on_real_gpu(
+  program: pathlib.Path, expected: str, has_benchmark: bool
+) -> int:
   """Returns the exit status, or 1 if it prints other than the simulated GPU did."""
   result = commands.run([str(program)])
   if result.returncode:
-    print(result.stdout[-2000:], end="")
+    failures = [x for x in result.stdout.splitlines(True) if "FAILED" in x]
+    print("".join(failures) or result.stdout[-2000:], end="")
     return result.returncode
   lines = expected.splitlines(True), result.stdout.splitlines(True)
   if differences := "".join(
@@ -102,7 +109,7 @@ def _on_real_gpu(program: pathlib.Path, expected: str) -> int:
   ):
     print(differences, end="")
     return 1
-  if "launch" not in program.name:
+  if not has_benchmark:
     return 0
   status = subprocess.call(program, env=os.environ | {"OPKIT_BENCHMARK": "1"})
   if status or not shutil.which("compute-sanitizer"):
@@ -119,8 +126,12 @@ def _run(builder: _Builder, test: pathlib.Path) -> tuple[int, int | None]:
   result = commands.run([str(programs[0])])
   if result.returncode:
     print(result.stdout, end="")
-  real = _on_real_gpu(programs[1], result.stdout) if programs[1:] else None
-  return result.returncode, real
+  if not programs[1:]:
+    return result.returncode, None
+  has_benchmark = test.parent.name != "simulator"
+  return result.returncode, _on_real_gpu(
+    programs[1], result.stdout, has_benchmark
+  )
 
 
 def _in_host(host: str) -> int:

@@ -16,6 +16,7 @@ py_library(
         ":toolchain_files",
         "//python/tf_opkit/_simulator:files",
         "//tf_ops/portable:headers",
+        "//tf_ops/streams:files",
         "//third_party/tensorflow:override_files",
     ] + glob(["_check/fuzz/native/*"]) + if_simulated(["//python/tf_opkit/_simulator:simulator.so"]),
     imports = [".."],

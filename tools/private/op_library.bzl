@@ -76,7 +76,7 @@ def tf_custom_op_library(
     cc_library(
         name = stem + "_opkit_deps",
         deps = (if_cuda([Label("//third_party/cuda:runtime")]) if gpu_srcs or gpu_deps or not portable else []) +
-               [Label("//tf_ops/portable") if portable else _FRAMEWORK],
+               ([Label("//tf_ops/portable")] if portable else [_FRAMEWORK] + if_cuda([Label("//tf_ops/streams:tensorflow_streams")])),
         **private
     )
     deps = deps + [stem + "_opkit_deps"]

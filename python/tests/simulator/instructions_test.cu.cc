@@ -71,6 +71,7 @@ float H(U bits) { return __half2float(Cast<__half>(bits)); }
 float BF(U bits) { return __bfloat162float(Cast<__nv_bfloat16>(bits)); }
 int32_t S(U bits) { return bits; }
 U Low(U x) { return uint32_t(x); }
+U Bits(U x) { return x; }
 U Bits(float x) { return x == x ? Cast<U>(x) : 0x7fffffff; }
 U Bits(double x) { return x == x ? Cast<U>(x) : ~U{0}; }
 U Bits(__half x) { return Cast<U>(x); }
@@ -199,8 +200,11 @@ ROUNDED("cvt.rp.f32.s64 d, A", FE_UPWARD, float(int64_t(a)));
 ROUNDED("cvt.rz.f32.s32 d, a", FE_TOWARDZERO, float(S(a)));
 ROUNDED("cvt.rm.f64.s64 D, A", FE_DOWNWARD, double(int64_t(a)));
 ROUNDED("cvt.rn.f64.u64 D, A", FE_TONEAREST, double(a));
-ROUNDED("cvt.rn.f32.f64 d, A", FE_TONEAREST, float(D(a)));
-ROUNDED("cvt.rm.f32.f64 d, A", FE_DOWNWARD, float(D(a)));
+// From a double, a GPU keeps the sign and the first bits of a NaN, as the host does.
+ROUNDED("cvt.rn.f32.f64 d, A", FE_TONEAREST, Cast<U>(float(D(a))));
+ROUNDED("cvt.rm.f32.f64 d, A", FE_DOWNWARD, Cast<U>(float(D(a))));
+EDGES("cvt.rn.f32.f64 d, A", {0x7ff0000000000001, 0x7fc00000}, {0xfff4000020000000, 0xffe00001});
+EDGES("cvt.rn.f16.f64 w, A", {0x7ff0000000000001, 0x7e00}, {0xfff4040000000000, 0xff01});
 AS("cvt.f64.f32 D, a", Bits(double(F(a))));
 
 // The toolkit's headers do these on the host in code of their own.
@@ -209,7 +213,7 @@ AS("cvt.rn.f16.f32 w, a", Bits(__float2half_rn(F(a))));
 AS("cvt.rz.f16.f32 w, a", Bits(__float2half_rz(F(a))));
 AS("cvt.rm.f16.f32 w, a", Bits(__float2half_rd(F(a))));
 AS("cvt.rp.f16.f32 w, a", Bits(__float2half_ru(F(a))));
-AS("cvt.rn.f16.f64 w, A", Bits(__double2half(D(a))));
+AS("cvt.rn.f16.f64 w, A", D(a) == D(a) ? Bits(__double2half(D(a))) : (a >> 48 & 0x8000) | 0x7e00 | (a >> 42 & 0x3ff));
 AS("cvt.rn.f16.s32 w, a", Bits(__int2half_rn(S(a))));
 AS("cvt.rn.bf16.f32 w, a", Bits(__float2bfloat16_rn(F(a))));
 AS("cvt.rz.bf16.f32 w, a", Bits(__float2bfloat16_rz(F(a))));

@@ -97,6 +97,7 @@ class Probe:
         env={
           **os.environ,
           "CUDA_VISIBLE_DEVICES": "-1",
+          "OPKIT_PROBE": "1",  # For _toolchain/cuda_guard.h.
           "TF_CPP_MIN_LOG_LEVEL": "2",
           "TF_ENABLE_ONEDNN_OPTS": "0",  # Or it says that they are on.
           **env,

@@ -1,10 +1,8 @@
 """Carries out the plan for one library, from its sources to its record."""
 
 import dataclasses
-import functools
 import pathlib
 import sys
-from collections.abc import Callable, Sequence
 
 from tf_opkit import _layout
 from tf_opkit._binary import finish, probe
@@ -17,6 +15,32 @@ from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import compiler, cuda
 from tf_opkit._toolchain.options import BuildOptions
 from tf_opkit._toolchain.plan import Plan
+
+
+def _compile(steps: Steps, plan: Plan, count: int) -> list[str]:
+  """Returns the objects of all sources, or raises the first error at once."""
+  failures: list[BuildError] = []
+
+  def compile_one(source: str) -> str:
+    try:
+      step = steps.compile if source in for_host else steps.compile_cuda
+      return step(plan, source)
+    except BuildError as error:
+      # After an unsuitable nvcc, the build may go on without CUDA.
+      if not isinstance(error, cuda.UnsuitableError):
+        failures.append(error)
+        steps.tools.stop()
+      raise
+
+  # nvcc can take minutes, so it comes last.
+  for_host = plan.options.host_srcs(bool(plan.toolkit))
+  sources = [*for_host, *(plan.options.gpu_srcs if plan.toolkit else ())]
+  try:
+    return threads.for_each(compile_one, sources, count, steps.tools.stop)
+  except KeyboardInterrupt:  # Also from a tool that was stopped.
+    if failures:
+      raise failures[0] from None
+    raise
 
 
 def library(
@@ -50,39 +74,31 @@ def library(
   with probe.Probe(plan.tensorflow) as waiting:
     steps = Steps(cache, plan, config.may_precompile)
 
-    def each(
-      step: Callable[[Plan, str], str], plan: Plan, sources: Sequence[str]
-    ) -> list[str]:
-      work = functools.partial(step, plan)
-      return threads.for_each(work, sources, config.threads, steps.tools.stop)
-
     try:
       with steps.traced() as run:
         toolkit = cuda.choose(
           options.cuda, plan.tensorflow, run, config.simulated
         )
       with_cuda = dataclasses.replace(plan, toolkit=toolkit)
-      objects = each(
-        steps.compile_cuda, with_cuda, options.gpu_srcs if toolkit else ()
-      )
+      objects = _compile(steps, with_cuda, config.threads)
       plan = with_cuda
     except cuda.UnsuitableError as error:
       if options.cuda:
         raise
       text = f"{options.name} was built without GPU kernels: {error}"
       warning.write_text(text, "utf-8", "replace")
-      objects = []
-    objects += each(steps.compile, plan, options.host_srcs(bool(plan.toolkit)))
+      objects = _compile(steps, plan, config.threads)
     steps.report()
     if not objects:
       raise BuildError(
         "Without CUDA there is nothing to compile. List a .cc file."
       )
+    ours = steps.streams(plan, objects) if plan.toolkit else []
     if config.simulated:
-      objects.append(steps.cuda_stubs(plan))
+      ours.append(steps.cuda_stubs(plan))
     if config.reloadable and not options.portable:
-      objects += steps.reloadable(plan, objects)
-    steps.link(plan, objects, linked := output.with_suffix(".linked"))
+      ours += steps.reloadable(plan, objects)
+    steps.link(plan, objects + ours, linked := output.with_suffix(".linked"))
     finish.library(
       str(linked),
       str(output),

@@ -19,13 +19,16 @@ def check_path(output: pathlib.Path) -> None:
     raise BuildError(f"{output} must be a .so file in a folder that exists.")
 
 
-def write(options: BuildOptions, path: Path, rebuild: str) -> pathlib.Path:
+def write(
+  options: BuildOptions, path: Path, rebuild: str, simulated: bool = False
+) -> pathlib.Path:
   """Builds a library, and puts it at `path` by a rename."""
   output = pathlib.Path(path)
   check_path(output)
   config = BuildConfig(
     target.for_building(options.portable),
     rebuild,
+    simulated=simulated,
     project=target.given_project(),
   )
   with builder.built(options, config) as built:

@@ -82,6 +82,10 @@ Orders opkit_orders = {"OPKIT ORDERS 1\n"};
 
 extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
+// In a CUDA build, from tf_ops/streams.
+extern "C" __attribute__((weak, visibility("hidden"))) void opkit_note_device(
+    const tf::DeviceBase*);
+
 // A debugger's stacks leave out what is in this one.
 namespace opkit {
 
@@ -317,6 +321,7 @@ class Proxy final : public tf::AsyncOpKernel {
 
 tf::OpKernel* Slot::CreateOwn(Slot* slot,
                               tf::OpKernelConstruction* construction) {
+  if (opkit_note_device) opkit_note_device(construction->device());
   tf::OpKernel* kernel = slot->own->Create(construction);
   // XLA's kernels last only while it compiles.
   if (!kernel || !construction->status().ok() ||

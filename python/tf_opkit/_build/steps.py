@@ -1,6 +1,7 @@
 """Runs each command of a plan, unless the cache has its output."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import pathlib
@@ -14,9 +15,12 @@ from tf_opkit._build.cache.dependencies import Dependencies
 from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import (
   commands,
+  cuda,
   messages,
   precompile,
   simulated,
+  streams,
+  target,
 )
 from tf_opkit._toolchain.options import BuildOptions
 from tf_opkit._toolchain.plan import Plan
@@ -26,6 +30,15 @@ _OBJECT = "object.o"
 _RELOADABLE = pathlib.Path(__file__).resolve().with_name("reloadable.cc")
 
 _Work = Callable[[pathlib.Path, commands.Run], None]
+
+
+def _may_call(plan: Plan, objects: Sequence[str], names: Sequence[str]) -> bool:
+  """Whether a library's code may call a function that has one of `names` in its own."""
+  # Archives may be named in too many ways to search them.
+  if any(re.search(r"^-l|\.[ao]$", x) for x in plan.options.linkopts):
+    return True
+  contents = (pathlib.Path(x).read_bytes() for x in objects)
+  return any(name.encode() in data for data in contents for name in names)
 
 
 class Steps:
@@ -194,16 +207,34 @@ class Steps:
     """Returns what to link, so that a later build can replace the library."""
     text = _text.read(_RELOADABLE)
     symbols = re.findall(r"^INTERCEPT\((\w+)", text, re.MULTILINE)
-    archives = [x for x in plan.options.linkopts if x.endswith((".a", ".o"))]
-    if not archives and not any(
-      b"_ZN10tensorflow" in pathlib.Path(x).read_bytes() for x in objects
-    ):
+    if not _may_call(plan, objects, ["_ZN10tensorflow"]):
       return []
-    ours = Plan(plan.tensorflow, plan.host, BuildOptions((str(_RELOADABLE),)))
+    made = self._compile_ours(plan, str(_RELOADABLE))
+    return [made, *(f"-Wl,--wrap={symbol}" for symbol in symbols)]
+
+  def streams(self, plan: Plan, objects: Sequence[str]) -> list[str]:
+    """Returns what to link, so that the default stream is in order with an op's."""
+    if not _may_call(plan, objects, streams.functions()):
+      return []
+    for_any = dataclasses.replace(plan, tensorflow=target.PORTABLE)
+    made = [
+      self._compile_ours(for_any, x, plan.toolkit) for x in streams.SOURCES
+    ]
+    if plan.sonames and _may_call(plan, objects, ["_ZN10tensorflow", "TF_"]):
+      made.append(self._compile_ours(plan, streams.FOR_TENSORFLOW))
+    return [*made, streams.link_flag()]
+
+  def _compile_ours(
+    self, plan: Plan, source: str, toolkit: cuda.Toolkit | None = None
+  ) -> str:
+    """Compiles a source of ours, with none of the user's options."""
+    options = BuildOptions((source,), portable=plan.tensorflow.is_portable)
+    plan = dataclasses.replace(
+      plan, options=options.with_our_headers(), toolkit=toolkit
+    )
     # It would not pay for one file.
     self._may_precompile &= self._has_precompiled
-    made = self.compile(ours, str(_RELOADABLE))
-    return [made, *(f"-Wl,--wrap={symbol}" for symbol in symbols)]
+    return self.compile(plan, source)
 
   def _stand_in(self, plan: Plan, soname: str) -> str:
     def work(folder: pathlib.Path, run: commands.Run) -> None:

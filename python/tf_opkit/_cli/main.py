@@ -94,15 +94,26 @@ def new(
 @click.option(
   "--litert", is_flag=True, help="Build a delegate for LiteRT's load_delegate."
 )
+@click.option(
+  "--simulate-gpu",
+  is_flag=True,
+  help="Build for the simulated GPU, as `opkit debug --simulate-gpu` needs.",
+)
 @_parameters.build_options
 def build(
   srcs: tuple[str, ...],
   path: pathlib.Path | None,
   litert: bool,
+  simulate_gpu: bool,
   **arguments: Any,
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
   options = BuildOptions.parse(srcs, **arguments)
+  if simulate_gpu and (litert or options.cuda is False):
+    raise click.UsageError(
+      "--simulate-gpu builds GPU kernels, so it goes with neither --litert nor "
+      "--no-cuda."
+    )
   if litert:
     options = bundled.with_litert(options)
   stem = options.file.removesuffix(".so")
@@ -111,7 +122,9 @@ def build(
     output.check_path(path)
   except BuildError as error:
     raise click.BadParameter(str(error), param_hint="-o") from None
-  output.write(options, path, shlex.join(["opkit", *sys.argv[1:]]))
+  output.write(
+    options, path, shlex.join(["opkit", *sys.argv[1:]]), simulate_gpu
+  )
   click.echo(f"Built {path}")
 
 

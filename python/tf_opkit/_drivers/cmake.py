@@ -25,6 +25,7 @@ from tf_opkit._toolchain import (
   cuda,
   flags,
   simulated,
+  streams,
   target,
 )
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
@@ -119,8 +120,10 @@ def _describe(
         bool(module),
         simulated_gpu == "TRUE",
       )
+  ours = [*streams.SOURCES, *[streams.FOR_TENSORFLOW] * (not options.portable)]
   text = _variables(
     sources=[x for x in options.srcs if not (has_cuda and x in optional)],
+    our_sources=ours if has_cuda else [],
     versions=[tensorflow.version for tensorflow in targets],
     place=module.replace(".", "/"),
     module_files=[
@@ -155,11 +158,11 @@ def _describe_one(
   }
   _write(work / "plan.json", json.dumps(request))
   stand_ins = {work / soname: plan.stand_in(soname) for soname in plan.sonames}
-  stubs = []
+  for_cuda = [streams.link_flag()] if toolkit else []
   if toolkit and is_simulated:
     _write(work / "stubs.c", simulated.stubs_source(toolkit.runtime))
     stand_ins[work / "stubs.o"] = plan.compile_stubs(str(work / "stubs.c"))
-    stubs.append(str(work / "stubs.o"))
+    for_cuda.append(str(work / "stubs.o"))
   for output, command in stand_ins.items():
     if (result := commands.run([*command, "-o", str(output)])).returncode:
       raise BuildError(f"{plan.host.command[0]} cannot link:\n{result.stdout}")
@@ -169,7 +172,7 @@ def _describe_one(
     ),
     framework=[os.path.join(tensorflow.root, x) for x in plan.sonames[:1]],
     gpu_sources=plan.options.gpu_srcs if toolkit else (),
-    link_flags=[*stubs, *plan.link_flags([f"-l:{x}" for x in plan.sonames])],
+    link_flags=[*for_cuda, *plan.link_flags([f"-l:{x}" for x in plan.sonames])],
     optimize=flags.OPTIMIZE,
     standard=tensorflow.standard,
     stem=tensorflow.binary_name.removesuffix(".so"),

@@ -57,7 +57,8 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
   if library.needs_a_real_gpu and simulated.is_on():
     raise OpLibraryError(
       f"{library.path} was built for a real GPU, and this process has the simulated "
-      "one. Load its sources, or build it with --config=simulated_gpu."
+      "one. Load its sources, or build it with `opkit build --simulate-gpu` or "
+      "Bazel's --config=simulated_gpu."
     )
   needed = dynamic_linker.dependencies(library)
   with _checking:

@@ -71,7 +71,8 @@ static void CheckGpus(int driver, char* cause, unsigned long size) {
 #endif
 
 // Writes why the library's kernels cannot launch in this process, if so.
-static void Check(char* cause, unsigned long size) {
+// Returns whether the process has a GPU that it might have expected to use.
+static bool Check(char* cause, unsigned long size) {
   const bool is_simulating = Find(nullptr, "opkit_install_device");
   const char* visible = Variable("CUDA_VISIBLE_DEVICES");
   int driver = 0;
@@ -79,7 +80,12 @@ static void Check(char* cause, unsigned long size) {
     Call(Open("libcuda.so.1", /*RTLD_LAZY=*/1), "cuDriverGetVersion", &driver);
   }
 #ifdef OPKIT_SIMULATED
-  if (driver) Write(cause, size, "it was built for the simulated GPU");
+  // The build's probe lists the kernels as they are in the simulator.
+  if (!is_simulating && !Variable("OPKIT_PROBE")) {
+    Write(cause, size,
+          "it was built for the simulated GPU, which is off. Run the program "
+          "with `opkit debug --simulate-gpu`");
+  }
 #else
   if (is_simulating) {
     Write(cause, size,
@@ -93,16 +99,19 @@ static void Check(char* cause, unsigned long size) {
     CheckGpus(driver, cause, size);
   }
 #endif
+  return is_simulating || driver;
 }
 
 static const char* NameForGpu(const void* in_library) {
   char cause[256] = "";
-  Check(cause, sizeof cause);
+  const bool has_gpu = Check(cause, sizeof cause);
   if (!*cause) return "GPU";
   const char* info[4] = {"an op library"};  // A Dl_info.
   Call(Open(nullptr, /*RTLD_LAZY=*/1), "dladdr", in_library, info);
-  Print(2, "tf_opkit: %s will not use its GPU kernels, as %s.\n", info[0],
-        cause);
+  if (has_gpu) {
+    Print(2, "tf_opkit: %s will not use its GPU kernels, as %s.\n", info[0],
+          cause);
+  }
   static char name[300];
   Write(name, sizeof name, "a GPU, but %s", cause);
   return name;

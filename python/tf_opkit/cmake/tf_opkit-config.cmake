@@ -73,7 +73,8 @@ function(tf_opkit_add_library name)
   endif()
 
   include("${work}/library.cmake")
-  add_library(${name} MODULE ${sources})
+  add_library(${name} MODULE ${sources} ${our_sources})
+  set_source_files_properties(${our_sources} PROPERTIES COMPILE_OPTIONS -w)
   # The project may still add to the target, and each version needs all of that.
   cmake_language(EVAL CODE "cmake_language(DEFER CALL _tf_opkit_complete ${name})")
 endfunction()

@@ -16,6 +16,7 @@ from tf_opkit._toolchain import (
   flags,
   precompile,
   simulated,
+  streams,
   target,
 )
 
@@ -55,6 +56,7 @@ def _cuda(tensorflow: target.Target) -> dict[str, Any]:
     "toolkit": dataclasses.asdict(toolkit),
     "include_dirs": toolkit.include_dirs(tensorflow),
     "link_flags": cuda.RUNTIME_LINK_FLAGS,
+    "streams_flag": streams.link_flag(),
     "stubs": simulated.stubs_source(toolkit.runtime),
   }
 

@@ -85,6 +85,7 @@ void BetweenFloats(Decoder& d, Type to, Type from) {
     if (to_integer >= 0) x = RoundedToInteger(x, to_integer);
     if (saturates) x = ToUnitRange(x);
     if (rectifies && x <= 0) x = 0;
+    if (x != x && from.bits == 64 && to.bits < 64) return format.NarrowNan(a);
     const U bits = format.Write(x, rounding);
     return flushes && to.bits == 32 ? format.Flush(bits) : bits;
   };

@@ -22,6 +22,13 @@ class FloatFormat {
   }
   uint64_t Write(double value, Rounding rounding = kNearest) const;
 
+  // What narrowing makes of a double's NaN, whose sign and first bits stay.
+  uint64_t NarrowNan(uint64_t bits) const {
+    const uint64_t quiet = uint64_t{1} << (mantissa_ - 1);
+    return (bits >> 63 ? sign_ : 0) | infinity_ | quiet |
+           bits << 12 >> (64 - mantissa_);
+  }
+
   // Turns a subnormal number into a zero of its sign.
   uint64_t Flush(uint64_t bits) const {
     return bits & infinity_ ? bits : bits & sign_;

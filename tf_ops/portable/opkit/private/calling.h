@@ -150,6 +150,25 @@ inline bool CopyShape(Call& call) {
   return true;
 }
 
+// tf_opkit's CUDA builds link these, from tf_ops/streams.
+extern "C" {
+__attribute__((weak, visibility("hidden"))) void opkit_enter_stream(
+    CUstream_st*);
+__attribute__((weak, visibility("hidden"))) void opkit_leave_stream();
+}
+
+// While it exists, CUDA's default stream stands for a GPU kernel's own.
+struct StreamScope {
+  StreamScope(const Kernel& kernel, void* stream)
+      : is_entered(kernel.gpu && opkit_enter_stream) {
+    if (is_entered) opkit_enter_stream(static_cast<CUstream_st*>(stream));
+  }
+  ~StreamScope() {
+    if (is_entered) opkit_leave_stream();
+  }
+  const bool is_entered;
+};
+
 inline int Compute(OpkitNode* of, const OpkitTensor* inputs,
                    OpkitHost* host) try {
   Call call(of, inputs, host);
@@ -175,6 +194,7 @@ inline int Compute(OpkitNode* of, const OpkitTensor* inputs,
   } turn = {node.state && node.kernel->state->is_mutable ? &node.turn
                                                          : nullptr};
   if (turn.mutex) pthread_mutex_lock(turn.mutex);
+  const StreamScope scope(*node.kernel, host->stream);
   const Status status = node.kernel->invoke(*node.kernel, call);
   if (!status.ok()) throw status;
   if (node.kernel->gpu) CheckGpu(*node.kernel->gpu);

@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <atomic>
+#include <initializer_list>
+#include <link.h>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "op_streams.h"
+
+// The linker sends the plain names to default_stream.cc.
+extern "C" {
+decltype(cudaEventRecord) RecordEvent __asm__("__real_cudaEventRecord");
+decltype(cudaStreamWaitEvent) WaitEvent __asm__("__real_cudaStreamWaitEvent");
+decltype(cudaStreamQuery) QueryStream __asm__("__real_cudaStreamQuery");
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+}
+
+namespace tf_opkit::streams {
+namespace {
+
+struct Device {
+  // Returns the streams of both kinds, less the default one.
+  std::vector<cudaStream_t> Streams() const {
+    std::vector<cudaStream_t> all;
+    for (const auto* kind : {&lasting, &of_calls}) {
+      for (cudaStream_t stream : *kind)
+        if (stream && stream != cudaStreamLegacy) all.push_back(stream);
+    }
+    return all;
+  }
+
+  // The device must be the current one.
+  cudaError_t Order(cudaStream_t first, cudaStream_t second) {
+    cudaError_t error = cudaSuccess;
+    if (!fence)
+      error = cudaEventCreateWithFlags(&fence, cudaEventDisableTiming);
+    if (!error) error = RecordEvent(fence, first);
+    return error ? error : WaitEvent(second, fence, 0);
+  }
+
+  std::vector<cudaStream_t> lasting, of_calls;
+  // Whether the default stream has had work that a new stream must wait for.
+  bool has_default_work = false;
+  cudaEvent_t fence = nullptr;
+};
+
+struct Call {
+  int device;
+  cudaStream_t stream;
+};
+
+thread_local std::optional<Call> this_call;
+std::atomic<bool> has_blocking_stream;
+std::mutex mutex;
+
+// Needs the mutex. Static initializers and destructors may call it.
+Device& DeviceAt(size_t index) {
+  static auto& devices = *new std::vector<Device>;
+  if (devices.size() <= index) devices.resize(index + 1);
+  return devices[index];
+}
+
+int CurrentDevice() {
+  static const bool has_several = [] {
+    int count = 0;
+    return !cudaGetDeviceCount(&count) && count > 1;
+  }();
+  int device = 0;
+  if (has_several) cudaGetDevice(&device);
+  return device;
+}
+
+bool StartsWithAny(std::string_view text,
+                   std::initializer_list<std::string_view> starts) {
+  return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) {
+    return text.substr(0, start.size()) == start;
+  });
+}
+
+// Whether the library calls a binary that may use the default stream, such as
+// cuBLAS. Its work cannot be moved, so ours must stay in order with it there.
+bool CallsOtherGpuCode() {
+  const char* names = nullptr;
+  size_t size = 0;
+  for (const ElfW(Dyn)* entry = _DYNAMIC; entry->d_tag; ++entry) {
+    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
+    if (entry->d_tag != DT_STRTAB) continue;
+    names = reinterpret_cast<const char*>(entry->d_un.d_ptr);
+    // Not every loader relocates this table.
+    if (names < __ehdr_start) names = __ehdr_start + entry->d_un.d_ptr;
+  }
+  for (const ElfW(Dyn)* entry = _DYNAMIC; entry->d_tag; ++entry) {
+    if (entry->d_tag == DT_NEEDED &&
+        !StartsWithAny(names + entry->d_un.d_val,
+                       {"ld-", "libabsl", "libasan", "libc.", "libc++",
+                        "libcudart", "libdl.", "libgcc_s", "libgomp", "libm.",
+                        "libomp", "libprotobuf", "libpthread.", "librt.",
+                        "libstdc++", "libtensorflow_", "libubsan"})) {
+      return true;
+    }
+  }
+  // TensorFlow exports these too, so they need no library of their own.
+  for (size_t at = 0; at < size;) {
+    const std::string_view name = names + at;
+    if (StartsWithAny(name, {"cuLaunch", "cuMem", "cublas", "cudnn", "cufft",
+                             "curand", "cusolver", "cusparse", "nccl"})) {
+      return true;
+    }
+    at += name.size() + 1;
+  }
+  return false;
+}
+
+// Has a new stream wait for what came before any op, such as a table's upload.
+// An error stays for cudaGetLastError.
+void CatchUp(int index, cudaStream_t stream) {
+  Device& device = DeviceAt(index);
+  if (!device.has_default_work) return;
+  const int current = CurrentDevice();
+  if (current != index) cudaSetDevice(index);
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  if (!cudaStreamIsCapturing(stream, &status) && !status &&
+      !device.Order(cudaStreamLegacy, stream)) {
+    // Once that work is done, later streams need no fence.
+    device.has_default_work = cudaEventQuery(device.fence) != cudaSuccess;
+  }
+  if (current != index) cudaSetDevice(current);
+}
+
+// Calls `use` with the current device, and each stream that work may be for.
+template <typename Use>
+cudaError_t ForEachOpStream(Use use) {
+  const int index = CurrentDevice();
+  const std::lock_guard lock(mutex);
+  Device& device = DeviceAt(index);
+  if (this_call && this_call->device == index)
+    return this_call->stream ? use(device, this_call->stream) : cudaSuccess;
+  device.has_default_work = true;
+  for (cudaStream_t stream : device.Streams())
+    if (const cudaError_t error = use(device, stream)) return error;
+  return cudaSuccess;
+}
+
+}  // namespace
+
+bool FindOpStream(cudaStream_t* stream) {
+  static const bool calls_other_gpu_code = CallsOtherGpuCode();
+  if (calls_other_gpu_code || has_blocking_stream) return false;
+  const int index = CurrentDevice();
+  if (this_call && this_call->device == index)
+    return *stream = this_call->stream, true;
+  // TensorFlow runs all ops of a GPU on one stream, unless it is split.
+  const std::lock_guard lock(mutex);
+  const Device& device = DeviceAt(index);
+  if (device.lasting.size() != 1 || !device.of_calls.empty()) return false;
+  return *stream = device.lasting[0], true;
+}
+
+cudaError_t DefaultWaitsForOps() {
+  return ForEachOpStream([](Device& device, cudaStream_t stream) {
+    return device.Order(stream, cudaStreamLegacy);
+  });
+}
+
+cudaError_t OpsWaitForDefault() {
+  return ForEachOpStream([](Device& device, cudaStream_t stream) {
+    return device.Order(cudaStreamLegacy, stream);
+  });
+}
+
+cudaError_t QueryOps() {
+  return ForEachOpStream(
+      [](Device&, cudaStream_t stream) { return QueryStream(stream); });
+}
+
+cudaError_t NoteBlockingStream() {
+  // The new stream must also follow the work that has been moved already.
+  return has_blocking_stream.exchange(true) ? cudaSuccess
+                                            : DefaultWaitsForOps();
+}
+
+extern "C" void opkit_add_stream(int device, cudaStream_t stream) {
+  const std::lock_guard lock(mutex);
+  std::vector<cudaStream_t>& known = DeviceAt(device).lasting;
+  if (std::count(known.begin(), known.end(), stream)) return;
+  known.push_back(stream);
+  CatchUp(device, stream);
+}
+
+extern "C" void opkit_enter_stream(cudaStream_t stream) {
+  this_call = {CurrentDevice(), stream};
+  const std::lock_guard lock(mutex);
+  DeviceAt(this_call->device).of_calls.push_back(stream);
+  CatchUp(this_call->device, stream);
+}
+
+extern "C" void opkit_leave_stream() {
+  const std::lock_guard lock(mutex);
+  std::vector<cudaStream_t>& known = DeviceAt(this_call->device).of_calls;
+  known.erase(std::find(known.begin(), known.end(), this_call->stream));
+  this_call.reset();
+}
+
+}  // namespace tf_opkit::streams

@@ -1,0 +1,47 @@
+// The streams that a library's ops run on, and their order with CUDA's default
+// stream. Each library with CUDA code has its own copy.
+//
+// The frameworks' streams do not wait for the default one, so work there would
+// race with them. It is moved to the op's stream where that changes nothing
+// else. Otherwise it stays, between two fences.
+
+#ifndef TF_OPS_STREAMS_OP_STREAMS_H_
+#define TF_OPS_STREAMS_OP_STREAMS_H_
+
+#include <cuda_runtime_api.h>
+
+#pragma GCC visibility push(hidden)
+
+extern "C" {
+
+// Adds a stream that runs this library's ops until the process ends.
+void opkit_add_stream(int device, cudaStream_t stream);
+
+// Surround one call of an op, on its thread. The stream's device is current.
+void opkit_enter_stream(cudaStream_t stream);
+void opkit_leave_stream();
+
+}  // extern "C"
+
+namespace tf_opkit::streams {
+
+// Whether work for the default stream can go to one op's stream instead, and if
+// so, to which.
+bool FindOpStream(cudaStream_t* stream);
+
+// Has the default stream wait for the ops' streams, or the reverse.
+cudaError_t DefaultWaitsForOps();
+cudaError_t OpsWaitForDefault();
+
+// Does as cudaStreamQuery, for the ops' streams.
+cudaError_t QueryOps();
+
+// Call it for a stream that is in order with the default one. From then on,
+// work stays on the default stream, so that this order holds.
+cudaError_t NoteBlockingStream();
+
+}  // namespace tf_opkit::streams
+
+#pragma GCC visibility pop
+
+#endif  // TF_OPS_STREAMS_OP_STREAMS_H_

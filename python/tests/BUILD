@@ -62,6 +62,7 @@ py_library(
     name = "everything",
     data = [
         "//python/tests/testdata",
+        "//python/tests/testdata:old_spellings.cc",
         "//python/tests/testdata:op_def_oracle.so",
         "//python/tests/testdata:planted",
         "//tf_ops/examples/attr_examples",
@@ -72,6 +73,7 @@ py_library(
         ":pages",
         "//python/tests/build:project",
         "//python/tests/portable:library",
+        "//python/tests/simulator:planted",
         "//python/tf_opkit:cli",
     ],
 )

@@ -1,5 +1,6 @@
 """Makes the headers of third_party/tensorflow/old from the table of old spellings."""
 
+import re
 import textwrap
 
 from tf_opkit._toolchain import old_spellings
@@ -24,11 +25,19 @@ _NOTE = f"""\
 _MOVED = """\
 #if __has_include_next(<{old}>)
 #include_next <{old}>
-#else
-#pragma once
+#elif !defined({guard})
+#define {guard}
 #include <opkit_old_spelling.h>
 #include <{new}>
 OPKIT_NOTE_OLD_SPELLING;
+{definitions}#endif
+"""
+
+_EXTENDED = """\
+#include_next <{name}>
+#ifndef {guard}
+#define {guard}
+#include <opkit_old_spelling.h>
 {definitions}#endif
 """
 
@@ -73,6 +82,10 @@ def _definitions(header):
   )
 
 
+def _guard(header):
+  return "OPKIT_OLD_" + re.sub(r"\W", "_", header.upper())
+
+
 def moved_headers():
   """Returns the old name of each header that compiles under it."""
   usual = [x.old + y for x in old_spellings.DIRECTORIES for y in x.usual]
@@ -84,10 +97,15 @@ def files():
   texts = {"opkit_old_spelling.h": _NOTE}
   carriers = {x.header for x in old_spellings.SPELLINGS if x.definition}
   for name in carriers - {old_spellings.STATUS_MEMBER}:
-    texts[name] = f"#include_next <{name}>\n{_definitions(name)}"
+    texts[name] = _EXTENDED.format(
+      name=name, guard=_guard(name), definitions=_definitions(name)
+    )
   for old in moved_headers():
     texts[old] = _MOVED.format(
-      old=old, new=old_spellings.moved(old), definitions=_definitions(old)
+      old=old,
+      guard=_guard(old),
+      new=old_spellings.moved(old),
+      definitions=_definitions(old),
     )
   members = textwrap.indent(_definitions(old_spellings.STATUS_MEMBER), "  ")
   texts[old_spellings.EVERYWHERE] = _STATUS.format(

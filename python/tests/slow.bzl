@@ -3,6 +3,7 @@
 SLOW_TESTS = [
     "//python/tests/build:cache_test",
     "//python/tests/build:cuda_test",
+    "//python/tests/build:old_code_test",
     "//python/tests/build:sources_test",
     "//python/tests/build:stale_test",
     "//python/tests/check:check_op_test",

@@ -11,6 +11,10 @@
 #include "op_streams.h"
 
 namespace tf_opkit::streams {
+
+extern "C" decltype(cudaMemsetAsync) RealMemsetAsync __asm__(
+    "__real_cudaMemsetAsync");
+
 namespace {
 
 bool IsLegacy(cudaStream_t stream) {
@@ -84,6 +88,21 @@ cudaError_t Query(decltype(cudaStreamQuery)* real, cudaStream_t stream) {
   return error ? error : real(stream);
 }
 
+// Many ops clear their output with this, so it is worth sparing the fences. On
+// memory that the host can read, it must also wait.
+template <bool kIsPerThread>
+cudaError_t Memset(decltype(cudaMemset)* real, void* to, int value,
+                   size_t size) {
+  cudaStream_t stream;
+  cudaPointerAttributes memory;
+  if (!kIsPerThread && size && FindOpStream(&stream) &&
+      !cudaPointerGetAttributes(&memory, to) &&
+      memory.type == cudaMemoryTypeDevice) {
+    return RealMemsetAsync(to, value, size, stream);
+  }
+  return Call<kIsPerThread>(real, to, value, size);
+}
+
 cudaError_t Created(cudaError_t error, unsigned flags) {
   return error || flags & cudaStreamNonBlocking ? error : NoteBlockingStream();
 }
@@ -122,6 +141,7 @@ std::tuple_element_t<kIndex, std::tuple<Arguments...>> ParameterOf(
 #define WITH_STREAM(name, count) BOTH(name, count, _ptsz, Call)
 #define NO_STREAM(name, count) BOTH(name, count, _ptds, Call)
 #define QUERY(name, count) BOTH(name, count, _ptsz, Query)
+#define MEMSET(name, count) BOTH(name, count, _ptds, Memset)
 #define CREATE(name, count, flags)                                        \
   BEFORE(name, name, count) {                                             \
     return Created(__real_##name(LIST_##count(ARGUMENT, )), flags);       \
@@ -131,6 +151,7 @@ CREATE(cudaStreamCreate, 1, cudaStreamDefault)
 CREATE(cudaStreamCreateWithFlags, 2, a1)
 CREATE(cudaStreamCreateWithPriority, 3, a1)
 QUERY(cudaStreamQuery, 1)
+MEMSET(cudaMemset, 3)
 
 WITH_STREAM(cudaEventRecord, 2)
 WITH_STREAM(cudaEventRecordWithFlags, 3)
@@ -177,7 +198,6 @@ NO_STREAM(cudaMemcpyFromArray, 6)
 NO_STREAM(cudaMemcpyFromSymbol, 5)
 NO_STREAM(cudaMemcpyToArray, 6)
 NO_STREAM(cudaMemcpyToSymbol, 5)
-NO_STREAM(cudaMemset, 3)
 NO_STREAM(cudaMemset2D, 5)
 NO_STREAM(cudaMemset3D, 3)
 

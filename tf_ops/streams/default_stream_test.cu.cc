@@ -4,13 +4,11 @@
 
 #include <functional>
 #include <thrust/execution_policy.h>
-#include <thrust/sort.h>
+#include <thrust/reduce.h>
+#include <thrust/transform.h>
 
 #include "tf_ops/common/launch_testing.cu.h"
 #include "tf_ops/streams/op_streams.h"
-
-// Only the simulator has it.
-extern "C" __attribute__((weak)) int opkit_take_findings(const char**);
 
 namespace {
 
@@ -25,6 +23,10 @@ __device__ int table[kSize];
 
 __global__ void Twice(const int* x, int* y) {
   y[threadIdx.x] = 2 * x[threadIdx.x];
+}
+
+__global__ void AddTwice(const int* x, int* y) {
+  y[threadIdx.x] += 2 * x[threadIdx.x];
 }
 
 void Delay(cudaStream_t stream) {
@@ -94,16 +96,17 @@ const std::pair<const char*, Work> kCases[] = {
      [](int* x, int* y, cudaStream_t) {
        std::thread([=] { Launch(x, y); }).join();
      }},
-    {"a memset before a launch on the op's stream",
+    {"a memset between launches on the op's stream",
+     [](int* x, int* y, cudaStream_t op) {
+       Launch(x, y, op);
+       RequireOk(cudaMemset(y, 0, kBytes));
+       AddTwice<<<1, kSize, 0, op>>>(x, y);
+     }},
+    {"a late memset",
      [](int* x, int* y, cudaStream_t op) {
        Delay(nullptr);
-       RequireOk(cudaMemset(y, 0, kBytes));
-       Launch(x, y, op);
-     }},
-    {"a memset after one",
-     [](int* x, int* y, cudaStream_t op) {
-       Launch(x, y, op);
-       RequireOk(cudaMemset(x, 0, kBytes));
+       RequireOk(cudaMemset2D(y, kBytes, 0, kBytes, 1));
+       AddTwice<<<1, kSize, 0, op>>>(x, y);
      }},
     {"copies",
      [](int* x, int* y, cudaStream_t op) {
@@ -121,10 +124,11 @@ const std::pair<const char*, Work> kCases[] = {
        Launch(y, y, op);
      }},
     {"Thrust",
-     [](int* x, int* y, cudaStream_t op) {
-       thrust::sort(thrust::device, x, x + kSize, thrust::greater<int>());
-       Launch(x, y, op);
-       thrust::sort(thrust::device, y, y + kSize);
+     [](int* x, int* y, cudaStream_t) {
+       const int sum = thrust::reduce(thrust::device, x, x + kSize);
+       Require(sum == kSize * (kSize - 1) / 2, "Thrust's sum");
+       thrust::transform(thrust::device, x, x + kSize, x, y,
+                         thrust::plus<int>());
      }},
     {"a wait",
      [](int* x, int* y, cudaStream_t) {
@@ -151,15 +155,16 @@ const std::pair<const char*, Work> kCases[] = {
        RequireOk(cudaEventDestroy(event));
      }},
     {"no wait for the whole GPU",
-     [](int* x, int* y, cudaStream_t) {
+     [](int* x, int* y, cudaStream_t op) {
        static const cudaStream_t other = NewStream();
-       for (int i = 0; i < 40; ++i) Delay(other);
-       int on_host[kSize];
-       Launch(x, y);
-       RequireOk(cudaMemcpy(on_host, y, kBytes, cudaMemcpyDeviceToHost));
-       RequireOk(cudaStreamSynchronize(nullptr));
-       // The simulator runs all work at once.
-       Require(opkit_take_findings || cudaStreamQuery(other), "it waited");
+       const auto waits_for_other = [=](cudaStream_t stream) {
+         for (int i = 0; i < 20; ++i) Delay(other);
+         Launch(x, y, stream);
+         RequireOk(cudaStreamSynchronize(stream));
+         return cudaStreamQuery(other) == cudaSuccess;
+       };
+       // Under a sanitizer or the simulator, all work waits for all before it.
+       Require(!waits_for_other(nullptr) || waits_for_other(op), "it waited");
      }},
 };
 

@@ -83,10 +83,14 @@ class RulesTest(parameterized.TestCase):
     ("old_abi_dependency", "-D_GLIBCXX_USE_CXX11_ABI=0"),
     ("bad_op_def", "flaot"),
     ("kernel_twice", "CPU kernel for the op Twice twice"),
-    ("old_spelling", "Hint: Write absl::OkStatus()"),
+    ("old_spelling", "Hint: Keep a plain Tensor"),
   )
   def test_the_build_names_a_mistake(self, library, message):
     self.assertIn(message, self.bazel("build", f"//:{library}.so", fails=True))
+
+  def test_old_spellings_build_with_one_line(self):
+    said = self.bazel("build", "//:still_exact.so")
+    self.assertEqual(said.count("`opkit port DIR`"), 1, said)
 
   def test_a_flag_that_the_linker_needs_too_reaches_it(self):
     self.bazel("build", "//:openmp.so")

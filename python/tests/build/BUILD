@@ -25,3 +25,15 @@ py_library(
         "stale_test",
     ]
 ]
+
+tf_py_test(
+    name = "old_code_test",
+    size = "large",
+    srcs = ["old_code_test.py"],
+    data = ["//python/tests/testdata:old_spellings.cc"],
+    tags = ["noasan"] + manual_if_slow("old_code_test"),
+    deps = [
+        ":project",
+        "//python/tf_opkit:cli",
+    ],
+)

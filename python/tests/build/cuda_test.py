@@ -73,6 +73,21 @@ class CudaTest(project.TestCase):
     self.refused("three.h", sources, copts=copts)
     tf_opkit.load_sources(sources, copts=[*copts, "-I", header.parent])
 
+  def test_an_error_does_not_wait_for_nvcc(self):
+    self.folder = self.folder.with_name("first error")
+    nvcc = cuda.find(target.installed()).nvcc
+    ended = self.folder.with_name("ended")
+    self.script(
+      "bin/nvcc",
+      f"""case "$*" in *--dryrun*) ;; *a.cu*) sleep 30; touch '{ended}';; esac
+      exec '{nvcc}' "$@\"""",
+    )
+    os.environ["CUDA_HOME"] = str(self.folder)
+    self.refused(
+      "absent", [self.write("a.cu", ""), self.write("a.cc", "absent a;")]
+    )
+    self.assertFalse(ended.exists())
+
   def test_no_path_reaches_the_shell_of_nvcc(self):
     self.refused("through a shell", self.write("a.cu", ""))
 

@@ -117,19 +117,8 @@ class OpsTest(project.TestCase):
     tf_opkit.build_library(source, self.folder / "a.so")
     self.assertTrue(crashed.exists())
 
-  def test_old_spellings_get_the_error_and_then_advice(self):
-    source = self.write(
-      "old.cc",
-      '#include "absl/status/status.h"\n'
-      "auto a = absl::Status::OK();\nauto b = absl::Status().error_message();\n",
-    )
-    self.refused(
-      r"(?s)old.cc:2.*error.*Hint: Write absl::OkStatus.*status.message", source
-    )
-    source = self.write(
-      "eigen.cc", '#include "third_party/eigen3/Eigen/Core"\n'
-    )
-    self.refused("(?s)No such file.*Hint: Drop third_party/eigen3", source)
+  def test_utf_16_gets_the_error_and_then_advice(self):
+    source = self.write("a.cc", "")
     source.write_text("int a;\n", encoding="utf-16")
     self.refused("Save it as UTF-8", source)
 

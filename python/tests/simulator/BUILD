@@ -56,10 +56,8 @@ tf_custom_op_library(
 py_library(
     name = "planted",
     srcs = ["planted.py"],
-    data = [
-        "planted.cu.cc",
-        ":planted_ops.so",
-    ],
+    data = ["planted.cu.cc"] + if_simulated([":planted_ops.so"]),
+    visibility = ["//python/tests:__pkg__"],
     deps = ["//python/tests:support"],
 )
 
@@ -68,6 +66,7 @@ py_library(
         name = name,
         srcs = [name + ".py"],
         tags = tf_cuda_tests_tags(),
+        target_compatible_with = _ONLY_SIMULATED,
         deps = [":planted"],
     )
     for name in [
@@ -79,7 +78,10 @@ py_library(
 tf_custom_op_library(
     name = "helpers.so",
     gpu_srcs = ["helpers.cu.cc"],
-    nvcc_opts = ["-w"],
+    nvcc_opts = [
+        "-std=c++11",
+        "-w",
+    ],
     target_compatible_with = _ONLY_CUDA,
 )
 

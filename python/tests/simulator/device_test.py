@@ -84,6 +84,11 @@ class ProgramTest(TestCase):
       [results[i] for i in range(4)], np.outer(range(4), 40 * X)
     )
 
+  @parameterized.parameters(*calling.MODES)
+  def test_the_default_stream_is_the_ops(self, mode):
+    op = self.ops.sound_on_default_stream
+    self.assertAllEqual(calling.run(mode, lambda x: op(op(x)), X), 4 * X)
+
   def test_a_tensor_that_does_not_fit_is_an_error(self):
     with unittest.mock.patch.dict(os.environ, OPKIT_GPU_MEMORY_MB="1"):
       with self.assertRaises(tf.errors.OpError):
@@ -131,7 +136,7 @@ class DefectTest(TestCase):
 
   def test_a_kind_can_be_ignored(self):
     with unittest.mock.patch.dict(os.environ, OPKIT_GPU_IGNORE="race,stream"):
-      self.assertAllEqual(self.ops.default_stream(X), 2 * X)
+      self.assertAllEqual(self.ops.not_waiting(X), 2 * X)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
-// A GPU kernel that is written with TensorFlow's own helpers.
+// A GPU kernel that is written with TensorFlow's own helpers, by their old
+// name.
 
 #define EIGEN_USE_GPU
 
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
-#include "tensorflow/core/util/gpu_kernel_helper.h"
+#include "tensorflow/core/util/cuda_kernel_helper.h"
 
 namespace {
 
@@ -39,7 +40,7 @@ struct SummaryOp : tf::OpKernel {
     const auto size = tf::GetGpuLaunchConfig(x.size(), gpu, Tally, 0, 0);
     TF_CHECK_OK(tf::GpuLaunchKernel(
         Tally, size.block_count, size.thread_per_block, 0,
-        tf::GetGpuStream(context), x.data(), x.size(),
+        tf::GetCudaStream(context), x.data(), x.size(),
         counts->flat<Eigen::half>().data(), largest->flat<float>().data()));
   }
 };

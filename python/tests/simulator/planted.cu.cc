@@ -39,6 +39,16 @@ cudaStream_t Side() {
 
 void Sound(Call c) { Each(c.n, c.stream, BODY { c.y[i] = 2 * c.x[i]; }); }
 
+void SoundOnDefaultStream(Call c) {
+  float* sums;
+  cudaMallocAsync(&sums, c.n * sizeof(float), nullptr);
+  cudaMemset(sums, 0, c.n * sizeof(float));
+  Each(c.n, c.stream, BODY { sums[i] += c.x[i]; });
+  Each(c.n, nullptr, BODY { sums[i] += c.x[i]; });
+  cudaMemcpy(c.y, sums, c.n * sizeof(float), cudaMemcpyDeviceToDevice);
+  cudaFreeAsync(sums, nullptr);
+}
+
 void SoundOnTwoStreams(Call c) {
   Order(c.stream, Side());
   Double<<<1, 64, 0, Side()>>>(c);
@@ -66,8 +76,8 @@ void HostReads(Call c) {
   if (*c.x != 12345) Sound(c);  // HostReads: wrong-memory
 }
 
-void DefaultStream(Call c) {
-  Double<<<1, 64>>>(c);  // DefaultStream: stream
+void NotWaiting(Call c) {
+  Double<<<1, 64, 0, Side()>>>(c);  // NotWaiting: stream
   cudaDeviceSynchronize();
 }
 

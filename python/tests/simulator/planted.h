@@ -12,9 +12,9 @@ struct Call {
 // clang-format off
 #define EACH_LAUNCHER(F)                                                    \
   F(Sound) F(SoundOnTwoStreams) F(Overrun) F(Unwritten) F(NeverZeroed)      \
-  F(EmptyLaunch) F(HostReads) F(DefaultStream) F(NotJoined) F(CopyNotAwaited) \
+  F(EmptyLaunch) F(HostReads) F(NotWaiting) F(NotJoined) F(CopyNotAwaited) \
   F(PinnedTooEarly) F(Freed) F(Endless) F(LoopsOnFlag) F(Graph) F(Absolute) \
-  F(ChangesInput) F(WrongInPlace)
+  F(ChangesInput) F(WrongInPlace) F(SoundOnDefaultStream)
 // clang-format on
 
 #define DECLARE(name) void name(Call call);

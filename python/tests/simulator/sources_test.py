@@ -24,6 +24,49 @@ FINDING = (
 )
 
 
+# A launcher that takes no stream, and kinds of kernel that call it.
+OLD_SOURCE = MENDED.replace(", cudaStream_t stream", "").replace(
+  ", 0, stream", ""
+)
+KERNEL_CLASSES = {
+  "a final class on a thread of its own": """
+    #include "tensorflow/core/framework/op_kernel.h"
+    #include <thread>
+    void LaunchTwice(const float* x, int n, float* y);
+    struct TwiceOp final : tensorflow::AsyncOpKernel {
+      using AsyncOpKernel::AsyncOpKernel;
+      void ComputeAsync(tensorflow::OpKernelContext* c, DoneCallback done) final {
+        std::thread([=] {
+          tensorflow::Tensor* y;
+          c->allocate_output(0, c->input(0).shape(), &y).IgnoreError();
+          LaunchTwice(c->input(0).flat<float>().data(), 3, y->flat<float>().data());
+          done();
+        }).detach();
+      }
+    };
+    REGISTER_OP("Twice").Input("x: float").Output("y: float");
+    REGISTER_KERNEL_BUILDER(Name("Twice").Device("GPU"), TwiceOp);
+  """,
+  "the C API": """
+    #include "tensorflow/core/framework/op.h"
+    #include "tensorflow/c/kernels.h"
+    void LaunchTwice(const float* x, int n, float* y);
+    void Compute(void*, TF_OpKernelContext* c) {
+      TF_Status* status = TF_NewStatus();
+      TF_Tensor* x;
+      const int64_t n = 3;
+      TF_GetInput(c, 0, &x, status);
+      TF_Tensor* y = TF_AllocateOutput(c, 0, TF_FLOAT, &n, 1, 4 * n, status);
+      LaunchTwice((float*)TF_TensorData(x), n, (float*)TF_TensorData(y));
+      TF_DeleteTensor(x), TF_DeleteTensor(y), TF_DeleteStatus(status);
+    }
+    REGISTER_OP("Twice").Input("x: float").Output("y: float");
+    static int registered = (TF_RegisterKernelBuilder("Twice",
+        TF_NewKernelBuilder("Twice", "GPU", nullptr, Compute, nullptr), TF_NewStatus()), 0);
+  """,
+}
+
+
 class SourcesTest(absltest.TestCase):
   def setUp(self):
     super().setUp()
@@ -51,6 +94,53 @@ class SourcesTest(absltest.TestCase):
     )
     self.assertRegex(output, f"{FINDING}.*\n.2. 4. 6..")
     self.assertIn(re.search(r"twice.cu.cc:\d+: .*?\]", output)[0], PAGE)
+
+  def test_the_default_stream_is_the_ops_after_a_reload_too(self):
+    (self.folder / "twice.cu.cc").write_text(MENDED)
+    output = self.python(
+      "testing.simulate_gpu()\n"
+      "for text in texts:\n"
+      "  open('twice.cu.cc', 'w').write(text)\n"
+      "  print(tf_opkit.load_sources(files).twice([1.0, 2.0, 3.0]).numpy())",
+      texts=[MENDED, MENDED.replace(", 0, stream", "")],
+    )
+    self.assertEqual(output, "[2. 4. 6.]\n" * 2)
+
+  def test_a_plain_wrapper_reaches_any_kernel_class_on_the_default_stream(self):
+    (self.folder / "twice.cu.cc").write_text(OLD_SOURCE)
+    (self.folder / "wrapper.py").write_text(
+      wrapper := "import tensorflow as tf\n"
+      "print(tf.load_op_library('./twice.so').twice([1.0, 2.0, 3.0]).numpy())"
+    )
+    for kind, text in KERNEL_CLASSES.items():
+      (self.folder / "twice.cc").write_text(text)
+      support.opkit("build", *FILES, "--simulate-gpu", folder=self.folder)
+      output = support.opkit(
+        "debug", "--simulate-gpu", "wrapper.py", folder=self.folder
+      )
+      self.assertIn("[2. 4. 6.]", output, kind)
+      if "REGISTER_KERNEL" in text:
+        self.assertIn(
+          "simulated GPU, which is off", self.python(wrapper, status=1)
+        )
+
+  def test_builds_with_and_without_cuda_share_a_precompiled_header(self):
+    (self.folder / "plain.cc").write_text(
+      '#include "tensorflow/core/framework/op.h"\n'
+      "tensorflow::OpKernel* only_the_precompiled_header_has;\n"
+      "static_assert(sizeof(tensorflow::OpKernel));\n"
+      "#if GOOGLE_CUDA\nauto& gpu = tensorflow::DeviceName<Eigen::GpuDevice>::value;\n#endif"
+    )
+    output = self.python(
+      "import sys; from tf_opkit._build import output\n"
+      "from tf_opkit._toolchain.options import BuildOptions\n"
+      "sys.addaudithook(lambda event, a: event == 'subprocess.Popen' and '-include' in a[1]"
+      " and print(a[1][a[1].index('-include') - 1]))\n"
+      "for cuda, simulated in (False, False), (True, False), (True, True):\n"
+      "  output.write(BuildOptions.parse('plain.cc', cuda=cuda), 'plain.so', '', simulated)"
+    )
+    self.assertLen(output.splitlines(), 3)
+    self.assertLen(set(output.splitlines()), 1)
 
   def test_opkit_debug(self):
     (self.folder / "try_it.py").write_text(

@@ -3,6 +3,8 @@ load("//tools:defs.bzl", "tf_custom_op_diff_test", "tf_custom_op_library")
 
 package(default_testonly = True)
 
+exports_files(["old_spellings.cc"])
+
 _LIBRARIES = {
     "cos_kernel.so": [
         "OP=Cos",

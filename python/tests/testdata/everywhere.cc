@@ -263,8 +263,9 @@ void TurnOnGpu(Context& context, Input<float, 2> x, Output<float, 2> y) {
   context.ParallelFor(x.size(), OPKIT_LAMBDA([=](int64_t i) {
                         positive[i] = opkit::Max(x[i], 0);
                       }));
+  // The default stream stands for context.stream().
   // clang-format off
-  Transpose<<<x.dim(0), 32, 0, context.stream()>>>(positive, y);
+  Transpose<<<x.dim(0), 32>>>(positive, y);
   // clang-format on
 }
 #endif

@@ -14,3 +14,10 @@ load("//tools:defs.bzl", "tf_py_test")
         "precompile_test",
     ]
 ]
+
+tf_py_test(
+    name = "old_spellings_test",
+    srcs = ["old_spellings_test.py"],
+    tags = ["noasan"],
+    deps = ["//python/tests:old_headers"],
+)

@@ -151,6 +151,7 @@ _RECEIVER = (
   r"(?<![\w.>:)\]])((?:\w+(?:\(\))?(?:\.|->))*"
   r"(?:\w*[sS]tatus\w*|st?)(?:\(\))?)"
 )
+_ARGUMENT = r"(?:[^(),;]|\([^();]*\))+"
 _STREAM = "context->eigen_gpu_device().stream()"
 
 SPELLINGS = (
@@ -241,6 +242,26 @@ SPELLINGS = (
     header=_KERNEL_HELPER,
     unless=r"cudaStream_t\W*\bGetCudaStream\b",
   ),
+  Spelling(
+    "GetWindowedOutputSize",
+    f'Include "{_CORE}framework/kernel_shape_util.h", and give '
+    "GetWindowedOutputSize and its Verbose twin a dilation of 1 before the stride.",
+    rf"\bGetWindowedOutputSize(?:Verbose\s*\({_ARGUMENT},|\s*\()"
+    rf"(?:{_ARGUMENT},){{5}}{_ARGUMENT}\)",
+    definition=f"#include <{_CORE}framework/kernel_shape_util.h>\n"
+    "namespace tensorflow {\n"
+    + "".join(
+      "template <typename... Outputs>\n"
+      f"absl::Status {name}(int64_t input, int64_t filter, int64_t stride,\n"
+      "    Padding padding, Outputs*... outputs) {\n"
+      "  OPKIT_NOTE_OLD_SPELLING;\n"
+      f"  return {name}(input, filter, 1, stride, padding, outputs...);\n}}\n"
+      for name in ("GetWindowedOutputSize", "GetWindowedOutputSizeVerbose")
+    )
+    + "}",
+    header=f"{_CORE}framework/common_shape_fns.h",
+    error=r"\bGetWindowedOutputSize",
+  ),
   # Other libraries have functions of these names, so no macro can stand in.
   Spelling(
     "ValueOrDie",
@@ -297,6 +318,13 @@ SPELLINGS = (
     "int64_t for long long where the two meet, and int64_t{1} for 1LL.",
     r"\blong long(?: int)?\s*\*[^;(){}]*=[^;]*<\s*(?:\w+::)?int64\s*>",
     error=r"(?=.*\blong long\b).*(?<!long )\b(long(?! long)|int64(_t)?)\b",
+  ),
+  Spelling(
+    "_VERSION",
+    "TensorFlow's newer headers do not define its version, so with its own flags "
+    "this is 0. Define it with -D, as TF OpKit does, or drop the old branch.",
+    r"\bTF_MAJOR_VERSION\b|\bTF_MINOR_VERSION\b",
+    error="(?!)",
   ),
   Spelling(
     "__shfl",

@@ -12,7 +12,12 @@ SOURCES = (str(WRAPPERS), str(_FOLDER / "op_streams.cc"))
 FOR_TENSORFLOW = str(_FOLDER / "tensorflow_streams.cc")
 
 # For each macro there, what CUDA adds to the name of its per-thread twin.
-_SUFFIXES = {"WITH_STREAM": "_ptsz", "QUERY": "_ptsz", "NO_STREAM": "_ptds"}
+_SUFFIXES = {
+  "WITH_STREAM": "_ptsz",
+  "QUERY": "_ptsz",
+  "NO_STREAM": "_ptds",
+  "MEMSET": "_ptds",
+}
 
 
 def functions() -> list[str]:

@@ -108,6 +108,7 @@ tf_custom_op_library(
         "kernel_twice",
         "missing",
         "old_spelling",
+        "still_exact",
     ]
 ]
 

@@ -13,7 +13,12 @@ REGISTER_KERNEL_BUILDER(Name("Twice").Device("CPU"), TwiceOp);
 REGISTER_KERNEL_BUILDER(Name("Twice").Device("CPU"), TwiceOp);
 
 #elif defined(OLD_SPELLING)
-auto status = absl::Status::OK();
+tensorflow::PersistentTensor kept;
+
+#elif defined(STILL_EXACT)
+#include "third_party/eigen3/Eigen/Core"
+
+auto status = tensorflow::Status::OK();
 
 #elif defined(MISSING)
 #include "tensorflow/core/kernels/fill_functor.h"

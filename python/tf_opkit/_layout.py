@@ -14,3 +14,11 @@ PACKAGE = pathlib.Path(os.path.abspath(__file__)).parent
 WORKSPACE = PACKAGE / "_workspace"
 if not WORKSPACE.exists():
   WORKSPACE = PACKAGE.parents[1]
+
+
+def real_folder(file: str) -> str:
+  """Returns the folder of a file of WORKSPACE, with links followed.
+
+  It is the same from any program's runfiles, so they can share what is cached.
+  """
+  return os.path.dirname(os.path.realpath(WORKSPACE / file))

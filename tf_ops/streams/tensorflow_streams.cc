@@ -16,8 +16,10 @@ namespace tf = ::tensorflow;
 
 #define HIDDEN extern "C" __attribute__((visibility("hidden")))
 
-// A library that never calls CUDA's runtime may lack it.
-HIDDEN __attribute__((weak)) void opkit_add_stream(int device, void* stream);
+// A library that never calls CUDA's runtime may lack it. If it were hidden here
+// too, gold would then give it an address that is not null.
+extern "C" __attribute__((weak)) void opkit_add_stream(int device,
+                                                       void* stream);
 
 // _build/reloadable.cc calls it too, for the kernels of a later build.
 HIDDEN void opkit_note_device(const tf::DeviceBase* device) {

@@ -83,8 +83,7 @@ Orders opkit_orders = {"OPKIT ORDERS 1\n"};
 extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
 // In a CUDA build, from tf_ops/streams.
-extern "C" __attribute__((weak, visibility("hidden"))) void opkit_note_device(
-    const tf::DeviceBase*);
+extern "C" __attribute__((weak)) void opkit_note_device(const tf::DeviceBase*);
 
 // A debugger's stacks leave out what is in this one.
 namespace opkit {

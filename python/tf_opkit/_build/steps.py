@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from tf_opkit import _text
+from tf_opkit import _layout, _text
 from tf_opkit._build.cache import dependencies, environment, store, tracing
 from tf_opkit._build.cache.dependencies import Dependencies
 from tf_opkit._errors import BuildError
@@ -28,6 +28,7 @@ from tf_opkit._toolchain.plan import Plan
 _PRECOMPILED_MEGABYTES = 1000  # In a smaller cache it would crowd out all else.
 _OBJECT = "object.o"
 _RELOADABLE = pathlib.Path(__file__).resolve().with_name("reloadable.cc")
+_OVERRIDES = _layout.real_folder("third_party/tensorflow/overrides/assert.h")
 
 _Work = Callable[[pathlib.Path, commands.Run], None]
 
@@ -228,10 +229,8 @@ class Steps:
     self, plan: Plan, source: str, toolkit: cuda.Toolkit | None = None
   ) -> str:
     """Compiles a source of ours, with none of the user's options."""
-    options = BuildOptions((source,), portable=plan.tensorflow.is_portable)
-    plan = dataclasses.replace(
-      plan, options=options.with_our_headers(), toolkit=toolkit
-    )
+    options = BuildOptions((source,), include_dirs=(_OVERRIDES,))
+    plan = dataclasses.replace(plan, options=options, toolkit=toolkit)
     # It would not pay for one file.
     self._may_precompile &= self._has_precompiled
     return self.compile(plan, source)

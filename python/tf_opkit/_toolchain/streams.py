@@ -4,12 +4,12 @@ import re
 
 from tf_opkit import _layout, _text
 
-_FOLDER = _layout.WORKSPACE / "tf_ops/streams"
-WRAPPERS = _FOLDER / "default_stream.cc"
+_FOLDER = _layout.real_folder("tf_ops/streams/op_streams.h")
+_WRAPPERS = f"{_FOLDER}/default_stream.cc"
 # These need CUDA's headers, and none of TensorFlow's.
-SOURCES = (str(WRAPPERS), str(_FOLDER / "op_streams.cc"))
+SOURCES = (_WRAPPERS, f"{_FOLDER}/op_streams.cc")
 # A classic library also gets this, which needs the reverse.
-FOR_TENSORFLOW = str(_FOLDER / "tensorflow_streams.cc")
+FOR_TENSORFLOW = f"{_FOLDER}/tensorflow_streams.cc"
 
 # For each macro there, what CUDA adds to the name of its per-thread twin.
 _SUFFIXES = {
@@ -22,7 +22,7 @@ _SUFFIXES = {
 
 def functions() -> list[str]:
   """Returns the functions of CUDA's runtime that `SOURCES` stand before."""
-  found = re.findall(r"(?m)^([A-Z_]+)\((\w+), \d", _text.read(WRAPPERS))
+  found = re.findall(r"(?m)^([A-Z_]+)\((\w+), \d", _text.read(_WRAPPERS))
   twins = [name + _SUFFIXES[x] for x, name in found if x in _SUFFIXES]
   return [*(name for _, name in found), *twins]
 

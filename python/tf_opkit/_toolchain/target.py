@@ -28,7 +28,9 @@ INCLUDE_DIRS = (
 )
 
 # What makes TensorFlow's old spellings compile. It comes before those.
-OLD_HEADERS = str(_layout.WORKSPACE / "third_party/tensorflow/old")
+OLD_HEADERS = _layout.real_folder(
+  "third_party/tensorflow/old/opkit_old_spelling.h"
+)
 
 # Those that have been tested, and that we can describe without running them.
 VERSIONS = tuple(f"2.{minor}" for minor in range(16, 23))

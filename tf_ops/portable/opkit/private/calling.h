@@ -152,9 +152,9 @@ inline bool CopyShape(Call& call) {
 
 // tf_opkit's CUDA builds link these, from tf_ops/streams.
 extern "C" {
-__attribute__((weak, visibility("hidden"))) void opkit_enter_stream(
+__attribute__((weak, visibility("default"))) void opkit_enter_stream(
     CUstream_st*);
-__attribute__((weak, visibility("hidden"))) void opkit_leave_stream();
+__attribute__((weak, visibility("default"))) void opkit_leave_stream();
 }
 
 // While it exists, CUDA's default stream stands for a GPU kernel's own.

@@ -154,6 +154,13 @@ ROUNDED("sqrt.rm.f32 d, a", FE_DOWNWARD, std::sqrt(F(a)));
 EDGES("add.rn.f32 d, a, b", {kOne, 0x33800000, kOne}, {kOne + 1, 0x33800000, kOne + 2}, {1, 1, 2}, {kInf, kInf | kMin, kNan});
 EDGES("add.rm.f32 d, a, b", {kOne, kOne | kMin, kMin});
 EDGES("mul.rn.ftz.f32 d, a, b", {1, kInf - 1, 0}, {kMin | 0x800000, 0x3f000000, kMin});
+// Whether a result is too small is judged after rounding, as an H100 shows.
+EDGES("mul.rn.ftz.f32 d, b, a", {0x800000, kOne - 1, 0}, {0x800001, kOne - 2, 0x800000});
+EDGES("mul.rp.ftz.f32 d, a, b", {0x800000, kOne - 1, 0}, {0x800001, kOne - 2, 0x800000});
+EDGES("fma.rn.ftz.f32 d, a, b, c", {0x800000, kOne - 1, 0, 0}, {0x800001, kOne - 2, 0, 0x800000});
+EDGES("div.rn.ftz.f32 d, a, b", {0xffffff, kTwo, 0});
+EDGES("mul.rn.ftz.f16 w, x, y", {0x400, 0x3bff, 0}, {0x401, 0x3bfe, 0x400});
+EDGES("cvt.rn.ftz.f32.f64 d, A", {0x380fffffe0000000, 0}, {0x380fffffffffffff, 0x800000});
 EDGES("add.rn.sat.f32 d, a, b", {kOne, kOne, kOne}, {kOne | kMin, 0, 0}, {kNan, 0, 0});
 EDGES("min.f32 d, a, b", {kNan, kOne, kOne}, {kOne, kNan, kOne}, {0, kMin, kMin}, {kNan, kAll, kNan});
 EDGES("max.f32 d, a, b", {kMin, 0, 0}, {0, kMin, 0}, {kNan, kOne, kOne});
@@ -194,7 +201,7 @@ EDGES("cvt.rpi.u64.f32 D, a", {1, 1}, {Bits(1e30f), ~U{0}}, {Bits(0x1p63f), U{1}
 EDGES("cvt.rpi.ftz.s32.f32 d, a", {1, 0});
 EDGES("cvt.rni.f32.f32 d, a", {Bits(-.5f), kMin}, {Bits(1.5f), kTwo});
 EDGES("cvt.sat.f32.f32 d, a", {kTwo, kOne}, {kNan, 0}, {Bits(.25f), Bits(.25f)});
-EDGES("cvt.rna.tf32.f32 d, a", {kOne + 0x1000, kOne + 0x2000}, {kOne + 0xfff, kOne});
+EDGES("cvt.rna.tf32.f32 d, a", {kOne + 0x1000, kOne + 0x2000}, {kOne + 0xfff, kOne}, {kAll, 0xffffe000}, {kInf + 1, kInf});
 ROUNDED("cvt.rn.f32.s64 d, A", FE_TONEAREST, float(int64_t(a)));
 ROUNDED("cvt.rp.f32.s64 d, A", FE_UPWARD, float(int64_t(a)));
 ROUNDED("cvt.rz.f32.s32 d, a", FE_TOWARDZERO, float(S(a)));

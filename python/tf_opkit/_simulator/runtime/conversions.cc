@@ -86,8 +86,9 @@ void BetweenFloats(Decoder& d, Type to, Type from) {
     if (saturates) x = ToUnitRange(x);
     if (rectifies && x <= 0) x = 0;
     if (x != x && from.bits == 64 && to.bits < 64) return format.NarrowNan(a);
-    const U bits = format.Write(x, rounding);
-    return flushes && to.bits == 32 ? format.Flush(bits) : bits;
+    if (x != x && to.kind == Type::kTensorFloat) return a & 0xffffe000;
+    return flushes && to.bits == 32 ? format.WriteFlushed(x, rounding)
+                                    : format.Write(x, rounding);
   };
   if (!to.is_pair) return d.Lanewise(convert);
   d.instruction.spread = Instruction::kIfAll;

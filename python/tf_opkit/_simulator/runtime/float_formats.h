@@ -22,6 +22,15 @@ class FloatFormat {
   }
   uint64_t Write(double value, Rounding rounding = kNearest) const;
 
+  // As Write, for `.ftz`. A GPU rounds as if the exponent had no limit, and
+  // flushes what is then below the smallest normal number.
+  uint64_t WriteFlushed(double value, Rounding rounding = kNearest) const {
+    const uint64_t doubled = Write(2 * value, rounding);
+    const bool is_tiny =
+        !((doubled & (sign_ - 1)) >> (mantissa_ + unused_ + 1));
+    return is_tiny ? doubled & sign_ : Write(value, rounding);
+  }
+
   // What narrowing makes of a double's NaN, whose sign and first bits stay.
   uint64_t NarrowNan(uint64_t bits) const {
     const uint64_t quiet = uint64_t{1} << (mantissa_ - 1);

@@ -39,8 +39,8 @@ void SetGeneral(Decoder& d, Modifiers how, size_t inputs,
         double y = function(x);
         if (how.saturates) y = ToUnitRange(y);
         if (how.rectifies && y <= 0) y = 0;
-        const U bits = format.Write(y);
-        result |= (how.flushes ? format.Flush(bits) : bits) << shift;
+        result |= (how.flushes ? format.WriteFlushed(y) : format.Write(y))
+                  << shift;
       }
       step.Output(0).values[lane] = result;
     }
@@ -57,7 +57,9 @@ void SetAs(Decoder& d, Modifiers how, bool is_quick, F function,
   }
   static const F kept = function;  // It has no state.
   SetGeneral(d, how, sizeof...(kInputs), [](const double* x) -> double {
-    return T(kept(T(x[kInputs])...));
+    const T y = kept(T(x[kInputs])...);
+    // It may have been rounded up as a subnormal, which WriteFlushed must see.
+    return std::abs(y) == 0x1p-126 ? T(2 * kept(x[kInputs]...)) / 2. : y;
   });
 }
 

@@ -12,7 +12,15 @@ import click
 
 from tf_opkit import _layout, _parameters
 from tf_opkit._build import bundled, output
-from tf_opkit._cli import check, config, debug, doctor, inspection, project
+from tf_opkit._cli import (
+  check,
+  config,
+  debug,
+  doctor,
+  inspection,
+  port,
+  project,
+)
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._inspect import diff
 from tf_opkit._toolchain import target
@@ -130,6 +138,7 @@ def build(
 
 opkit.add_command(check.check)
 opkit.add_command(debug.debug)
+opkit.add_command(port.port)
 
 
 @opkit.command()

@@ -1,0 +1,1 @@
+"""Ports BUILD files."""

@@ -1,0 +1,122 @@
+"""Edits a BUILD file through its syntax tree, and keeps its layout and comments."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+from tf_opkit._port.source import Source
+
+Node = ast.expr | ast.keyword | ast.stmt
+
+_COMMA = re.compile(r"(?:\s|#[^\r\n]*)*?,[ \t]*")
+_REST_OF_LINE = re.compile(r"[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n|\Z)")
+
+
+def quoted(text: str) -> str:
+  """Returns a Starlark string. Bazel reads bytes, so only ASCII is escaped."""
+  escaped = re.sub(r'["\\]', r"\\\g<0>", text)
+  return (
+    '"' + re.sub(r"[\0-\x1f]", lambda x: f"\\{ord(x[0]):03o}", escaped) + '"'
+  )
+
+
+def string(node: ast.AST | None) -> str:
+  """Returns a string literal's value, or else "". Other than ASCII becomes "?"."""
+  if isinstance(node, ast.Constant) and isinstance(node.value, str):
+    return node.value
+  return ""
+
+
+def function(call: ast.Call) -> str:
+  """Returns the name that is called."""
+  return call.func.id if isinstance(call.func, ast.Name) else ""
+
+
+def argument(call: ast.Call, name: str) -> ast.keyword | None:
+  """Returns a call's argument of that name."""
+  return next((x for x in call.keywords if x.arg == name), None)
+
+
+def lists(
+  node: ast.expr, is_chosen: bool = False
+) -> Iterator[tuple[bool, ast.List]]:
+  """Yields the lists in a value, and whether each is a branch, as of `select`."""
+  if isinstance(node, ast.List):
+    yield is_chosen, node
+  elif isinstance(node, ast.BinOp):
+    yield from lists(node.left, is_chosen)
+    yield from lists(node.right, is_chosen)
+  elif isinstance(node, ast.Call | ast.Dict):
+    for child in node.args if isinstance(node, ast.Call) else node.values:
+      yield from lists(child, True)
+
+
+def items(call: ast.Call, name: str) -> list[ast.expr]:
+  """Returns the items of all the lists in an argument."""
+  given = argument(call, name)
+  return (
+    [x for _, each in lists(given.value) for x in each.elts] if given else []
+  )
+
+
+class BuildFile:
+  """A parsed BUILD file. Starlark's syntax is a part of Python's."""
+
+  def __init__(self, source: Source) -> None:
+    """Raises SyntaxError."""
+    self.source = source
+    # With one byte for each character, columns are offsets in the text.
+    plain = source.text.encode("ascii", "replace").decode()
+    with warnings.catch_warnings():
+      warnings.simplefilter("ignore")
+      self.tree = ast.parse(plain)
+
+  def start(self, node: Node) -> int:
+    """Returns where a node starts."""
+    return self.source.line_starts[node.lineno - 1] + node.col_offset
+
+  def end(self, node: Node) -> int:
+    """Returns where a node ends."""
+    assert node.end_lineno and node.end_col_offset is not None
+    return self.source.line_starts[node.end_lineno - 1] + node.end_col_offset
+
+  def text(self, node: Node) -> str:
+    """Returns a node as it is written."""
+    return self.source.text[self.start(node) : self.end(node)]
+
+  def replace(self, node: Node, new: str, advice: str = "") -> None:
+    """Replaces a node."""
+    self.source.replace(self.start(node), self.end(node), new, advice)
+
+  def leave(self, node: Node, advice: str) -> None:
+    """Lists a node for a person."""
+    self.source.leave(self.start(node), advice)
+
+  def _indent(self, node: Node) -> str | None:
+    start = self.start(node)
+    before = self.source.text[start - node.col_offset : start]
+    return None if before.strip() else before
+
+  def remove(self, node: Node, advice: str = "") -> None:
+    """Removes an item with its comma, and its lines if it is alone on them."""
+    text, start, end = self.source.text, self.start(node), self.end(node)
+    if comma := _COMMA.match(text, end):
+      end = comma.end()
+    if self._indent(node) is not None and (
+      rest := _REST_OF_LINE.match(text, end)
+    ):
+      start, end = start - node.col_offset, rest.end()
+    self.source.replace(start, end, "", advice)
+
+  def add(
+    self, call: ast.Call, name: str, value: str, advice: str = ""
+  ) -> None:
+    """Gives a call an argument, before the one that follows `name`."""
+    node = call.keywords[min(1, len(call.keywords) - 1)]
+    indent, start = self._indent(node), self.start(node)
+    if indent is None:
+      self.source.replace(start, start, f"{name} = {value}, ", advice)
+    else:
+      start -= len(indent)
+      self.source.replace(start, start, f"{indent}{name} = {value},\n", advice)

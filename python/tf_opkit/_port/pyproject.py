@@ -1,0 +1,197 @@
+"""Writes the pyproject.toml of a library that only scripts have built."""
+
+import json
+import keyword
+import os
+import pathlib
+import re
+from collections.abc import Iterable
+
+from tf_opkit._port import tree as trees
+from tf_opkit._port.python import imports, loading
+from tf_opkit._port.scripts import commands, make, shell
+from tf_opkit._port.source import Source
+from tf_opkit._toolchain import options
+
+_HEAD = """\
+[build-system]
+requires = ["hatchling", "tf-opkit"]
+build-backend = "hatchling.build"
+
+[project]
+name = {name}
+version = "0.1.0"
+
+[tool.hatch.build.targets.wheel]
+{selection}
+[tool.hatch.build.hooks.opkit]
+tensorflow = [{version}]  # The wheel gets a binary for each, from 2.16 up.
+"""
+_NOT_SHIPPED = ["*.c", "*.cc", "*.cpp", "*.cu", "*.h", "*.o", "*.sh", "*.so"]
+_KEYS = (
+  "srcs",
+  "gpu_srcs",
+  "include_dirs",
+  "defines",
+  "copts",
+  "linkopts",
+  "nvcc_opts",
+)
+
+Libraries = dict[pathlib.Path, tuple[Source, commands.Product]]
+
+
+def _quoted(text: str) -> str:
+  """Returns a TOML string."""
+  return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _array(key: str, values: Iterable[str]) -> str:
+  items = list(map(_quoted, values))
+  line = f"{key} = [{', '.join(items)}]\n"
+  if len(line) > 88:
+    return f"{key} = [\n" + "".join(f"  {x},\n" for x in items) + "]\n"
+  return line
+
+
+def _identifier(text: str) -> str:
+  return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_") or "ops"
+
+
+def _is_built_otherwise(script: Source, tree: trees.Tree) -> bool:
+  names = (*trees.BUILD_NAMES, "pyproject.toml")
+  return any(
+    folder / name in tree.sources
+    for folder in script.path.parents
+    for name in names
+  )
+
+
+def _op_libraries(tree: trees.Tree) -> Libraries:
+  """Returns those whose sources can be told, and lists the others."""
+  found: Libraries = {}
+  for reader, scripts in [
+    (make.read, tree.named(trees.MAKE_NAMES)),
+    (shell.read, tree.with_suffix((".bash", ".sh"))),
+  ]:
+    for script in scripts:
+      if ".so" not in script.text or _is_built_otherwise(script, tree):
+        continue
+      folder = script.path.parent
+      built = commands.libraries(reader(script.text, folder), tree.root)
+      if folder != tree.root and not any(x.sources for x in built.values()):
+        # The script may be meant to run from the top.
+        from_top = commands.libraries(reader(script.text, tree.root), tree.root)
+        built = from_top if any(x.sources for x in from_top.values()) else built
+      for path, library in built.items():
+        sources = [tree.sources.get(pathlib.Path(x)) for x in library.sources]
+        is_op = any(x and "tensorflow" in x.text for x in sources) or (
+          (library.missing or not sources) and "tensorflow" in script.text
+        )
+        if is_op and (
+          path not in found
+          or commands.rank(library) > commands.rank(found[path][1])
+        ):
+          found[path] = script, library
+  for path, (script, library) in list(found.items()):
+    text = str(library.settings)
+    if (
+      library.missing
+      or not library.sources
+      or commands.UNKNOWN in path.name
+      or "\\udc" in text
+    ):
+      del found[path]
+      missing = [x for x in library.missing if commands.UNKNOWN not in x]
+      cause = f", as it needs {missing[0]}" if missing else ""
+      script.leave(
+        library.offset,
+        f"Cannot tell the sources of this library{cause}. List them in "
+        "pyproject.toml, or give them to `opkit build`.",
+      )
+  return found
+
+
+def _selection(tree: trees.Tree, modules: imports.Modules, name: str) -> str:
+  """Returns the settings that put the wrappers in the wheel, under their old names."""
+  tops, wrappers = set(), [x for x in modules.values() if x.defines_ops]
+  for module in wrappers:
+    top = module.path
+    while top != tree.root and top.with_name("__init__.py") in modules:
+      top = top.parent
+    if top not in tops and top == module.path:
+      siblings = (
+        top.with_name(f"{x}.py") for x in imports.imported_stems(module) if x
+      )
+      wrappers += [modules[x] for x in siblings if x in modules]
+    tops.add(top)
+
+  def relative(path: pathlib.Path) -> str:
+    return os.path.relpath(path, tree.root)
+
+  if tree.root in tops or not tops:
+    # Unlike `sources`, this leaves the libraries' modules where they are.
+    package = tree.root.name if tree.root.name.isidentifier() else name
+    files = [
+      f"{_quoted(x)} = {_quoted(f'{package}/{x}')}\n"
+      for x in map(relative, modules)
+    ]
+    table = ["\n[tool.hatch.build.targets.wheel.force-include]\n", *files]
+    return "".join(["bypass-selection = true\n", *(table if tops else [])])
+  folders = {relative(x.parent) for x in tops} - {"."}
+  return (
+    _array("only-include", sorted(map(relative, tops)))
+    + (_array("sources", sorted(folders)) if folders else "")
+    + _array("exclude", _NOT_SHIPPED)
+  )
+
+
+def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
+  """Adds the file to the tree, and has the wrappers load what it builds."""
+  if not (libraries := _op_libraries(tree)):
+    return
+  path = tree.root / "pyproject.toml"
+  if os.path.lexists(path) or path.with_name("setup.py") in tree.sources:
+    for script, library in libraries.values():
+      script.leave(
+        library.offset,
+        "The project has packaging of its own. Have that build this library, as "
+        "with `opkit build`.",
+      )
+    return
+  project = _identifier(tree.root.name)
+  has_wrappers = any("load_op_library" in x.code for x in modules.values())
+  names: dict[pathlib.Path, str] = {}
+  by_file: dict[str, dict[pathlib.Path, str]] = {}
+  taken = {x.stem for x in modules}
+  for output in libraries:
+    name = _identifier(output.stem)
+    if has_wrappers or not name.isidentifier() or keyword.iskeyword(name):
+      name = f"_{project}_{name}"
+    while name in taken:
+      name += "_ops"
+    taken.add(name)
+    names[output] = by_file.setdefault(output.name, {})[output] = name
+  for module in modules.values():
+    loading.mend(module, by_file)
+  text = _HEAD.format(
+    name=_quoted(project),
+    selection=_selection(tree, modules, project),
+    version=_quoted(version),
+  )
+  for output, (script, library) in libraries.items():
+    text += f"\n[tool.hatch.build.hooks.opkit.libraries.{names[output]}]\n"
+    settings = library.settings
+    if "srcs" not in settings:
+      settings["srcs"] = settings.pop("gpu_srcs")
+    for key in filter(settings.__contains__, _KEYS):
+      values = settings[key]
+      if key in options.PATHS:
+        values = [os.path.relpath(x, tree.root) for x in values]
+      text += _array(key, values)
+    advice = (
+      f"pyproject.toml now builds {output.name}, as the module {names[output]}."
+    )
+    script.note(library.offset, advice)
+  tree.sources[path] = Source(path, None)
+  tree.sources[path].replace(0, 0, text)

@@ -1,0 +1,1 @@
+"""Ports the Python that loads, registers, imports or tests an op."""

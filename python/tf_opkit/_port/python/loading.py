@@ -1,0 +1,60 @@
+"""Has a wrapper find its library in the wheel that the port sets up."""
+
+import os
+import pathlib
+import re
+from collections.abc import Mapping
+
+from tf_opkit._port.python.module import Module
+
+_HELPER = '''
+
+def _load_op_library(module, library_filename):
+{0}"""Imports the module that pyproject.toml builds, or else loads the file."""
+{0}import importlib.util
+
+{0}if importlib.util.find_spec(module):
+{0}{0}return importlib.import_module(module)
+{0}import tensorflow
+
+{0}return tensorflow.load_op_library(library_filename)
+'''
+_OPENING = re.compile(r"\s*\(")
+
+# For each file name, the libraries that have it, and the module of each.
+Libraries = Mapping[str, Mapping[pathlib.Path, str]]
+
+
+def _file_names(module: Module, start: int, end: int) -> set[str]:
+  strings = module.strings(start, end)
+  return {x.rpartition("/")[2] for x in strings if x.endswith(".so")}
+
+
+def mend(module: Module, libraries: Libraries) -> None:
+  """Mends each call that loads one of `libraries`."""
+  calls = [
+    (use.start, opening.end())
+    for use in module.uses
+    if use.dotted.endswith(".load_op_library")
+    and (opening := _OPENING.match(module.code, use.end))
+  ]
+  for start, end in calls:
+    files = _file_names(module, end, module.call_end(start))
+    if not files and len(calls) == 1:
+      files = _file_names(module, 0, len(module.code))
+    if len(files := files & libraries.keys()) != 1:
+      module.source.leave(
+        start,
+        "Cannot tell which library of pyproject.toml this loads. In a wheel, import "
+        "that library's module instead.",
+      )
+      continue
+    modules = libraries[files.pop()]
+    name = modules[
+      max(modules, key=lambda x: len(os.path.commonpath([x, module.path])))
+    ]
+    module.define(_HELPER.format(module.indent_unit), start)
+    space = "" if module.code[end : end + 1].isspace() else " "
+    advice = f"In the wheel, this library is the module {name}."
+    new = f'_load_op_library("{name}",{space}'
+    module.source.replace(start, end, new, advice)

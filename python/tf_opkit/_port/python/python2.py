@@ -1,0 +1,71 @@
+"""Mends the Python 2 that keeps a wrapper or its test from being imported."""
+
+import re
+import symtable
+import warnings
+
+from tf_opkit._port import source as sources
+from tf_opkit._port.python.module import Module
+
+_PRINT = re.compile(r"[\n;:][ \t]*(print)\b([ \t]*)(?![ \t(=.,)\]}])")
+_EXCEPT = re.compile(r"\bexcept[ \t]+(?:[\w.]+|\([^()]*\))[ \t]*(, *)\w+ *:")
+_GONE = re.compile(r"(?:xrange|raw_input|\.iteritems|\.itervalues|\.has_key)\(")
+
+
+def _error(text: str) -> SyntaxError | None:
+  # Python rejects the escaped bytes of other encodings, and their cookie.
+  plain = text.encode("ascii", "replace").decode()
+  try:
+    with warnings.catch_warnings():
+      warnings.simplefilter("ignore")
+      symtable.symtable(plain, "", "exec")  # Twice as quick as ast.parse.
+  except SyntaxError as error:
+    return error
+  except (MemoryError, RecursionError):
+    return SyntaxError("it is nested too deeply")
+  return None
+
+
+def _print_edits(module: Module, found: re.Match[str]) -> list[sources.Edit]:
+  keyword_end, start = found.end(1) - 1, found.end() - 1
+  end = max(module.statement_end(keyword_end), keyword_end)
+  start, code, more = min(start, end), module.code[start:end], []
+  if stream := re.match(r">>\s*([\w.]+)\s*(,\s*|$)", code):
+    start += stream.end()
+    more.append(f"file={stream[1]}")
+  elif code.startswith(">>"):
+    return []
+  if code.endswith(",") and start < end:
+    end_of_values = end - 1
+    more.append('end=" "')
+  else:
+    end_of_values = end
+  tail = ", ".join([""] * (start < end) + more)
+  return [
+    sources.Edit(keyword_end, start, "("),
+    sources.Edit(end_of_values, end, f"{tail})"),
+  ]
+
+
+def mend(module: Module) -> None:
+  """Mends `print` and `except`, and lists what else Python 3 refuses."""
+  source = module.source
+  if error := _error(source.text):
+    edits = []
+    for found in _PRINT.finditer(f"\n{module.code}\n"):
+      advice = "print is a function in Python 3."
+      for edit in _print_edits(module, found):
+        source.replace(*edit, advice)
+        edits.append(edit)
+        advice = ""
+    for found in _EXCEPT.finditer(module.code):
+      edits.append(sources.Edit(*found.span(1), " as "))
+      source.replace(*edits[-1], "Python 3 writes `except Error as name`.")
+    error = _error(sources.edited(source.text, sorted(edits)))
+  if error:
+    line = min(error.lineno or 1, len(source.line_starts))
+    advice = f"Python 3 cannot read this: {error.msg}. Mend it, as with 2to3."
+    source.leave(source.line_starts[line - 1], advice)
+  for found in _GONE.finditer(module.code):
+    advice = f"Python 3 has no {found[0].strip('.(')}. Mend it, as with 2to3."
+    source.leave(found.start(), advice)

@@ -1,0 +1,80 @@
+"""Keeps the shape functions that were registered from Python."""
+
+import re
+
+from tf_opkit._port.python.module import Module, Use
+
+# Every generated function of an op calls `_apply_op_helper` to add it to a graph, so
+# this also serves functions that another module has bound already.
+_HELPER = '''
+
+def _register_shape(op_type):
+{0}"""Stands in for RegisterShape. With SetShapeFn in C++, it is not needed."""
+{0}from tensorflow.python.framework import op_def_library
+
+{0}def register(shape_function):
+{0}{0}apply_op = op_def_library._apply_op_helper
+
+{0}{0}def apply_with_shapes(op_type_name, *args, **kwargs):
+{0}{0}{0}result = apply_op(op_type_name, *args, **kwargs)
+{0}{0}{0}if op_type_name == op_type:
+{0}{0}{0}{0}op = result[2]
+{0}{0}{0}{0}for output, shape in zip(op.outputs, shape_function(op)):
+{0}{0}{0}{0}{0}output.set_shape(shape)
+{0}{0}{0}return result
+
+{0}{0}op_def_library._apply_op_helper = apply_with_shapes
+{0}{0}return shape_function
+
+{0}return register
+'''
+_ADDS_NOTHING = re.compile(
+  r"\s*\(\s*(None|[\w.]*\b(call_cpp_shape_fn|unknown_shape))\s*\)"
+)
+_COMMON = "tensorflow.python.framework.common_shapes."
+_FUNCTIONS = {
+  f"{_COMMON}scalar_shape": "(lambda op: [[]])",
+  f"{_COMMON}unchanged_shape": "(lambda op: [op.inputs[0].shape])",
+}
+_CONSTRUCTOR = re.compile(r"tensorflow\..*tensor_shape\.(scalar|vector|matrix)")
+_VALUE = re.compile(r"(?<!dims)\[-?\w+\]\.value\b")
+
+
+def _mend_call(module: Module, use: Use) -> None:
+  source = module.source
+  if idle := _ADDS_NOTHING.match(module.code, module.call_end(use.end)):
+    new = "" if module.indent(use.start) == "" else "pass"
+    advice = "RegisterShape is gone, and this one adds nothing."
+    is_alone = module.statement_end(use.start, "\n") == idle.end()
+    source.replace(use.start, idle.end(), new if is_alone else "pass", advice)
+  else:
+    module.define(_HELPER.format(module.indent_unit), use.start)
+    advice = "RegisterShape is gone. A helper now sets these static shapes."
+    source.replace(use.start, use.end, "_register_shape", advice)
+
+
+def mend(module: Module) -> None:
+  """Replaces RegisterShape, and lists what shape functions can no longer use."""
+  source = module.source
+  if (
+    "RegisterShape" not in module.code and "_register_shape" not in module.code
+  ):
+    return
+  for each in module.imports:
+    kept = [x for x in each.names if x.name != "RegisterShape"]
+    if kept != each.names and each.names[0].package.startswith("tensorflow"):
+      source.replace(each.start, each.end, "; ".join(map(str, kept)) or "pass")
+  for use in module.uses:
+    if use.dotted.endswith(".RegisterShape"):
+      _mend_call(module, use)
+    elif new := _FUNCTIONS.get(use.dotted):
+      source.replace(use.start, use.end, new, f"{use.dotted} is gone.")
+    elif _CONSTRUCTOR.fullmatch(use.dotted):
+      source.leave(
+        use.start, f"{use.dotted} is gone. Write tf.TensorShape([...])."
+      )
+  for found in _VALUE.finditer(module.code):
+    advice = (
+      "A shape's dimension is now an int or None. If this is one, drop .value."
+    )
+    source.leave(found.start(), advice)

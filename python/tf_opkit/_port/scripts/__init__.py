@@ -1,0 +1,1 @@
+"""Reads Makefiles and shell scripts, without running them, for what they build."""

@@ -1,0 +1,106 @@
+"""One file of the library, with the breaks that were found in it."""
+
+import bisect
+import dataclasses
+import functools
+import pathlib
+import re
+from typing import NamedTuple
+
+_BOM = "\ufeff"
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+class Edit(NamedTuple):
+  """Replaces `text[start:end]`."""
+
+  start: int
+  end: int
+  replacement: str
+
+
+class Break(NamedTuple):
+  """What is listed for the user. Those that are not mended are left to them."""
+
+  line: int
+  is_mended: bool
+  advice: str
+
+
+def encode(text: str) -> bytes:
+  """Gives back the bytes that a text was read from, whatever their encoding."""
+  return text.encode("utf-8", "surrogateescape")
+
+
+@dataclasses.dataclass(eq=False)
+class Source:
+  """A file's text, and its edits. Offsets start after any byte-order mark.
+
+  Attributes:
+    path: Its absolute path.
+    data: Its bytes, or None for a file that the port adds.
+  """
+
+  path: pathlib.Path
+  data: bytes | None
+
+  def __post_init__(self) -> None:
+    whole = (self.data or b"").decode("utf-8", "surrogateescape")
+    self.text = whole.removeprefix(_BOM)
+    self.bom = whole[: len(whole) - len(self.text)]
+    self.breaks: list[Break] = []
+    self._edits: list[Edit] = []
+
+  @functools.cached_property
+  def line_starts(self) -> list[int]:
+    """The offset of each line."""
+    return [0, *(x.end() for x in _LINE_END.finditer(self.text))]
+
+  @functools.cached_property
+  def _line_end(self) -> str:
+    return found[0] if (found := _LINE_END.search(self.text)) else "\n"
+
+  def line(self, offset: int) -> int:
+    """Returns the number of the line that holds an offset."""
+    return bisect.bisect(self.line_starts, offset)
+
+  def line_start(self, offset: int) -> int:
+    """Returns the start of the line that holds an offset."""
+    return self.line_starts[self.line(offset) - 1]
+
+  def replace(self, start: int, end: int, new: str, advice: str = "") -> None:
+    """Records an edit, in the file's line ends. With `advice`, it is listed."""
+    self._edits.append(Edit(start, end, _LINE_END.sub(self._line_end, new)))
+    if advice:
+      self.note(start, advice)
+
+  def note(self, offset: int, advice: str) -> None:
+    """Lists a break that the edits mend."""
+    self.breaks.append(Break(self.line(offset), True, advice))
+
+  def leave(self, offset: int, advice: str) -> None:
+    """Lists a break that a person must mend."""
+    self.breaks.append(Break(self.line(offset), False, advice))
+
+  def edits(self) -> list[Edit]:
+    """Returns the edits in order, less those within text that another replaces."""
+    kept: list[Edit] = []
+    for edit in sorted(
+      self._edits, key=lambda x: (x.start, x.end > x.start, -x.end)
+    ):
+      if not kept or edit.start >= kept[-1].end:
+        kept.append(edit)
+    return kept
+
+  def ported(self) -> bytes:
+    """Returns the file's new bytes."""
+    return encode(self.bom + edited(self.text, self.edits()))
+
+
+def edited(text: str, edits: list[Edit], offset: int = 0) -> str:
+  """Applies ordered edits to the part of a file that starts at `offset`."""
+  parts, done = list[str](), 0
+  for start, end, replacement in edits:
+    parts += text[done : start - offset], replacement
+    done = end - offset
+  return "".join([*parts, text[done:]])

@@ -52,7 +52,7 @@ def _changes(
     first, last = (
       bisect.bisect(starts, x, hi=max(len(old), 1)) for x in edit[:2]
     )
-    if found and first - 1 <= found[-1].last:
+    if found and first - 1 < found[-1].last:
       found[-1].edits.append(edit)
       found[-1] = found[-1]._replace(last=last)
     else:
@@ -63,6 +63,8 @@ def _changes(
     while new and first < last and new[-1] == old[last - 1]:
       new.pop()
       last -= 1
+    if new and first < last and new[0] == old[first]:
+      first, new = first + 1, new[1:]
     if new or first < last:
       yield first, last, new
 

@@ -1,5 +1,6 @@
 """Writes the pyproject.toml of a library that only scripts have built."""
 
+import itertools
 import json
 import keyword
 import os
@@ -8,8 +9,9 @@ import re
 from collections.abc import Iterable
 
 from tf_opkit._port import tree as trees
-from tf_opkit._port.python import imports, loading
-from tf_opkit._port.scripts import commands, make, shell
+from tf_opkit._port.python import imports, loading, tests
+from tf_opkit._port.python.module import Module
+from tf_opkit._port.scripts import libraries as scripted
 from tf_opkit._port.source import Source
 from tf_opkit._toolchain import options
 
@@ -38,11 +40,10 @@ _KEYS = (
   "nvcc_opts",
 )
 
-Libraries = dict[pathlib.Path, tuple[Source, commands.Product]]
-
 
 def _quoted(text: str) -> str:
-  """Returns a TOML string."""
+  """Returns a TOML string. TOML is UTF-8, so a byte of another encoding becomes "?"."""
+  text = text.encode(errors="replace").decode()
   return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -58,67 +59,34 @@ def _identifier(text: str) -> str:
   return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_") or "ops"
 
 
-def _is_built_otherwise(script: Source, tree: trees.Tree) -> bool:
-  names = (*trees.BUILD_NAMES, "pyproject.toml")
-  return any(
-    folder / name in tree.sources
-    for folder in script.path.parents
-    for name in names
-  )
-
-
-def _op_libraries(tree: trees.Tree) -> Libraries:
-  """Returns those whose sources can be told, and lists the others."""
-  found: Libraries = {}
-  for reader, scripts in [
-    (make.read, tree.named(trees.MAKE_NAMES)),
-    (shell.read, tree.with_suffix((".bash", ".sh"))),
-  ]:
-    for script in scripts:
-      if ".so" not in script.text or _is_built_otherwise(script, tree):
-        continue
-      folder = script.path.parent
-      built = commands.libraries(reader(script.text, folder), tree.root)
-      if folder != tree.root and not any(x.sources for x in built.values()):
-        # The script may be meant to run from the top.
-        from_top = commands.libraries(reader(script.text, tree.root), tree.root)
-        built = from_top if any(x.sources for x in from_top.values()) else built
-      for path, library in built.items():
-        sources = [tree.sources.get(pathlib.Path(x)) for x in library.sources]
-        is_op = any(x and "tensorflow" in x.text for x in sources) or (
-          (library.missing or not sources) and "tensorflow" in script.text
-        )
-        if is_op and (
-          path not in found
-          or commands.rank(library) > commands.rank(found[path][1])
-        ):
-          found[path] = script, library
-  for path, (script, library) in list(found.items()):
-    text = str(library.settings)
-    if (
-      library.missing
-      or not library.sources
-      or commands.UNKNOWN in path.name
-      or "\\udc" in text
-    ):
-      del found[path]
-      missing = [x for x in library.missing if commands.UNKNOWN not in x]
-      cause = f", as it needs {missing[0]}" if missing else ""
-      script.leave(
-        library.offset,
-        f"Cannot tell the sources of this library{cause}. List them in "
-        "pyproject.toml, or give them to `opkit build`.",
-      )
-  return found
+def _top(
+  module: Module, tree: trees.Tree, imported: set[tuple[str, str]]
+) -> pathlib.Path:
+  """Returns the outermost package of a module, or else the module's own file."""
+  top = module.path
+  while top != tree.root and (
+    top.with_name("__init__.py") in tree.sources
+    or (top.parent.name, top.stem) in imported
+  ):
+    top = top.parent
+  return top
 
 
 def _selection(tree: trees.Tree, modules: imports.Modules, name: str) -> str:
   """Returns the settings that put the wrappers in the wheel, under their old names."""
-  tops, wrappers = set(), [x for x in modules.values() if x.defines_ops]
+  imported = {
+    pair
+    for module in modules.values()
+    for each in module.imports
+    for x in each.names
+    for pair in itertools.pairwise(x.dotted.split("."))
+  }
+  tops = set()
+  wrappers = [
+    x for x in modules.values() if x.defines_ops and not tests.is_test(x, set())
+  ]
   for module in wrappers:
-    top = module.path
-    while top != tree.root and top.with_name("__init__.py") in modules:
-      top = top.parent
+    top = _top(module, tree, imported)
     if top not in tops and top == module.path:
       siblings = (
         top.with_name(f"{x}.py") for x in imports.imported_stems(module) if x
@@ -148,12 +116,12 @@ def _selection(tree: trees.Tree, modules: imports.Modules, name: str) -> str:
 
 def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
   """Adds the file to the tree, and has the wrappers load what it builds."""
-  if not (libraries := _op_libraries(tree)):
+  if not (libraries := scripted.find(tree)):
     return
   path = tree.root / "pyproject.toml"
   if os.path.lexists(path) or path.with_name("setup.py") in tree.sources:
-    for script, library in libraries.values():
-      script.leave(
+    for library in libraries.values():
+      library.script.leave(
         library.offset,
         "The project has packaging of its own. Have that build this library, as "
         "with `opkit build`.",
@@ -179,7 +147,7 @@ def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
     selection=_selection(tree, modules, project),
     version=_quoted(version),
   )
-  for output, (script, library) in libraries.items():
+  for output, library in libraries.items():
     text += f"\n[tool.hatch.build.hooks.opkit.libraries.{names[output]}]\n"
     settings = library.settings
     if "srcs" not in settings:
@@ -192,6 +160,6 @@ def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
     advice = (
       f"pyproject.toml now builds {output.name}, as the module {names[output]}."
     )
-    script.note(library.offset, advice)
+    library.script.note(library.offset, advice)
   tree.sources[path] = Source(path, None)
   tree.sources[path].replace(0, 0, text)

@@ -45,14 +45,13 @@ _LABELS = [
   (rf"{_TF}/core(:.*|/(framework|lib|platform|util)\b.*)?", FRAMEWORK),
   (rf"{_TF}:libtensorflow_framework.*", FRAMEWORK),
   (rf"{_THIRD_PARTY}/eigen3(:eigen3)?|@eigen_archive//.*", FRAMEWORK),
-  (r"@protobuf(_archive)?//:protobuf(_headers)?", FRAMEWORK),
   (rf"{_THIRD_PARTY}/py/numpy(:numpy)?", "@opkit//third_party/py/numpy"),
 ]
 # A workspace may have these of its own, so they count only in an old BUILD file.
 _BUNDLED = [
   (r"@com_google_absl//.*", "@opkit//third_party/tensorflow:absl"),
   (
-    r"@com_google_protobuf//:protobuf(_headers)?",
+    r"@(com_google_protobuf|protobuf|protobuf_archive)//:protobuf(_headers)?",
     "@opkit//third_party/tensorflow:protobuf",
   ),
   (r"@com_googlesource_code_re2//:re2", "@opkit//third_party/tensorflow:re2"),

@@ -248,6 +248,9 @@ class _Port:
           file.replace(
             key, syntax.quoted(new), f"{file.text(key)} is now {new}."
           )
+    for given in call.keywords:
+      if given.arg in (*_FLAG_LISTS, *_RENAMED_ARGUMENTS, "data", "deps"):
+        file.remove_if_emptied(given)
 
   def _add_loads(self) -> None:
     by_file: dict[str, list[str]] = {}
@@ -272,12 +275,11 @@ class _Port:
     for load in loads:
       self._drop_old_symbols(load)
     self._find_cuda_libraries()
-    skipped = set[ast.AST](loads)
     for call in self._cuda_libraries.values():
       self._mend_cuda_library(call)
-      skipped.update(ast.walk(call))
+    skipped = {*loads, *self._cuda_libraries.values()}
     for call in self._calls:
-      if call not in skipped:
+      if call not in skipped and call not in file.removed:
         self._mend_call(call)
     for statement in file.tree.body:
       if isinstance(statement, ast.Assign):
@@ -286,12 +288,15 @@ class _Port:
 
 
 def _own_package(label: str, tree: trees.Tree) -> pathlib.Path | None:
-  """Returns the library's folder that a label of TensorFlow's tree names."""
-  if not label.startswith("//tensorflow/"):
+  """Returns the folder of a label that looks like TensorFlow's, and is the user's."""
+  if not label.startswith(("//tensorflow/", "//third_party/")):
     return None
   parts = label[2:].partition(":")[0].split("/")
-  for name in trees.BUILD_NAMES:
-    if tree.workspace and tree.workspace.joinpath(*parts, name).is_file():
+  may_be_own = (
+    parts[1] not in ("cc", "compiler", "core", "python") or "user_ops" in parts
+  )
+  for name in trees.BUILD_NAMES if may_be_own else ():
+    if tree.workspace and os.path.isfile(tree.workspace.joinpath(*parts, name)):
       return tree.workspace.joinpath(*parts)
     if path := tree.moved([*parts, name]):
       return path.parent
@@ -309,7 +314,8 @@ def _hides_wheel(folder: pathlib.Path, tree: trees.Tree) -> bool:
 
 def _is_old_file(source: Source, tree: trees.Tree) -> bool:
   return bool(re.search(r"""["']custom_op_library["']""", source.text)) or any(
-    labels.is_old(x) or labels.moved(x, False) is not None
+    (labels.is_old(x) or labels.moved(x, False) is not None)
+    and not (x.startswith("//third_party") and _own_package(x, tree))
     for x in _QUOTED_LABEL.findall(source.text)
   )
 
@@ -318,6 +324,10 @@ def port(tree: trees.Tree, roots: Collection[pathlib.Path]) -> None:
   """Ports each old BUILD file. The library's imports start at `roots`."""
   changed = []
   for source in tree.named(trees.BUILD_NAMES):
+    if (offset := source.text.find("sysconfig.get_")) >= 0:
+      source.leave(
+        offset, f"This runs the compiler itself. Write a {_LIBRARY} instead."
+      )
     if not (
       _is_old_file(source, tree)
       or _hides_wheel(source.path, tree)

@@ -66,6 +66,7 @@ class BuildFile:
   def __init__(self, source: Source) -> None:
     """Raises SyntaxError."""
     self.source = source
+    self.removed: set[ast.AST] = set()
     # With one byte for each character, columns are offsets in the text.
     plain = source.text.encode("ascii", "replace").decode()
     with warnings.catch_warnings():
@@ -101,6 +102,7 @@ class BuildFile:
   def remove(self, node: Node, advice: str = "") -> None:
     """Removes an item with its comma, and its lines if it is alone on them."""
     text, start, end = self.source.text, self.start(node), self.end(node)
+    self.removed.update(ast.walk(node))
     if comma := _COMMA.match(text, end):
       end = comma.end()
     if self._indent(node) is not None and (
@@ -108,6 +110,34 @@ class BuildFile:
     ):
       start, end = start - node.col_offset, rest.end()
     self.source.replace(start, end, "", advice)
+
+  def _is_empty(self, node: ast.expr) -> bool:
+    if isinstance(node, ast.List):
+      return self.removed.issuperset(node.elts)
+    if isinstance(node, ast.BinOp):
+      return self._is_empty(node.left) and self._is_empty(node.right)
+    if isinstance(node, ast.Dict):
+      return all(map(self._is_empty, node.values))
+    if isinstance(node, ast.Call) and function(node).startswith(
+      ("if_", "select")
+    ):
+      return not node.keywords and all(map(self._is_empty, node.args))
+    return False
+
+  def remove_if_emptied(self, given: ast.keyword) -> None:
+    """Removes an argument, or its last term, if all items in it were removed."""
+    value = given.value
+    if given in self.removed or not any(
+      x in self.removed for _, each in lists(value) for x in each.elts
+    ):
+      return
+    if self._is_empty(value):
+      self.remove(given)
+    elif isinstance(value, ast.BinOp) and self._is_empty(value.right):
+      start, end = self.end(value.left), self.end(value)
+      if self.source.text[start : self.start(value.right)].strip() == "+":
+        self.source.replace(start, end, "")
+        self.removed.update(ast.walk(value.right))
 
   def add(
     self, call: ast.Call, name: str, value: str, advice: str = ""

@@ -7,17 +7,16 @@ from collections.abc import Mapping
 
 from tf_opkit._port.python.module import Module
 
-_HELPER = '''
+_HELPER = '''\
+def {name}(module, library_filename):
+  """Imports the module that pyproject.toml builds, or else loads the file."""
+  import importlib.util
 
-def _load_op_library(module, library_filename):
-{0}"""Imports the module that pyproject.toml builds, or else loads the file."""
-{0}import importlib.util
+  if importlib.util.find_spec(module):
+    return importlib.import_module(module)
+  import tensorflow
 
-{0}if importlib.util.find_spec(module):
-{0}{0}return importlib.import_module(module)
-{0}import tensorflow
-
-{0}return tensorflow.load_op_library(library_filename)
+  return tensorflow.load_op_library(library_filename)
 '''
 _OPENING = re.compile(r"\s*\(")
 
@@ -53,8 +52,8 @@ def mend(module: Module, libraries: Libraries) -> None:
     name = modules[
       max(modules, key=lambda x: len(os.path.commonpath([x, module.path])))
     ]
-    module.define(_HELPER.format(module.indent_unit), start)
+    helper = module.define_function("_load_op_library", _HELPER, start)
     space = "" if module.code[end : end + 1].isspace() else " "
     advice = f"In the wheel, this library is the module {name}."
-    new = f'_load_op_library("{name}",{space}'
+    new = f'{helper}("{name}",{space}'
     module.source.replace(start, end, new, advice)

@@ -111,6 +111,7 @@ class Module:
         top = name.name.partition(".")[0]
         self.bound[top] = top
     self._defined: set[str] = set()
+    self._functions: dict[str, str] = {}
 
   def _closing(self, start: int, ends: str) -> int:
     depth = 0
@@ -168,6 +169,17 @@ class Module:
     for found in re.compile('" *"').finditer(self.code, start, end):
       yield self.source.text[found.start() + 1 : found.end() - 1]
 
+  def define_function(self, name: str, text: str, first_use: int) -> str:
+    """Adds a function that is called {name} in its text, and returns its name."""
+    if name not in self._functions:
+      free = name
+      while re.search(rf"\b{free}\b", self.code):
+        free += "_"
+      self._functions[name] = free
+      text = text.format(name=free).replace("  ", self.indent_unit)
+      self.define(f"\n\n{text.rstrip()}", first_use)
+    return self._functions[name]
+
   def define(self, text: str, first_use: int) -> None:
     """Adds top-level code, once, after the imports that precede its first use."""
     if text in self._defined:
@@ -180,7 +192,9 @@ class Module:
       and (end := self.line_end(x.start)) < first_use
     ]
     if ends:
-      self.source.replace(ends[-1], ends[-1], f"\n{text}")
+      is_crowded = re.compile(r" ?\n *\S").match(self.code, ends[-1])
+      gap = "\n" if is_crowded and "\n" in text else ""
+      self.source.replace(ends[-1], ends[-1], f"\n{text}{gap}")
     else:
       found = re.search(r'(?m)^(?![rRuU]?")\S', self.code)
       start = found.start() if found else 0

@@ -10,7 +10,7 @@ _SWITCHES = (".disable_eager_execution", ".disable_v2_behavior")
 
 
 def _mend_names(module: Module, has_v1_names: bool) -> None:
-  source, old_names = module.source, []
+  source, old_names, gone = module.source, [], dict[str, int]()
   for use in module.uses:
     written = source.text[use.start : use.end]
     head = written.partition(".")[0]
@@ -28,7 +28,9 @@ def _mend_names(module: Module, has_v1_names: bool) -> None:
     elif names.is_only_v1(use.dotted):
       old_names.append((use.start, written))
     elif bound == "tensorflow" and use.dotted.startswith("tensorflow.contrib"):
-      source.leave(use.start, names.is_gone(written))
+      gone.setdefault(written, use.start)
+  for written, offset in gone.items():
+    source.leave(offset, names.is_gone(written))
   if old_names:
     listed = list(dict.fromkeys(name for _, name in old_names))
     more = f" and {len(listed) - 3} more" if listed[3:] else ""

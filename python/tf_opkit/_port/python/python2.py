@@ -9,12 +9,13 @@ from tf_opkit._port.python.module import Module
 
 _PRINT = re.compile(r"[\n;:][ \t]*(print)\b([ \t]*)(?![ \t(=.,)\]}])")
 _EXCEPT = re.compile(r"\bexcept[ \t]+(?:[\w.]+|\([^()]*\))[ \t]*(, *)\w+ *:")
-_GONE = re.compile(r"(?:xrange|raw_input|\.iteritems|\.itervalues|\.has_key)\(")
+_GONE = re.compile(r"\.(iteritems|iterkeys|itervalues|has_key)\(")
+_XRANGE = re.compile(r"xrange\b(\()?")
 
 
 def _error(text: str) -> SyntaxError | None:
-  # Python rejects the escaped bytes of other encodings, and their cookie.
-  plain = text.encode("ascii", "replace").decode()
+  # Python rejects the escaped bytes of other encodings than UTF-8.
+  plain = re.sub(r"[^\0-\x7f]", "_", text)
   try:
     with warnings.catch_warnings():
       warnings.simplefilter("ignore")
@@ -48,7 +49,7 @@ def _print_edits(module: Module, found: re.Match[str]) -> list[sources.Edit]:
 
 
 def mend(module: Module) -> None:
-  """Mends `print` and `except`, and lists what else Python 3 refuses."""
+  """Mends `print`, `except` and `xrange`, and lists what else Python 3 refuses."""
   source = module.source
   if error := _error(source.text):
     edits = []
@@ -66,6 +67,14 @@ def mend(module: Module) -> None:
     line = min(error.lineno or 1, len(source.line_starts))
     advice = f"Python 3 cannot read this: {error.msg}. Mend it, as with 2to3."
     source.leave(source.line_starts[line - 1], advice)
-  for found in _GONE.finditer(module.code):
-    advice = f"Python 3 has no {found[0].strip('.(')}. Mend it, as with 2to3."
+  ranges = list(_XRANGE.finditer(module.code))
+  # Any use but a call may be the file's own definition, or that of `six`.
+  if all(x[1] for x in ranges) and "def xrange" not in module.code:
+    for start in (x.start() for x in ranges):
+      if not re.match(r"[\w.]", module.code[start - 1 : start]):
+        source.replace(
+          start, start + 1, "", "Python 3 writes range for xrange."
+        )
+  for found in _GONE.finditer(module.code) if "six" not in module.bound else ():
+    advice = f"Python 3 has no {found[1]}. Mend it, as with 2to3."
     source.leave(found.start(), advice)

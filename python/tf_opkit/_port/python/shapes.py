@@ -6,27 +6,26 @@ from tf_opkit._port.python.module import Module, Use
 
 # Every generated function of an op calls `_apply_op_helper` to add it to a graph, so
 # this also serves functions that another module has bound already.
-_HELPER = '''
+_HELPER = '''\
+def {name}(op_type):
+  """Stands in for RegisterShape. With SetShapeFn in C++, it is not needed."""
+  from tensorflow.python.framework import op_def_library
 
-def _register_shape(op_type):
-{0}"""Stands in for RegisterShape. With SetShapeFn in C++, it is not needed."""
-{0}from tensorflow.python.framework import op_def_library
+  def register(shape_function):
+    apply_op = op_def_library._apply_op_helper
 
-{0}def register(shape_function):
-{0}{0}apply_op = op_def_library._apply_op_helper
+    def apply_with_shapes(op_type_name, *args, **kwargs):
+      result = apply_op(op_type_name, *args, **kwargs)
+      if op_type_name == op_type:
+        op = result[2]
+        for output, shape in zip(op.outputs, shape_function(op)):
+          output.set_shape(shape)
+      return result
 
-{0}{0}def apply_with_shapes(op_type_name, *args, **kwargs):
-{0}{0}{0}result = apply_op(op_type_name, *args, **kwargs)
-{0}{0}{0}if op_type_name == op_type:
-{0}{0}{0}{0}op = result[2]
-{0}{0}{0}{0}for output, shape in zip(op.outputs, shape_function(op)):
-{0}{0}{0}{0}{0}output.set_shape(shape)
-{0}{0}{0}return result
+    op_def_library._apply_op_helper = apply_with_shapes
+    return shape_function
 
-{0}{0}op_def_library._apply_op_helper = apply_with_shapes
-{0}{0}return shape_function
-
-{0}return register
+  return register
 '''
 _ADDS_NOTHING = re.compile(
   r"\s*\(\s*(None|[\w.]*\b(call_cpp_shape_fn|unknown_shape))\s*\)"
@@ -48,9 +47,9 @@ def _mend_call(module: Module, use: Use) -> None:
     is_alone = module.statement_end(use.start, "\n") == idle.end()
     source.replace(use.start, idle.end(), new if is_alone else "pass", advice)
   else:
-    module.define(_HELPER.format(module.indent_unit), use.start)
+    helper = module.define_function("_register_shape", _HELPER, use.start)
     advice = "RegisterShape is gone. A helper now sets these static shapes."
-    source.replace(use.start, use.end, "_register_shape", advice)
+    source.replace(use.start, use.end, helper, advice)
 
 
 def mend(module: Module) -> None:

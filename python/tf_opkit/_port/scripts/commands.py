@@ -6,9 +6,10 @@ import glob
 import os
 import pathlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from tf_opkit._port.source import Source
 from tf_opkit._toolchain import options
 
 UNKNOWN = "\ufffd"  # Stands for what only running the script would tell.
@@ -40,11 +41,13 @@ class Product:
   """An object or a library.
 
   Attributes:
-    offset: Where the script makes it.
+    script: What makes it.
+    offset: Where the script does.
     settings: Its options for the wheel hook, with absolute paths.
     missing: The inputs that cannot be told.
   """
 
+  script: Source
   offset: int
   settings: dict[str, list[str]] = dataclasses.field(default_factory=dict)
   missing: list[str] = dataclasses.field(default_factory=list)
@@ -91,9 +94,10 @@ def _path(folder: pathlib.Path, word: str) -> str:
 
 
 def _product(
-  command: Command, inputs: list[str], root: pathlib.Path
+  command: Command, inputs: list[str], script: Source, root: pathlib.Path
 ) -> Product:
-  product, arguments = Product(command.offset), list(_arguments(command.words))
+  product = Product(script, command.offset)
+  arguments = list(_arguments(command.words))
   for word in inputs:
     path = _path(command.folder, word)
     if not word.endswith(options.SOURCE_SUFFIXES):
@@ -122,53 +126,52 @@ def _product(
   return product
 
 
-def libraries(
-  commands: Iterable[Command], root: pathlib.Path
-) -> dict[pathlib.Path, Product]:
-  """Returns each .so that commands build. Of two ways, the one with more sources."""
-  objects: dict[str, Product] = {}
-  linked = []
+def _inputs(command: Command) -> list[str]:
+  words = [
+    x
+    for flag, x in _arguments(command.words)
+    if not flag and x.endswith(_INPUTS)
+  ]
+  return [
+    each
+    for word in words
+    for each in (
+      word.endswith(options.SOURCE_SUFFIXES) and matches(word, command.folder)
+    )
+    or [word]
+  ]
+
+
+def products(
+  commands: Iterable[Command], script: Source, root: pathlib.Path
+) -> Iterator[tuple[str, Product]]:
+  """Yields the path of each file that commands make, and what it is made of."""
   for command in commands:
-    arguments = list(_arguments(command.words))
-    output = next((value for flag, value in arguments if flag == "-o"), "")
-    inputs = [
-      each
-      for flag, word in arguments
-      if not flag and word.endswith(_INPUTS)
-      for each in (
-        word.endswith(options.SOURCE_SUFFIXES) and matches(word, command.folder)
-      )
-      or [word]
-    ]
-    if output.endswith(".so"):
-      linked.append(
-        (_path(command.folder, output), _product(command, inputs, root))
-      )
+    inputs = _inputs(command)
+    output = next(
+      (x for flag, x in _arguments(command.words) if flag == "-o"), ""
+    )
+    if command.words[0].endswith("ar") and inputs:
+      made = {inputs[0]: inputs[1:]} if inputs[0].endswith(".a") else {}
     elif output:
-      objects[_path(command.folder, output)] = _product(command, inputs, root)
-    elif "-c" in command.words:
-      for word in inputs:
-        path = _path(command.folder, f"{pathlib.Path(word).stem}.o")
-        objects[path] = _product(command, [word], root)
-  found: dict[pathlib.Path, Product] = {}
-  for path, library in linked:
-    names = library.settings.pop("objects", [])
-    for name in names:
-      made = [name] if name in objects else fnmatch.filter(objects, name)
-      library.missing += [] if made else [os.path.basename(name)]
-      for part in map(objects.__getitem__, made):
-        library.missing += part.missing
-        for key, values in part.settings.items():
-          if key == "objects":
-            names += [x for x in values if x not in names]
-          else:
-            library.add(key, *values)
-    other = found.setdefault(pathlib.Path(path), library)
-    if rank(library) > rank(other):
-      found[pathlib.Path(path)] = library
-  return found
+      made = {output: inputs}
+    else:
+      compiled = inputs if "-c" in command.words else []
+      made = {f"{pathlib.Path(x).stem}.o": [x] for x in compiled}
+    for name, parts in made.items():
+      yield _path(command.folder, name), _product(command, parts, script, root)
 
 
-def rank(library: Product) -> tuple[bool, int]:
-  """Orders the ways to build one library."""
-  return not library.missing, len(library.sources)
+def link(library: Product, objects: Mapping[str, Product]) -> None:
+  """Adds to a library what its objects and archives are made of."""
+  names = library.settings.pop("objects", [])
+  for name in names:
+    made = [name] if name in objects else fnmatch.filter(objects, name)
+    library.missing += [] if made else [os.path.basename(name)]
+    for part in map(objects.__getitem__, made):
+      library.missing += part.missing
+      for key, values in part.settings.items():
+        if key == "objects":
+          names += [x for x in values if x not in names]
+        else:
+          library.add(key, *values)

@@ -68,9 +68,16 @@ class _Makefile:
 
   def __init__(self, text: str, folder: pathlib.Path) -> None:
     self._folder = folder
-    self._variables = {"CC": "cc", "CXX": "g++", "CURDIR": ".", "PWD": "."}
+    self._variables = {
+      "AR": "ar",
+      "CC": "cc",
+      "CXX": "g++",
+      "CURDIR": ".",
+      "PWD": ".",
+    }
     self._expanded: dict[str, str] = {}
     self._rules: list[_Rule] = []
+    self._recipe: list[tuple[int, str]] | None = None  # That of the open rule.
     # For each open condition, whether each of its branches so far was taken.
     branches: list[list[bool]] = []
     for offset, line in shell.lines(text):
@@ -95,14 +102,10 @@ class _Makefile:
     return len({x.strip().strip("\"'") for x in sides}) == 1
 
   def _read(self, is_indented: bool, code: str, offset: int) -> None:
-    found = _ASSIGNMENT.fullmatch(code)
-    if (
-      is_indented
-      and self._rules
-      and not (found and " =" in code.replace("+", "").replace(":", ""))
-    ):
-      self._rules[-1].recipe.append((offset, code))
-    elif found:
+    if is_indented and self._recipe is not None:
+      self._recipe.append((offset, code))
+    elif found := _ASSIGNMENT.fullmatch(code):
+      self._recipe = None
       name, kind, value = found.groups()
       if kind == "!":
         value = commands.output_of(value)
@@ -122,9 +125,8 @@ class _Makefile:
           self._rules.append(_Rule([target], inputs.split(), []))
         targets, more = more[0], more[1:]
       inputs = "".join(more).partition("|")[0]
-      self._rules.append(
-        _Rule(targets.split(), inputs.split(), [(offset, recipe)])
-      )
+      self._recipe = [(offset, recipe)]
+      self._rules.append(_Rule(targets.split(), inputs.split(), self._recipe))
 
   def _reference(self, text: str, automatic: dict[str, str], depth: int) -> str:
     name, _, rest = text.partition(" ")

@@ -1,0 +1,75 @@
+"""Finds the op libraries that a folder's scripts build."""
+
+import pathlib
+from collections.abc import Iterator
+
+from tf_opkit._port import tree as trees
+from tf_opkit._port.scripts import commands, make, shell
+from tf_opkit._port.source import Source
+
+
+def _is_built_otherwise(script: Source, tree: trees.Tree) -> bool:
+  names = (*trees.BUILD_NAMES, "pyproject.toml")
+  return any(
+    folder / name in tree.sources
+    for folder in script.path.parents
+    for name in names
+  )
+
+
+def _products(tree: trees.Tree) -> Iterator[tuple[str, commands.Product]]:
+  for read, scripts in [
+    (make.read, tree.named(trees.MAKE_NAMES)),
+    (shell.read, tree.with_suffix((".bash", ".sh"))),
+  ]:
+    for script in scripts:
+      if _is_built_otherwise(script, tree):
+        continue
+      # A script may be meant to run from the top, and not from its own folder.
+      tries = [
+        list(commands.products(read(script.text, folder), script, tree.root))
+        for folder in dict.fromkeys([script.path.parent, tree.root])
+      ]
+      yield from max(tries, key=lambda x: any(y.sources for _, y in x))
+
+
+def _is_for_tensorflow(library: commands.Product, tree: trees.Tree) -> bool:
+  files = [tree.sources.get(pathlib.Path(x)) for x in library.sources]
+  if library.missing or not files:
+    files.append(library.script)
+  return any(x and "tensorflow" in x.text for x in files)
+
+
+def _rank(library: commands.Product) -> tuple[bool, int]:
+  return not library.missing, len(library.sources)
+
+
+def find(tree: trees.Tree) -> dict[pathlib.Path, commands.Product]:
+  """Returns those whose sources can be told, and lists the others.
+
+  Of two ways to build one, as with and without CUDA, that with more sources counts.
+  """
+  products = list(_products(tree))
+  objects = {path: x for path, x in products if not path.endswith(".so")}
+  ways: dict[pathlib.Path, list[commands.Product]] = {}
+  for path, library in products:
+    if path.endswith(".so"):
+      commands.link(library, objects)
+      if _is_for_tensorflow(library, tree):
+        ways.setdefault(pathlib.Path(path), []).append(library)
+  found = {}
+  for output, each in ways.items():
+    library = max(each, key=_rank)
+    if library.sources and not (
+      library.missing or commands.UNKNOWN in output.name
+    ):
+      found[output] = library
+    else:
+      missing = [x for x in library.missing if commands.UNKNOWN not in x]
+      cause = f", as it needs {missing[0]}" if missing else ""
+      library.script.leave(
+        library.offset,
+        f"Cannot tell the sources of this library{cause}. List them in "
+        "pyproject.toml, or give them to `opkit build`.",
+      )
+  return found

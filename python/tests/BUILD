@@ -72,6 +72,7 @@ py_library(
         ":generated_lib",
         ":pages",
         "//python/tests/build:project",
+        "//python/tests/port:library",
         "//python/tests/portable:library",
         "//python/tests/simulator:planted",
         "//python/tf_opkit:cli",

@@ -12,6 +12,7 @@ _SUITES = [
   "editing",
   "bzlmod",
   "shipping",
+  "porting",
   "kernels",
   "portable",
   "hosts",

@@ -116,4 +116,4 @@ def run() -> None:
         works[f"{lines:,} lines in one `{name}`"] = _timer(
           home, 1, {name: lines}
         )
-    measure.compare(works, "500 lines", _timer(home, 1, _MIX), rounds=5)
+    measure.compare(works, "500 lines", _timer(home, 1, _MIX), 3, warm_up=False)

@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import re
+import shutil
 import tempfile
 import zipfile
 
@@ -11,6 +12,56 @@ from absl.testing import absltest
 from tools.e2e import nested
 
 (WHEEL,) = nested.ROOT.glob("tf_opkit-*.whl")
+
+OLD_FOLDER = {
+  "BUILD": """\
+load("//tensorflow:tensorflow.bzl", "tf_custom_op_library")
+
+package(default_visibility = ["//tensorflow:internal"])
+
+tf_custom_op_library(name = "_answer.so", srcs = ["answer.cc"])
+
+py_library(name = "ops", srcs = ["ops.py"], data = [":_answer.so"])
+
+py_test(
+    name = "ops_test",
+    srcs = ["ops_test.py"],
+    deps = [":ops", "//tensorflow:tensorflow_py", "//tensorflow/python:math_ops"],
+)
+""",
+  "answer.cc": """\
+#include "tensorflow/core/framework/op_kernel.h"
+
+struct AnswerOp : tensorflow::OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(tensorflow::OpKernelContext* context) override {
+    OP_REQUIRES_OK(context, tensorflow::Status::OK());
+    context->set_output(0, tensorflow::Tensor(int32_t{42}));
+  }
+};
+REGISTER_OP("Answer").Output("y: int32");
+REGISTER_KERNEL_BUILDER(Name("Answer").Device("CPU"), AnswerOp);
+""",
+  "ops.py": """\
+import tensorflow as tf
+
+_library = tf.load_op_library(tf.resource_loader.get_path_to_datafile("_answer.so"))
+answer = _library.answer
+tf.RegisterShape("Answer")(lambda op: [[]])
+""",
+  "ops_test.py": """\
+import tensorflow as tf
+from tensorflow.examples.answer import ops
+
+class AnswerTest(tf.test.TestCase):
+  def test(self):
+    with self.test_session():
+      self.assertEqual(ops.answer().eval(), 42)
+      self.assertEqual(ops.answer().get_shape().ndims, 0)
+
+tf.test.main()
+""",
+}
 
 
 class PackageTest(absltest.TestCase):
@@ -113,6 +164,15 @@ class PackageTest(absltest.TestCase):
       c for c in commands if c["file"].endswith("soft_clip_kernel.cc")
     ]
     nested.run([*kernel["arguments"], "-fsyntax-only"], kernel["directory"])
+
+  def test_a_ported_folder_of_tensorflows_tree(self):
+    folder = self.project / "tensorflow/examples/answer"
+    folder.mkdir(parents=True)
+    self.addCleanup(shutil.rmtree, self.project / "tensorflow")
+    for name, text in OLD_FOLDER.items():
+      (folder / name).write_text(text)
+    nested.run([self.opkit, "port", folder, "--write"], self.home)
+    self.assertIn("1 test passes", self.bazel("test", "//tensorflow/..."))
 
   @nested.only_before_a_release
   def test_a_new_project_with_cuda(self):

@@ -1,5 +1,6 @@
 """`opkit port`."""
 
+import gc
 import os
 import pathlib
 
@@ -36,6 +37,9 @@ def port(folder: pathlib.Path, write: bool) -> None:
   It lists each break by file and line on stderr, and prints a diff on stdout. It
   ports C++, BUILD files, and the Python that loads an op, and runs none of them.
   """
+  # Syntax trees hold no cycles, and searching them for some would double the time.
+  gc.disable()
+  click.get_current_context().call_on_close(gc.enable)
   sources = porting.examine(folder, project._version())
   if not sources:
     raise click.ClickException(

@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import functools
+import itertools
 import pathlib
 import re
 from typing import NamedTuple
@@ -54,7 +55,8 @@ class Source:
   @functools.cached_property
   def line_starts(self) -> list[int]:
     """The offset of each line."""
-    return [0, *(x.end() for x in _LINE_END.finditer(self.text))]
+    lines = re.sub(r"\r(?!\n)", "\n", self.text).split("\n")
+    return [0, *itertools.accumulate(len(x) + 1 for x in lines[:-1])]
 
   @functools.cached_property
   def _line_end(self) -> str:

@@ -30,9 +30,7 @@ class _Port:
     self._folder = source.path.parent
     self._roots = [x for x in self._folder.parents if x in roots]
     self._roots += [self._folder] * (self._folder in roots)
-    self._calls = [
-      x for x in ast.walk(self._file.tree) if isinstance(x, ast.Call)
-    ]
+    self._calls = syntax.calls(self._file.tree)
     self._renamed = {"py_test": "tf_py_test"}
     self._loaded: set[str] = set()
     self._needed: set[str] = set()

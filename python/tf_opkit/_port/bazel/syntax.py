@@ -28,6 +28,19 @@ def string(node: ast.AST | None) -> str:
   return ""
 
 
+def calls(tree: ast.AST) -> list[ast.Call]:
+  """Returns each call, before those within it. `ast.walk` is three times slower."""
+  nodes = [tree]
+  for node in nodes:
+    if isinstance(node, ast.Call):
+      nodes += [*node.args, *(x.value for x in node.keywords)]
+    elif isinstance(node, ast.List):
+      nodes += node.elts
+    elif not isinstance(node, ast.Constant):
+      nodes += ast.iter_child_nodes(node)
+  return [x for x in nodes if isinstance(x, ast.Call)]
+
+
 def function(call: ast.Call) -> str:
   """Returns the name that is called."""
   return call.func.id if isinstance(call.func, ast.Name) else ""

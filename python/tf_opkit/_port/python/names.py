@@ -1,5 +1,7 @@
 """TensorFlow 1's Python names, and what became of them."""
 
+import functools
+
 _V1 = "tensorflow.compat.v1"
 _OPS = "tensorflow.python.framework.ops"
 
@@ -36,6 +38,7 @@ _ONLY_V1 = frozenset(
 )
 
 
+@functools.lru_cache(maxsize=4096)
 def moved(dotted: str) -> str | None:
   """Returns the new full name, if this or what holds it has moved."""
   parts = dotted.split(".")

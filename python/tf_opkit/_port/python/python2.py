@@ -1,7 +1,7 @@
 """Mends the Python 2 that keeps a wrapper or its test from being imported."""
 
+import ast
 import re
-import symtable
 import warnings
 
 from tf_opkit._port import source as sources
@@ -19,7 +19,7 @@ def _error(text: str) -> SyntaxError | None:
   try:
     with warnings.catch_warnings():
       warnings.simplefilter("ignore")
-      symtable.symtable(plain, "", "exec")  # Twice as quick as ast.parse.
+      ast.parse(plain)
   except SyntaxError as error:
     return error
   except (MemoryError, RecursionError):

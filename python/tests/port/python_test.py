@@ -19,7 +19,9 @@ class PythonTest(library.PortTest):
     left = self.port(
       {
         "__init__.py": "from ops import path\n",
+        "helper.py": "",
         "ops.py": """\
+        import helper
         import tensorflow as flow
         from tensorflow.contrib.util import loader
         from tensorflow.python.framework import ops
@@ -36,7 +38,7 @@ class PythonTest(library.PortTest):
     self.assertEqual(
       left,
       [
-        "ops.py:9: This file uses TensorFlow 1's flow.Session. Run tf_upgrade_v2 on it."
+        "ops.py:10: This file uses TensorFlow 1's flow.Session. Run tf_upgrade_v2 on it."
       ],
     )
     said = self.run_code(

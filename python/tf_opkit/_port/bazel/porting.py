@@ -112,7 +112,9 @@ class _Port:
     for given in call.keywords:
       if given.arg not in ("name", "srcs", "tags", "visibility"):
         file.remove(given)
-      elif given.arg == "srcs" and (headers := syntax.argument(call, "hdrs")):
+      else:
+        self._mend_argument(given, "filegroup")
+      if given.arg == "srcs" and (headers := syntax.argument(call, "hdrs")):
         end = file.end(given)
         file.source.replace(end, end, f" + {file.text(headers.value)}")
       if given.arg in ("defines", "includes", "local_defines"):

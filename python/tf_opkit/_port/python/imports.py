@@ -2,6 +2,7 @@
 
 import pathlib
 import re
+import sys
 from collections.abc import Mapping
 
 from tf_opkit._port import tree as trees
@@ -9,6 +10,9 @@ from tf_opkit._port.python import names as tensorflow_names
 from tf_opkit._port.python.module import Import, Module, Name
 
 Modules = Mapping[pathlib.Path, Module]
+
+# An import of one of these does not mean a file of that name in the same package.
+_INSTALLED = {*sys.stdlib_module_names, "keras", "numpy", "tensorflow"}
 
 
 class Imports:
@@ -100,13 +104,15 @@ class Imports:
     if len(each.names) != 1 and not (each.names and each.names[0].package):
       return False
     name = each.names[0].package or each.names[0].name
-    if not name.isidentifier() or name == module.path.stem:
+    if (
+      not name.isidentifier() or name == module.path.stem or name in _INSTALLED
+    ):
       return False
     sibling = self._modules.get(module.path.with_name(f"{name}.py"))
-    return bool(sibling and sibling.defines_ops)
+    return bool(sibling and (sibling.defines_ops or module.defines_ops))
 
   def mend_implicit(self, module: Module) -> None:
-    """Mends Python 2's imports of a wrapper in the same package.
+    """Mends Python 2's imports within a package, of a wrapper or by one.
 
     Both forms stay, as the folder may be on `sys.path` too.
     """

@@ -193,6 +193,12 @@ class SourcesTest(absltest.TestCase):
     )
     self.assertIn("twice.so was built for a real GPU", output)
 
+  def test_a_built_in_op_runs_on_the_cpu_before_any_library_is_loaded(self):
+    output = self.python(
+      "testing.simulate_gpu(); print(tf.raw_ops.Fact().device)"
+    )
+    self.assertIn("CPU:0", output)
+
   def test_says_when_it_is_too_late(self):
     output = self.python("tf.ones(1) + 1; testing.simulate_gpu()", status=1)
     self.assertIn("Call it before the first op", output)

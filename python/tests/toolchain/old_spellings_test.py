@@ -10,6 +10,10 @@ from tf_opkit._toolchain import old_spellings, target
 
 START = '#include "tensorflow/core/framework/op.h"\n'
 PAIRS = [
+  (
+    '  OP_REQUIRES(c, f(")"), g(h())) int a;',
+    '  OP_REQUIRES(c, f(")"), g(h())); int a;',
+  ),
   ("return Status::OK();", "return absl::OkStatus();"),
   ("a ? ::tensorflow::Status :: OK( ) : b", "a ? absl::OkStatus() : b"),
   ("f(c->status().error_message());", "f(std::string(c->status().message()));"),
@@ -23,6 +27,8 @@ PAIRS = [
   ),
 ]
 UNTOUCHED = [
+  "#define MUST(x) \\\n  OP_REQUIRES_OK(c, x)\nint a;",
+  "  OP_REQUIRES_OK(c, f(x));",
   "// Status::OK()",
   '/* "\n#include "third_party/eigen3/Eigen/Core" */',
   'puts("\\" Status::OK()");',

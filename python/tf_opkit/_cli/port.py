@@ -40,7 +40,7 @@ def port(folder: pathlib.Path, write: bool) -> None:
   # Syntax trees hold no cycles, and searching them for some would double the time.
   gc.disable()
   click.get_current_context().call_on_close(gc.enable)
-  sources = porting.examine(folder, project._version())
+  sources = porting.examine(folder, project.tensorflow_release())
   if not sources:
     raise click.ClickException(
       f"{folder} has no C++, Python, BUILD file or build script. Name the folder "

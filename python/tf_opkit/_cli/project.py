@@ -67,12 +67,12 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
     "package": package,
     "Op": op,
     "op": function,
-    "version": _version(),
+    "version": tensorflow_release(),
     "GUARD": f"{package}_{function}".upper(),
   }
 
 
-def _version() -> str:
+def tensorflow_release() -> str:
   """Returns the TensorFlow to name at first: one that needs no download, if any."""
   with contextlib.suppress(BuildError):
     if (found := target.installed().release) in target.VERSIONS:

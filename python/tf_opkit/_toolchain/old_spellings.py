@@ -108,7 +108,8 @@ class Spelling(NamedTuple):
   Attributes:
     word: Text that each use holds.
     advice: A sentence that says what to write.
-    pattern: Matches a use in a source. By default, `word` as a whole word.
+    pattern: Matches a use, within a statement. By default, `word` as a whole word.
+      If it has a group named `use`, the rest is only context.
     new: The template of `re.sub` for a use, if it has an exact meaning today.
     definition: C++ that makes it compile, if it has an exact meaning.
     header: Where the definition goes.
@@ -145,13 +146,17 @@ _CODES = (
   *("INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED"),
 )
 _QUALIFIER = r"(?:(?:::)?\b(?:tensorflow|tf)::|(?<![\w:]))"
-_OWN_STATUS = r"\b(?:class|struct)\s+Status\s*(?:final\s*)?[{:]"
+_OWN_STATUS = (
+  r"Status(?:(?<=class Status)|(?<=struct Status))\s*(?:final\s*)?[{:]"
+)
 # A plain expression that is named like a status. A proto may have error_message too.
 _RECEIVER = (
   r"(?<![\w.>:)\]])((?:\w+(?:\(\))?(?:\.|->))*"
   r"(?:\w*[sS]tatus\w*|st?)(?:\(\))?)"
 )
 _ARGUMENT = r"(?:[^(),;]|\([^();]*\))+"
+# Text in which parentheses pair up, to a depth of 6.
+_NESTED = r"(?:[^()]|\(" * 6 + r"[^()]*" + r"\))*" * 6
 _STREAM = "context->eigen_gpu_device().stream()"
 
 SPELLINGS = (
@@ -262,6 +267,23 @@ SPELLINGS = (
     header=f"{_CORE}framework/common_shape_fns.h",
     error=r"\bGetWindowedOutputSize",
   ),
+  Spelling(
+    "GPUDevice",
+    "Write `using GPUDevice = Eigen::GpuDevice;`, as gpu_kernel_helper.h does not.",
+    "(?!)",  # Most libraries have that line, in some header.
+    definition="namespace tensorflow { typedef Eigen::GpuDevice GPUDevice; }",
+    header=_KERNEL_HELPER,
+    error=r"GPUDevice\W+ (is undefined|was not declared|does not name)",
+  ),
+  # A macro that needed none would break `if (a) OP_REQUIRES(...); else`.
+  Spelling(
+    "OP_REQUIRES",
+    "An OP_REQUIRES needs a semicolon after it, as it did not in early TensorFlow.",
+    r"(?m)(?<!\\\n)(?<!\\\r\n)^[ \t]*OP_REQUIRES(?:_OK)?\s*"
+    rf"\({_NESTED}(?P<use>\))(?=\s*[\w}}])",
+    ");",
+    error=r"expected \W;\W (before|after do)",
+  ),
   # Other libraries have functions of these names, so no macro can stand in.
   Spelling(
     "ValueOrDie",
@@ -303,6 +325,7 @@ SPELLINGS = (
     "namespace stream_executor {}\n"
     "namespace perftools::gputools { using namespace ::stream_executor; }",
     "tensorflow/core/platform/stream_executor.h",
+    r"perftools\W+ has not been|identifier \Wperftools",
   ),
   Spelling(
     "string",
@@ -384,6 +407,16 @@ def _blanked(text: str) -> str:
   return _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
 
 
+def _matches(spelling: Spelling, code: str) -> Iterator[re.Match[str]]:
+  """Searches only the statements that hold the word, which is much quicker."""
+  pattern = re.compile(spelling.pattern or rf"\b{spelling.word}\b")
+  end = 0
+  while (at := code.find(spelling.word, end)) >= 0:
+    start = max(code.rfind(";", end, at), end)
+    end = code.find(";", at) + 1 or len(code)
+    yield from pattern.finditer(code, start, end)
+
+
 def _header_advice(old: str, new: str) -> str:
   return f'Include "{new}" for "{old}".'
 
@@ -407,14 +440,12 @@ def find(text: str, is_own_header: Callable[[str], bool]) -> Iterator[Use]:
       continue
     if spelling.unless and re.search(spelling.unless, code):
       continue
-    for found in re.finditer(spelling.pattern or rf"\b{spelling.word}\b", code):
-      new = spelling.new
+    for found in _matches(spelling, code):
+      start, end = found.span("use" if "use" in found.re.groupindex else 0)
       # A comment inside a use would be lost.
-      if new and found[0] != text[found.start() : found.end()]:
-        new = None
-      uses.append(
-        Use(*found.span(), new and found.expand(new), spelling.advice)
-      )
+      is_exact = code[start:end] == text[start:end]
+      new = found.expand(spelling.new) if spelling.new and is_exact else None
+      uses.append(Use(start, end, new, spelling.advice))
   end = 0
   for use in sorted(uses, key=lambda use: use.start):
     if use.start >= end:

@@ -107,6 +107,11 @@ bool MoveBuiltInsToCpu() {
       const_cast<std::string&>(key)[colon + 1] = '_';
     }
   }
+  // TensorFlow 2.22 finds kernels in a copy of the registry, which only a
+  // registration renews.
+  tf::kernel_factory::OpKernelRegistrar(
+      tf::KernelDefBuilder("NoOp").Device("OPKIT_UNUSED").Build(), "Unused",
+      +[](tf::OpKernelConstruction*) -> tf::OpKernel* { return nullptr; });
   if (const tf::CustomKernelCreator* xla =
           tf::GetDefaultCustomKernelCreator()) {
     tf::RegisterDefaultCustomKernelCreator(new XlaOnlyOnCpu(*xla));

@@ -25,9 +25,11 @@ extern "C" __attribute__((weak)) void opkit_add_stream(int device,
 HIDDEN void opkit_note_device(const tf::DeviceBase* device) {
   const auto* gpu =
       device ? device->tensorflow_accelerator_device_info() : nullptr;
-  if (opkit_add_stream && gpu && gpu->stream && gpu->gpu_id >= 0)
+  if (opkit_add_stream && gpu && gpu->stream && gpu->gpu_id >= 0 &&
+      device->attributes().device_type() == tf::DEVICE_GPU) {
     opkit_add_stream(gpu->gpu_id,
                      gpu->stream->platform_specific_handle().stream);
+  }
 }
 
 namespace {

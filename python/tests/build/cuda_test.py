@@ -117,6 +117,11 @@ class CudaTest(project.TestCase):
       tf_opkit.BuildError, "release of the wheel, 10.1"
     ):
       build("a.cu", "stream")
+    # Where CUDA is optional, that leaves a build for the CPU.
+    host = self.write("b.cc", "#if GOOGLE_CUDA\n#error\n#endif\n")
+    tf_opkit.build_library(
+      host, self.folder / "b.so", gpu_srcs=self.folder / "a.cu"
+    )
 
   def test_kernels_that_cannot_launch_leave_the_cpus_in_place(self):
     self.folder = self.folder.with_name("guarded")

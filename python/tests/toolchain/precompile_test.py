@@ -44,6 +44,8 @@ class PrecompileTest(absltest.TestCase):
     self.assertFalse(self.fits("#define EIGEN_USE_THREADS\n" + USUAL))
     self.assertFalse(self.fits('#include "mine.h"\n' + USUAL))
     self.assertFalse(self.fits(USUAL, "-O3"))
+    self.assertTrue(self.fits(USUAL, "-std=c++11", "-DGOOGLE_CUDA=1"))
+    self.assertFalse(self.fits("#if A\n#endif\n" + USUAL, "-DGOOGLE_CUDA=1"))
     self.assertFalse(self.fits(USUAL, name="a.c"))
     folder = self.create_tempdir()
     folder.mkdir("Eigen")

@@ -37,7 +37,7 @@ def _compile(steps: Steps, plan: Plan, count: int) -> list[str]:
   sources = [*for_host, *(plan.options.gpu_srcs if plan.toolkit else ())]
   try:
     return threads.for_each(compile_one, sources, count, steps.tools.stop)
-  except KeyboardInterrupt:  # Also from a tool that was stopped.
+  except (KeyboardInterrupt, OSError):  # Also from a tool that was stopped.
     if failures:
       raise failures[0] from None
     raise
@@ -80,6 +80,14 @@ def library(
           options.cuda, plan.tensorflow, run, config.simulated
         )
       with_cuda = dataclasses.replace(plan, toolkit=toolkit)
+      if toolkit and toolkit.release != cuda.release_of(plan.tensorflow):
+        # It may prove unsuitable, and C++ errors that only CUDA brings are then moot.
+        only_gpu = dataclasses.replace(options, srcs=())
+        _compile(
+          steps,
+          dataclasses.replace(with_cuda, options=only_gpu),
+          config.threads,
+        )
       objects = _compile(steps, with_cuda, config.threads)
       plan = with_cuda
     except cuda.UnsuitableError as error:

@@ -47,11 +47,10 @@ _PLAIN_OR_AFTER_MACROS = re.compile(rf"{_PLAIN.pattern}|(?:{_MACRO})*{_USUAL}")
 LIBRARIES = ("Eigen", "absl/base", "google/protobuf", "tensorflow/core")
 
 
-_CUDA = "GOOGLE_CUDA=1"
-
-
 def _has_cuda(command: Sequence[str]) -> bool:
-  return _CUDA in command or f"-D{_CUDA}" in command
+  """Whether the last flag that names GOOGLE_CUDA makes it 1."""
+  named = [x for x in command if re.fullmatch("(-D)?GOOGLE_CUDA(=.*)?", x)]
+  return bool(named) and named[-1].endswith("=1")
 
 
 def is_plain(source: str) -> bool:

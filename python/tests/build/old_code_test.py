@@ -95,6 +95,12 @@ class OldCodeTest(project.TestCase):
     ):
       self.build('#include "third_party/eigen3/Eigen/Geometry"\n')
 
+  def test_what_other_headers_once_brought_gets_advice(self):
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "(?s)<cuda_runtime.h>.*<sys/param.h>"
+    ):
+      self.build("void F(void* x) { cudaMemset(x, 0, MIN(4, 8)); }")
+
   def test_a_handle_that_is_left_on_the_default_stream_is_named(self):
     start = 'extern "C" __attribute__((weak)) void cublasCreate_v2(), cublasSetStream_v2();\n'
     said = self.build(start + "void F() { cublasCreate_v2(); }")

@@ -14,6 +14,14 @@ _ADVICE = {
     "shape_inference.h or op_kernel.h in tensorflow/core/framework/. Only the "
     "precompiled header brings them all."
   ),
+  r"\Wcuda[A-Z]\w+\W+ (was not declared|has not been|does not name)"
+  r"|(undeclared identifier|unknown type name) 'cuda[A-Z]": (
+    "Include <cuda_runtime.h>, and build with CUDA. TensorFlow's headers bring it "
+    "only after #define EIGEN_USE_GPU."
+  ),
+  r"\W(MIN|MAX)\W+ was not declared|undeclared identifier '(MIN|MAX)'": (
+    "Include <sys/param.h> for MIN and MAX. TensorFlow's headers no longer do."
+  ),
   r"opkit/op\.h(: No such file|' file not found)": (
     "For portable ops, set portable = True in tf_custom_op_library."
   ),

@@ -80,7 +80,8 @@ def library(
           options.cuda, plan.tensorflow, run, config.simulated
         )
       with_cuda = dataclasses.replace(plan, toolkit=toolkit)
-      if toolkit and toolkit.release != cuda.release_of(plan.tensorflow):
+      wanted = cuda.release_of(plan.tensorflow)
+      if toolkit and toolkit.release != wanted and not options.cuda:
         # It may prove unsuitable, and C++ errors that only CUDA brings are then moot.
         only_gpu = dataclasses.replace(options, srcs=())
         _compile(

@@ -35,8 +35,7 @@ _Work = Callable[[pathlib.Path, commands.Run], None]
 
 def _may_call(plan: Plan, objects: Sequence[str], names: Sequence[str]) -> bool:
   """Whether a library's code may call a function that has one of `names` in its own."""
-  # Archives may be named in too many ways to search them.
-  if any(re.search(r"^-l|\.[ao]$", x) for x in plan.options.linkopts):
+  if any(x.endswith((".a", ".o")) for x in plan.options.linkopts):
     return True
   contents = (pathlib.Path(x).read_bytes() for x in objects)
   return any(name.encode() in data for data in contents for name in names)
@@ -215,7 +214,9 @@ class Steps:
 
   def streams(self, plan: Plan, objects: Sequence[str]) -> list[str]:
     """Returns what to link, so that the default stream is in order with an op's."""
-    if not _may_call(plan, objects, streams.functions()):
+    # The launches may be in an archive that -l finds.
+    links = any(x.startswith("-l") for x in plan.options.linkopts)
+    if not (links or _may_call(plan, objects, streams.functions())):
       return []
     for_any = dataclasses.replace(plan, tensorflow=target.PORTABLE)
     made = [

@@ -21,8 +21,8 @@ _INLINE = re.compile(
 # Others' programs and the shell's own words. The tests of each page run those
 # that can run with no network and no terminal.
 _NOT_OURS = {
-  *("./serve", "cd", "do", "done", "export", "for", "g++", "gcc", "gdb", "git"),
-  *("micromamba", "mkdir", "pip", "python", "twine"),
+  *("cd", "cp", "do", "done", "export", "for", "g++", "gcc", "gdb", "git"),
+  *("micromamba", "mkdir", "pip", "protoc", "python", "serve", "twine"),
 }
 # What keeps a program short that would run for minutes.
 _SHORTENED = {
@@ -98,13 +98,15 @@ def _start(words: tuple[str, ...]) -> None:
     _run("env", "-u", "PYTHONPATH", *words, *_SHORTENED.get(words[1], []))
   elif program.startswith(".ci/"):  # They are CI itself, or longer than it.
     _run("bash", "-n", program)
-  elif program not in _NOT_OURS:
+  else:
     raise ValueError(f"{__file__} does not know how to start {program}.")
 
 
 def main() -> None:
   """Prints each command that fails, and exits with an error if any does."""
-  commands = sorted(set(_documented()), key=lambda x: ("--config" in str(x), x))
+  ours = {x for x in _documented() if x[0].rpartition("/")[2] not in _NOT_OURS}
+  # Each change of configuration has Bazel analyse again.
+  commands = sorted(ours, key=lambda x: ("--config" in str(x), x))
   failed = 0
   for words in commands:
     try:
@@ -112,8 +114,7 @@ def main() -> None:
     except ValueError as error:
       failed += 1
       print(f"FAILED: {shlex.join(words)}\n{error}", flush=True)
-  ours = sum(words[0] not in _NOT_OURS for words in commands)
-  print(f"Commands: {ours - failed} passed, {failed} failed")
+  print(f"Commands: {len(ours) - failed} passed, {failed} failed")
   sys.exit(bool(failed))
 
 

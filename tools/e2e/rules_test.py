@@ -148,7 +148,7 @@ class RulesTest(parameterized.TestCase):
     found = self.bazel(
       "query",
       "--noimplicit_deps",
-      "filter('//tf_ops.*cc$', deps(@opkit//tf_ops:libraries))",
+      "filter('//tf_ops/.*/.*cc$', deps(@opkit//tf_ops:libraries))",
     )
     root = self.home / "tf-opkit"
     self.assertCountEqual(

@@ -211,7 +211,7 @@ class CudaTest(project.TestCase):
       self.printed(host, gpu_srcs=device),
       f"^tf_opkit: .* without GPU kernels: .*{cause}.*\n$",
     )
-    self.refused(cause, host, gpu_srcs=device, cuda=True)
+    self.refused(cause, device)
     del os.environ["CUDA_HOME"]
     self.refused("CUDA is on", host, gpu_srcs=device)
 

@@ -35,6 +35,7 @@ ENTRY_POINTS = {
   "_cli.project",
   "_debug.child",
   "_inspect.diff",
+  "_ops",
   "_ship.editable",
 }
 # These put off what a quick load does not need.

@@ -9,7 +9,7 @@ from typing import Any
 from tf_opkit._build import bundled
 from tf_opkit._hosts import tensorflow
 from tf_opkit._load import loader
-from tf_opkit._standalone import signatures, wrappers
+from tf_opkit._standalone import signatures
 
 
 @functools.cache
@@ -30,6 +30,6 @@ def functions(folder: str, home: str) -> dict[str, Callable[..., Any]]:
   for op in loader.contents_of(module).ops:
     function = getattr(module, signatures.function_name(op))
     name = signatures.function_name(signatures.without_namespace(op))
-    wrappers.publish(function, home, name)
+    signatures.publish(function, home, name)
     found[name] = function
   return found

@@ -11,8 +11,9 @@ import types
 import tf_opkit
 from tf_opkit._binary import elf
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._live import reloading
+from tf_opkit._hosts import others
 from tf_opkit._load import loaded, pickling
+from tf_opkit._standalone import identity
 
 __path__: list[str] = []
 
@@ -20,6 +21,8 @@ __path__: list[str] = []
 def _load(
   digest: str, path: str, source: str = "", when: str = "0"
 ) -> types.ModuleType:
+  if digest in identity.TITLES:
+    return others.load_library(digest, path)
   for known in () if source else loaded.libraries.values():
     if known.digest.hex().startswith(digest):
       return known.module
@@ -27,6 +30,8 @@ def _load(
     raise OpLibraryError(f"{path} has changed since.")
   if not source:
     return tf_opkit.load_library(path)
+  from tf_opkit._live import reloading  # It imports TensorFlow.
+
   return reloading.load(path, object(), frozenset([source]), int(when))
 
 
@@ -34,7 +39,7 @@ class _Finder:
   def find_spec(
     self, name: str, path: object, target: object = None
   ) -> importlib.machinery.ModuleSpec | None:
-    if not (name.startswith(f"{__name__}.") and name.count(":") in (1, 3)):
+    if not (name.startswith(f"{__name__}.") and ":" in name):
       return None
     return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
 
@@ -44,7 +49,12 @@ class _Finder:
   def exec_module(self, module: types.ModuleType) -> None:
     fields = pickling.fields_of(module.__name__)
     try:
-      sys.modules[module.__name__] = _load(*fields)
+      if fields[-1] == "keras":
+        found = _load(*fields[:-1])
+        found = others.host_module("keras").over(found)
+      else:
+        found = _load(*fields)
+      sys.modules[module.__name__] = found
     except OpLibraryError as error:
       raise ImportError(
         f"Cannot load the library of a pickled op: {error}\nPickle the op again, "

@@ -12,6 +12,7 @@ CASES = {
   "cube": (lambda ops, x, _: ops.cube(x, k=2), 2 * X**3, 6 * X**2),
   "default": (lambda ops, x, _: ops.cube(x), X**3, 3 * X**2),
   "part": (lambda ops, x, t: ops.weigh(x, t(W), t(N)).y, X * W * N, W * N),
+  "held": (lambda ops, x, t: sum(ops.weigh(x, x, t(N))[i] for i in (0, 1)), (X + 1) * X * N, X * N),
   "lists": (lambda ops, x, _: ops.sums([x, x * x, x])[1], 2 * (X + X**2), 2 + 4 * X),
   "windows": (lambda ops, x, _: ops.windows(x * x), (X * X).reshape(3, 2, 2).sum(2), 2 * X),
   "constants": (lambda ops, x, _: ops.spread(x, [x.shape[0], 8], 2), np.resize(X, (2, 3, 8)), 4 + 0 * X),

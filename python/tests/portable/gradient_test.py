@@ -18,6 +18,10 @@ MODES = {
 }
 
 
+def old():
+  return tf_opkit.load_library(library.with_a_partial_gradient())
+
+
 def gradient(function):
   def of(x):
     with tf.GradientTape() as tape:
@@ -66,24 +70,46 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
 
     close(loss(lambda z: ops.sums([z])[0]), loss(lambda z: (2 + 1j) * z))
 
-  def test_what_is_not_declared_is_never_zero(self):
+  def test_no_gradient_makes_a_constant(self):
     self.assertIsNone(gradient(lambda w: ops.weigh(X, w, N).y)(tf.constant(W)))
-    for mode in "eager", "function":
-      with self.assertRaisesRegex(tf.errors.OpError, "no gradient from factor"):
-        MODES[mode](gradient(lambda x: ops.weigh(x, W, N).factor))(
-          tf.constant(X)
-        )
-    found = MODES["xla"](gradient(lambda x: ops.weigh(x, W, N).factor))(
-      tf.constant(X)
-    )
-    self.assertTrue(np.isnan(found).all())
+
+  @parameterized.parameters(*MODES)
+  def test_what_an_older_library_leaves_out_is_never_zero(self, mode):
+    weigh, x, stop = old().old_weigh, tf.constant(X), tf.stop_gradient
+    for compose in (
+      lambda f: MODES[mode](gradient(f)),
+      lambda f: gradient(MODES[mode](f)),
+    ):
+      for function, message in [
+        (lambda w: weigh(X, w).y + w, "no gradient for w"),
+        (lambda w: tf.cond(w[0, 0] > 0, lambda: weigh(X, w).y, lambda: weigh(w, w).y), "for w"),
+        (lambda x: weigh(x, W).factor + x, "no gradient from factor"),
+      ]:  # fmt: skip
+        with self.assertRaisesRegex(LookupError, message):
+          compose(function)(x)
+      close(compose(lambda x: weigh(x, W).y)(x), W)
+      close(compose(lambda x: weigh(x, stop(x)).y)(x), X)
+
+  def test_forward_mode_takes_nothing_for_zero(self):
     for function, message in [
-      (lambda w: ops.weigh(X, w, N).y, "Weigh has no gradient for w"),
+      (lambda w: old().old_weigh(X, w).y, "OldWeigh has no gradient for w"),
+      (MODES["function"](lambda w: old().old_weigh(X, w).y + w), "for w"),
       (ops.windows, "WindowsGrad has no gradient"),
       (ops.turn, "Turn"),
     ]:
       with self.assertRaisesRegex(Exception, message):
         forward(function, W)
+
+  @parameterized.product(sizes=[None, [None]], xla=[False, True])
+  def test_a_gradient_of_the_wrong_shape_is_refused(self, sizes, xla):
+    def of_bias(x, b):
+      return tf.gradients(old().old_bias(x, b), b)[0]
+
+    specs = [tf.TensorSpec(sizes)] * 2
+    traced = tf.function(of_bias, specs, autograph=False, jit_compile=xla)
+    close(traced(W[0], W[0]), [1, 1, 1, 1])
+    with self.assertRaisesRegex(tf.errors.OpError, "b_grad_the_shape_of_b"):
+      traced(W[0], W[0, :1])
 
   def test_a_saved_model_trains(self):
     model = tf.Module()

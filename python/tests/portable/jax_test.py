@@ -80,7 +80,10 @@ class JaxTest(parameterized.TestCase):
       "k is an attr, so it cannot be traced",
     ),
     (lambda ops: ops.convert(X, jnp.int32), "no kernel for float32, int32"),
-    (lambda ops: ops.convert(X, np.float64), "jax_enable_x64"),
+    (
+      lambda _: tf_opkit.jax.load_library(library.path("everywhere")).steps(2),
+      "jax_enable_x64",
+    ),
     (lambda ops: ops.accumulate([]), "N"),
     (lambda ops: ops.count(), "JAX cannot run Count, as it is stateful"),
     (lambda ops: ops.fail([1]), "size of an output depends on the data"),
@@ -154,10 +157,11 @@ class EverywhereTest(parameterized.TestCase):
     )
 
   def test_what_is_not_declared_is_never_zero(self):
-    ops, w, n = self.ops, expected.W, expected.N
+    ops, w = self.ops, expected.W
+    old = tf_opkit.jax.load_library(library.with_a_partial_gradient())
     for function, message in [
-      (lambda x: ops.weigh(w, x, n).y, "no gradient for w"),
-      (lambda x: ops.weigh(x, w, n).factor, "no gradient from factor"),
+      (lambda x: old.old_weigh(w, x).y, "no gradient for w"),
+      (lambda x: old.old_weigh(x, w).factor, "no gradient from factor"),
       (ops.turn, "Turn has no gradient"),
     ]:
       with self.assertRaisesRegex(NotImplementedError, message):
@@ -240,6 +244,45 @@ class EverywhereTest(parameterized.TestCase):
       jax.tree.map(
         close, ours, results(lambda x: x**3, lambda x, w: 2 * (x + w))
       )
+
+  @parameterized.product(name=["cube", "windows"], kind=["Auto", "Explicit"])
+  def test_a_sharded_batch_as_jaxs_own(self, name, kind):
+    own = {"cube": lambda x: x**3, "windows": lambda x: x[:, ::2] + x[:, 1::2]}
+    spec, kinds = (
+      jax.sharding.PartitionSpec("d"),
+      (jax.sharding.AxisType[kind],),
+    )
+
+    def results(op):
+      def loss(w):
+        return jax.vmap(lambda a: op(a @ w) ** 2)(x).sum()
+
+      spread = jax.shard_map(jax.vmap(op), in_specs=spec, out_specs=spec)
+      found = [jax.vmap(op)(x), jax.jit(jax.grad(loss))(jnp.eye(6)), spread(x)]
+      return found, list(map(jax.typeof, found))
+
+    with jax.set_mesh(jax.make_mesh((2,), ("d",), axis_types=kinds)):
+      x = jax.device_put(X / 8, spec)
+      found, wanted = results(getattr(self.ops, name)), results(own[name])
+    jax.tree.map(close, found[0], wanted[0])
+    self.assertEqual(found[1], wanted[1])
+
+  def test_equal_calls_outside_jit_compile_once(self):
+    batched = jax.vmap(self.ops.windows)
+    calls = [batched, jax.grad(lambda x: batched(x).sum())]
+    with jax.log_compiles():
+      with self.assertLogs("jax"):
+        for call in calls:
+          call(X[:1])
+      with self.assertNoLogs("jax"):
+        for call in calls:
+          call(X[:1])
+
+  def test_an_export_names_the_op_and_may_return_several_outputs(self):
+    weigh = functools.partial(self.ops.weigh, w=expected.W, n=expected.N)
+    made = self.exported(weigh, "3, 4")
+    self.assertIn('"opkit::Weigh"', made.mlir_module())
+    close(made.call(expected.X).twice, 2 * expected.N)
 
   def test_attrs_of_every_kind(self):
     for call, said in [

@@ -10,6 +10,7 @@ import sys
 import tempfile
 
 import tf_opkit
+from tf_opkit import _layout
 from tf_opkit._binary import elf
 from tf_opkit._build import builder
 from tf_opkit._build.config import BuildConfig
@@ -43,6 +44,22 @@ def with_gpu_kernels():
   options = BuildOptions.parse(TESTDATA / "everywhere.cc", cuda=True)
   with builder.built(options, BuildConfig.for_this_process("", True)) as built:
     return shutil.copy(built.file, folder() / "gpu.so")
+
+
+@functools.cache
+def with_a_partial_gradient():
+  """Returns a binary that a build would refuse, as users have from older releases."""
+  file = str(folder() / "partial.so")
+  headers = _layout.WORKSPACE / "tf_ops/portable"
+  flags = [
+    "-std=c++17",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    f"-I{headers}",
+  ]
+  subprocess.check_call(["g++", *flags, TESTDATA / "partial.cc", "-o", file])
+  return file
 
 
 def python(*arguments, folder=None, **env):

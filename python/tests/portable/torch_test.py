@@ -9,7 +9,7 @@ from absl.testing import absltest, parameterized
 
 import tf_opkit.torch
 from tests.portable import expected, library
-from tests.portable.expected import N, W, X, Z
+from tests.portable.expected import W, X, Z
 
 if HAS_TORCH := importlib.util.find_spec("torch"):
   import torch
@@ -103,10 +103,11 @@ class TorchTest(parameterized.TestCase):
     close(slope(lambda z: self.ops.sums([z])[0]), slope(lambda z: (2 + 1j) * z))
 
   def test_what_is_not_declared_is_never_zero(self):
-    ops, w, n = self.ops, torch.tensor(W), torch.tensor(N)
+    ops, w = self.ops, torch.tensor(W)
+    old = tf_opkit.torch.load_library(library.with_a_partial_gradient())
     for function, message in [
-      (lambda x: ops.weigh(w, x, n).y, "no gradient for w"),
-      (lambda x: ops.weigh(x, w, n).factor, "no gradient from factor"),
+      (lambda x: old.old_weigh(w, x).y, "no gradient for w"),
+      (lambda x: old.old_weigh(x, w).factor, "no gradient from factor"),
       (ops.turn, "Turn has no gradient"),
       (ops.turn.operator, "Turn has no gradient"),
       (
@@ -188,22 +189,89 @@ class TorchTest(parameterized.TestCase):
 
   @parameterized.parameters(
     (lambda ops, x: ops.cube(x, 0), "Cube: Need k != 0"),
-    (lambda ops, x: ops.cube(x.int()), 'T has a value that "T: {half, float, double}" does not'),
-    (lambda ops, x: ops.turn(x.double()), "x must be of float32"),
-    (lambda ops, x: ops.turn(x.to(torch.float8_e5m2)), "x is of a type that no portable op takes"),
+    (lambda ops, x: ops.cube(x.int()), "T is int32, and must be one of float16, float32"),
+    (lambda ops, x: ops.turn(x.double()), "x is of float64, and must be of float32"),
+    (lambda ops, x: ops.turn(x.to(torch.float8_e5m2)), "x is of float8_e5m2"),
     (lambda ops, x: ops.turn(x.to_sparse()), "Turn"),
-    (lambda ops, x: ops.sums([x, x.cfloat()]), "xs must be of float32"),
-    (lambda ops, x: ops.sums([]), "N has a value|what T is"),
-    (lambda ops, x: ops.windows(x, 0), "width has a value that"),
+    (lambda ops, x: ops.sums([x, x.cfloat()]), "xs is of complex64, and must be of float32"),
+    (lambda ops, x: ops.sums([x, x.to("meta")]), "xs is on cpu, and xs is on meta"),
+    (lambda ops, x: ops.sums([]), "what T is"),
+    (lambda ops, x: ops.windows(x, 0), "width is 0, and must be at least 1"),
     (lambda ops, x: ops.windows(x, 3), r"Need whole windows \(given x of shape \[3, 4\]"),
-    (lambda ops, x: ops.formula(x, "other"), "how has a value that"),
+    (lambda ops, x: ops.formula(x, "other"), "how is 'other', and must be one of 'signed'"),
     (lambda ops, x: ops.spread(x, [2**32], 1), "size cannot hold 4294967296"),
-    (lambda ops, x: ops.spread(x, [2**30], 2**20), "Out of memory"),
+    (lambda ops, x: ops.spread(x, [2**30], 2**20), "Spread: .*tried to allocate|Out of memory"),
     (lambda ops, x: ops.cube(torch.ones([1] * 17)), "up to 16 axes"),
+    (lambda ops, x: torch.vmap(ops.positive)(x), "size of y differs between the items"),
   )  # fmt: skip
   def test_a_mistake_is_named(self, call, message):
-    with self.assertRaisesRegex(RuntimeError, message):
+    with self.assertRaisesRegex((RuntimeError, TypeError, ValueError), message):
       call(self.ops, torch.tensor(X))
+
+  def test_tensors_in_a_list_for_one_input_keep_their_gradients(self):
+    def function(x):
+      return self.ops.cube([[x[0, 0], 2.0], x[1, :2]])
+
+    wanted = 3 * X**2 * [[1, 0, 0, 0], [1, 1, 0, 0], [0] * 4]
+    close(gradient(function, X), wanted)
+
+  def test_an_empty_batch_and_one_of_the_highest_rank(self):
+    self.assertEqual(
+      torch.vmap(self.ops.turn)(torch.ones(0, 2, 3)).shape, (0, 3, 2)
+    )
+    x = torch.full([2, *[1] * 16], 2.0)
+    self.assertEqual(torch.vmap(self.ops.cube)(x).flatten().tolist(), [8, 8])
+
+  @parameterized.parameters("eager", "gradient", "inference", "compiled")
+  def test_autocast_gives_inputs_a_type_that_a_kernel_takes(self, mode):
+    x = torch.tensor(W, requires_grad=mode in ("gradient", "compiled"))
+
+    def function(x):
+      half = x @ torch.eye(4)
+      return self.ops.cube(half) + self.ops.sums([half, x])[1]
+
+    if mode == "compiled":
+      function = torch.compile(function, fullgraph=True, backend="aot_eager")
+    with torch.autocast("cpu"), torch.inference_mode(mode == "inference"):
+      y = function(x)
+    close(y, W**3 + 4 * W)
+    if x.requires_grad:
+      close(torch.autograd.grad(y.sum(), x)[0], 3 * W**2 + 4)
+
+  def test_a_rule_for_autocast_is_followed(self):
+    rules = torch.library.Library("opkit", "FRAGMENT")
+    self.addCleanup(rules._destroy)
+    torch.library.register_autocast(
+      self.ops.cube.operator, "cpu", torch.half, lib=rules
+    )
+    with torch.autocast("cpu"):
+      for x in torch.tensor(W), leaf(W):
+        self.assertEqual(self.ops.cube(x).dtype, torch.half)
+
+  @parameterized.parameters(*expected.CASES)
+  def test_fx_traces_it(self, name):
+    traced = torch.fx.symbolic_trace(self.function(name))
+    close(traced(torch.tensor(X)), expected.CASES[name][1])
+
+  def test_an_op_with_no_input_follows_the_default_device(self):
+    self.assertEqual(self.ops.steps(3).tolist(), [0, 1, 2])
+    with torch.device("meta"):
+      self.assertTrue(self.ops.steps(3).is_meta)
+
+  def test_a_profiler_shows_the_ops_name(self):
+    with torch.profiler.profile() as profile:
+      gradient(self.ops.cube, X)
+    names = {event.name for event in profile.events()}
+    self.assertContainsSubset({"opkit::Cube", "opkit::CubeGrad"}, names)
+
+  def test_an_export_may_return_several_outputs(self):
+    class Model(torch.nn.Module):
+      def forward(self, x):
+        return pool(x)
+
+    pool, file = self.more.pool, self.create_tempfile("a.pt2").full_path
+    torch.export.save(torch.export.export(Model(), (torch.tensor(W),)), file)
+    close(torch.export.load(file).module()(torch.tensor(W)).tops, W[:, 1::2])
 
   def test_an_op_that_it_cannot_run_says_why(self):
     with self.assertRaisesRegex(

@@ -174,6 +174,7 @@ filegroup(
     name = "portable_sources",
     srcs = [
         "everywhere.cc",
+        "partial.cc",
         "portable.cc",
     ],
     visibility = ["//python/tests/portable:__pkg__"],

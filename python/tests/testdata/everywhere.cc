@@ -74,7 +74,7 @@ OPKIT_OP("CubeGradGrad")
     .Shape(opkit::Elementwise)
     .Kernels(OPKIT_EACH(CubeGradGrad, float, double));
 
-// ---- A gradient that leaves out an input, and an output.
+// ---- A gradient that holds an input and an output constant.
 
 void Weigh(Input<float> x, Input<float> w, Input<int32_t> n, Output<float> y,
            Output<float> factor, Output<int32_t> twice) {
@@ -95,6 +95,8 @@ OPKIT_OP("Weigh")
     .Output("twice: int32")
     .Shape(opkit::Elementwise)
     .Gradient("WeighGrad")
+    .NoGradient("w")
+    .NoGradient("factor")
     .Kernels(Weigh);
 
 OPKIT_OP("WeighGrad")
@@ -281,7 +283,46 @@ OPKIT_OP("Turn")
 #endif
     .Kernels(Turn);
 
+// ---- Each element times the item of a list attr, and of a constant input.
+
+void Gains(Input<float> x, Input<int32_t, 1> n, Output<float> y,
+           std::vector<double> k) {
+  Require(n.size() > 0 && !k.empty(), "Need some n and k");
+  for (int64_t i = 0; i < x.size(); ++i)
+    y[i] = x[i] * n[i % n.size()] * k[i % k.size()];
+}
+
+OPKIT_OP("Gains")
+    .Input("x: float")
+    .ConstantInput("n: int32")
+    .Output("y: float")
+    .Attr("k: list(float)")
+    .Shape(opkit::SameAsInput)
+    .Gradient("GainsGrad")
+    .Kernels(Gains);
+
+OPKIT_OP("GainsGrad")
+    .Input("y_grad: float")
+    .ConstantInput("n: int32")
+    .Output("x_grad: float")
+    .Attr("k: list(float)")
+    .Shape(opkit::SameAsInput)
+    .Kernels(Gains);
+
 // ---- What a host supplies.
+
+void Steps(Output<double, 1> y, int, double step) {
+  for (int64_t i = 0; i < y.size(); ++i) y[i] = i * step;
+}
+
+OPKIT_OP("Steps")
+    .Output("y: double")
+    .Attr("count: int >= 0")
+    .Attr("step: float = 1")
+    .Shape([](Shapes& shapes) {
+      shapes.SetOutput(0, {shapes.Attr<int64_t>("count")});
+    })
+    .Kernels(Steps);
 
 std::atomic<int> tables;
 struct Table {

@@ -4,9 +4,10 @@ Only a build asks, so that a library that was built before still loads.
 """
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tf_opkit._binary import dwarf, elf, portable
+from tf_opkit._standalone import gradients
 from tf_opkit._standalone.portable_op import Op
 
 
@@ -22,6 +23,28 @@ def _without_kernel(op: Op) -> Iterator[str]:
       yield (
         f"{name} may be {', '.join(missing)}, but no kernel takes that. Add one to "
         f'.Kernels(), or list in "{name}: {{...}}" only the types that have one.'
+      )
+
+
+def _partial_gradient(op: Op, ops: Mapping[str, Op]) -> Iterator[str]:
+  if not (first := gradients.of(op, ops)):
+    return
+  for name in gradients.left_out(op, first):
+    yield f"{gradients.missing(op, name).replace(op.name, 'it', 1)}."
+  # A gradient always depends on what arrives, and forward mode relies on that.
+  for name in first.op.no_gradient:
+    if name not in first.saved and first.op is not op:
+      yield (
+        f'{first.op.name} is its gradient, so .NoGradient("{name}") there would make '
+        "second derivatives and forward mode wrong. Remove that."
+      )
+  second = gradients.of(first.op, ops)
+  for arg in op.signature.outputs if second else ():
+    if second and arg.name in op.no_gradient and arg.name in second.inputs:
+      yield (
+        f'{second.op.name} gives {arg.name}_grad, which .NoGradient("{arg.name}") '
+        f"would drop. Give {first.op.name} the input "
+        f"{gradients.arriving_name(op, arg.name)} instead."
       )
 
 
@@ -65,10 +88,12 @@ def find(library: elf.Elf) -> list[str]:
   if not library.has_portable_ops:
     return []
   functions = dwarf.Functions(library)
+  ops = {op.name: op for op in portable.ops_of(ctypes.CDLL(library.path))}
   return [
-    f"{op.signature.name}: {text}"
-    for op in portable.ops_of(ctypes.CDLL(library.path))
+    f"{name}: {text}"
+    for name, op in ops.items()
     for text in (
+      *_partial_gradient(op, ops),
       *_without_kernel(op),
       *_out_of_order(op, functions),
     )

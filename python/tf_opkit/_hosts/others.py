@@ -3,20 +3,16 @@
 import ctypes
 import importlib
 import os
-import threading
 import types
 
 from tf_opkit._binary import dynamic_linker, elf, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._hosts import adapters
-from tf_opkit._load import copies, debugging, loaded
-from tf_opkit._standalone import abi, format2
+from tf_opkit._load import copies, debugging, loaded, pickling
+from tf_opkit._standalone import abi, format2, identity
 from tf_opkit._toolchain import target
 
 _NEEDS = {"jax": "JAX 0.5", "keras": "Keras 3", "torch": "PyTorch 2.10"}
-
-_modules: dict[tuple[str, bytes], types.ModuleType] = {}  # By host and digest.
-_loading = threading.Lock()
 
 
 def host_module(host: str) -> types.ModuleType:
@@ -43,19 +39,35 @@ def portable_file(path: str | os.PathLike[str]) -> elf.Elf:
   return library
 
 
-def load_library(host: str, path: str | os.PathLike[str]) -> types.ModuleType:
-  """See `tf_opkit.jax.load_library` and `tf_opkit.torch.load_library`."""
+def load_library(
+  host: str, path: str | os.PathLike[str], name: str = ""
+) -> types.ModuleType:
+  """See `tf_opkit.jax.load_library` and `tf_opkit.torch.load_library`.
+
+  Args:
+    host: "jax" or "torch".
+    path: The library's.
+    name: What its builds have in common, if that is not their path.
+  """
   adapter = host_module(host)
   debugging.start()
   library = portable_file(path)
-  with _loading:
-    if (key := (host, loaded.digest(library.data))) not in _modules:
-      code = load(library, library.data)
-      try:
-        _modules[key] = adapter.module_of(code, adapters.for_library(path))
-      except ValueError as error:
-        raise OpLibraryError(f"{library.path} {error}") from None
-    return _modules[key]
+  digest = loaded.digest(library.data).hex()
+  if module := identity.loaded(host, digest):
+    return module
+  build = identity.Build(
+    name or os.path.abspath(os.fsdecode(path)),
+    digest,
+    pickling.host_module_name(host, library.path),
+  )
+  code = load(library, library.data)
+  try:
+    made: types.ModuleType = adapter.module_of(
+      code, adapters.for_library(path), build
+    )
+  except ValueError as error:
+    raise OpLibraryError(f"{library.path} {error}") from None
+  return made
 
 
 def load(library: elf.Elf, data: bytes) -> ctypes.CDLL:

@@ -14,12 +14,20 @@ def module_name(path: str, digest: bytes, *history: str) -> str:
     digest: Of its bytes.
     *history: If it can be reloaded, a source of it and the time of its load.
   """
-  fields = [digest.hex()[:_DIGITS], path, *history]
+  return _name(digest.hex()[:_DIGITS], path, *history)
+
+
+def host_module_name(host: str, path: str) -> str:
+  """Names the module for "jax" or "torch" of whichever build is at a path."""
+  return _name(host, path)
+
+
+def _name(*fields: str) -> str:
   quoted = (urllib.parse.quote(os.fsencode(field)) for field in fields)
   return f"tf_opkit._ops.{':'.join(quoted).replace('.', '%2E')}"
 
 
 def fields_of(name: str) -> list[str]:
-  """Returns the start of the digest, the path and any history in such a name."""
+  """Returns the host or the digest's start, the path and any history in a name."""
   quoted = name.rpartition(".")[2].split(":")
   return [os.fsdecode(urllib.parse.unquote_to_bytes(x)) for x in quoted]

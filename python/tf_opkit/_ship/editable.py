@@ -79,8 +79,8 @@ def fill_for_host(module: types.ModuleType, root: str) -> None:
   elif isinstance(library, BuildOptions):
     options = debugging.for_debugging(library)
     with builder.built(options, _config(library)) as built:
-      ops = others.load_library(host, built.file)
+      ops = others.load_library(host, built.file, package)
   else:
     binaries.run(library, _config(library))
-    ops = others.load_library(host, library.output)
+    ops = others.load_library(host, library.output, package)
   functions.export(ops, vars(module))

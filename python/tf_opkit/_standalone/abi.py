@@ -36,7 +36,13 @@ class Spec(ctypes.Structure):
     *_fields(int32, "role kind type type_attr length_attr rank"),
     *_fields(flag, "is_list is_implied is_dynamic is_constant"),
     ("default_text", c_char_p),
+    ("_no_gradient", flag),
   )
+
+  @property
+  def no_gradient(self) -> bool:
+    """Whether NoGradient() names it. Older libraries lack the field."""
+    return bool(self.size > Spec._no_gradient.offset and self._no_gradient)
 
 
 class Kernel(ctypes.Structure):

@@ -21,9 +21,18 @@ ELEMENT_TYPES = [x for x in TYPE_NAMES[1:] if x not in ("resource", "variant")]
 _FIELDS = {"string": 2, "int": 3, "float": 4, "bool": 5, "type": 6, "shape": 7}
 
 
+def is_inexact(name: str) -> bool:
+  """Whether a tensor of that type can have a gradient."""
+  return "float" in name or "complex" in name
+
+
 def type_number(name: str) -> int:
   """Returns the DataType of a type."""
   return TYPE_NAMES.index(name)
+
+
+def _shown(value: Any) -> str:
+  return repr(value).removeprefix("b") if isinstance(value, bytes) else value
 
 
 def _shape(dims: Sequence[int] | None) -> bytes:
@@ -68,9 +77,9 @@ class Attr:
     """Raises ValueError unless a value of its kind is one that it takes."""
     for item in value if self.is_list else [value]:
       if self.allowed and item not in self.allowed:
-        choices = ", ".join(map(repr, self.allowed))
+        choices = ", ".join(map(_shown, self.allowed))
         raise ValueError(
-          f"{self.name} is {item!r}, and must be one of {choices}"
+          f"{self.name} is {_shown(item)}, and must be one of {choices}"
         )
       if self.kind == "int" and not -(2**63) <= item < 2**63:
         raise ValueError(f"{self.name} is {item}, and must fit in 64 bits")

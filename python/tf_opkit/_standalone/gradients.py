@@ -4,10 +4,11 @@ The tensors of an input or an output are a list, even where there is only one.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from . import specs
+from . import attrs, specs
 from .portable_op import Op
 
 _Item = TypeVar("_Item")
@@ -20,14 +21,14 @@ class Gradient:
   Attributes:
     op: That other op.
     saved: The inputs and outputs that it takes.
-    arriving: The outputs whose gradients it takes.
+    arriving: The outputs whose gradients it takes, each with its name for that.
     inputs: The inputs whose gradients it gives, in the order of its outputs.
     attrs: The attrs that it takes.
   """
 
   op: Op = dataclasses.field(compare=False)
   saved: Sequence[str]
-  arriving: Sequence[str]
+  arriving: Mapping[str, str]
   inputs: Sequence[str]
   attrs: Sequence[str]
 
@@ -45,7 +46,7 @@ class Gradient:
       arriving: The gradient at each of `arriving`.
     """
     given = {name: values[name] for name in (*self.saved, *self.attrs)}
-    given |= {f"{name}_grad": arriving[name] for name in self.arriving}
+    given |= {its: arriving[name] for name, its in self.arriving.items()}
     for arg in self.op.signature.inputs:
       if not arg.is_list:
         (given[arg.name],) = given[arg.name]
@@ -84,6 +85,14 @@ def _attrs(op: Op, other: Op) -> list[str]:
   return [name for name in other.signature.given_attrs if name in own]
 
 
+def arriving_name(op: Op, output: str) -> str:
+  """Returns `y_grad` for `y`, or `y_grad_2` and so on where the op uses that name."""
+  taken = {x.name for x in (*op.signature.inputs, *op.signature.outputs)}
+  numbered = (f"{output}_grad_{n}" for n in itertools.count(2))
+  names = itertools.chain([f"{output}_grad"], numbered)
+  return next(name for name in names if name not in taken)
+
+
 def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
   """Returns the gradient that an op declares, or raises ValueError."""
   if not op.gradient:
@@ -92,7 +101,7 @@ def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
     raise ValueError(f"its gradient, {op.gradient}, is no op of this library")
   inputs, outputs = op.signature.inputs, op.signature.outputs
   plain = {arg.name: arg for arg in (*inputs, *outputs)}
-  arriving = {f"{arg.name}_grad": arg for arg in outputs}
+  arriving = {arriving_name(op, arg.name): arg for arg in outputs}
   leaving = {f"{arg.name}_grad": arg for arg in inputs}
   for role, args, known in [
     ("input", other.signature.inputs, arriving | plain),
@@ -109,7 +118,7 @@ def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
   found = Gradient(
     other,
     [name for name in taken if name in plain],
-    [arriving[name].name for name in taken if name not in plain],
+    {arriving[name].name: name for name in taken if name not in plain},
     [leaving[arg.name].name for arg in other.signature.outputs],
     _attrs(op, other),
   )
@@ -118,7 +127,35 @@ def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
       f"its gradient, {other.name}, must take one of {', '.join(arriving)}, and give "
       f"one of {', '.join(leaving)}"
     )
+  for name in op.no_gradient:
+    if name in (*found.arriving, *found.inputs):
+      raise ValueError(
+        f"NoGradient() names {name}, but {other.name} has the gradient of {name}. "
+        "Remove one of the two"
+      )
   return found
+
+
+def differentiable(op: Op, args: Iterable[specs.Arg]) -> list[str]:
+  """Names those of an op's inputs or outputs that may need a gradient."""
+  return [
+    arg.name
+    for arg in args
+    if arg.name not in op.no_gradient
+    and any(map(attrs.is_inexact, op.types_of(arg)))
+  ]
+
+
+def is_constant(op: Op) -> bool:
+  """Whether NoGradient() leaves no way for a gradient to pass through an op."""
+  sides = op.signature.inputs, op.signature.outputs
+  return bool(op.no_gradient) and not all(differentiable(op, x) for x in sides)
+
+
+def left_out(op: Op, gradient: Gradient) -> list[str]:
+  """Names what a gradient neither covers nor holds constant. A build refuses those."""
+  names = differentiable(op, (*op.signature.inputs, *op.signature.outputs))
+  return [x for x in names if x not in (*gradient.inputs, *gradient.arriving)]
 
 
 def missing(op: Op, name: str) -> str:
@@ -126,10 +163,13 @@ def missing(op: Op, name: str) -> str:
   if not op.gradient:
     return f"{op.name} has no gradient. Declare one with .Gradient()"
   is_input = any(arg.name == name for arg in op.signature.inputs)
+  needed = (
+    f"output {name}_grad" if is_input else f"input {arriving_name(op, name)}"
+  )
   return (
     f"{op.name} has no gradient {'for' if is_input else 'from'} {name}. Give "
-    f"{op.gradient} the {'output' if is_input else 'input'} {name}_grad, or stop the "
-    f"gradient at {name}"
+    f'{op.gradient} the {needed}, or declare .NoGradient("{name}") if {name} is a '
+    "constant"
   )
 
 

@@ -14,84 +14,104 @@ import jax.ffi
 from . import (
   functions,
   gradients,
-  jax_sharding,
-  signatures,
+  identity,
+  jax_arguments,
+  jax_call,
+  jax_primitive,
   table,
   xla,
 )
-from .jax_call import Call, is_inexact
 from .portable_op import Op
 
+# For each custom call, the library whose handler XLA has. XLA takes no second.
+_handlers: dict[str, ctypes.CDLL] = {}
 
-class _Library:
-  """A library's ops, under one name in XLA."""
 
-  def __init__(
-    self, ops: Mapping[str, Op], adapter: Callable[[], ctypes.CDLL]
-  ) -> None:
-    self.name, self._ops = functions.name_for("jax", ops), ops
-    self._gradients = {name: gradients.of(op, ops) for name, op in ops.items()}
-    handlers = {}
-    for op in ops.values():
-      if op.entry:
-        xla.serve(adapter(), self._key(op), op)
-        handlers = {
-          "cpu": adapter().opkit_ffi_cpu,
-          "CUDA": adapter().opkit_ffi_cuda,
-        }
-      else:
-        handlers = {"cpu": op.code.opkit_ffi_1}
-    for platform, handler in handlers.items():
-      capsule = jax.ffi.pycapsule(handler)
-      jax.ffi.register_ffi_target(self.name, capsule, platform=platform)
-    # jax.export has no public list. The name changes with the ops' form.
-    with contextlib.suppress(ImportError, AttributeError):
-      export = importlib.import_module("jax._src.export._export")
-      export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(self.name)
+def _key(op: Op) -> str:
+  return f"jax/{op.name}" if op.entry else f"{op.name}\0"
 
-  def _key(self, op: Op) -> str:
-    return f"{self.name}/{op.name}" if op.entry else f"{op.name}\0"
 
-  def function(self, op: Op) -> functions.Function:
-    """Returns the function of an op."""
-    parameters, result = functions.parameters(op), functions.result_type(op)
-    parts = [*(arg.name for arg in op.signature.inputs), *op.signature.attrs]
-    in_specs = {signatures.identifier(part): part for part in parts}
+def _serve(
+  target: str, key: str, op: Op, adapter: Callable[[], ctypes.CDLL]
+) -> None:
+  """Has the custom calls of `target` that give `key` run an op."""
+  code = _handlers.get(target) or (adapter() if op.entry else op.code)
+  if op.entry and hasattr(code, "opkit_xla_serve"):
+    xla.serve(code, key, op)
+    handlers = {"cpu": code.opkit_ffi_cpu, "CUDA": code.opkit_ffi_cuda}
+  elif code is op.code:
+    handlers = {"cpu": code.opkit_ffi_1}
+  else:
+    raise ValueError("has changed since it was loaded. Restart Python.")
+  if target in _handlers:
+    return
+  _handlers[target] = code
+  for platform, handler in handlers.items():
+    jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform)
+  with contextlib.suppress(
+    ImportError, AttributeError
+  ):  # It has no public list.
+    export = importlib.import_module("jax._src.export._export")
+    export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(target)
 
-    def function(*arguments: Any, **keywords: Any) -> Any:
-      with functions.naming(op):
-        given = parameters.bind(*arguments, **keywords).arguments
-      found = self._call(op, {in_specs[k]: v for k, v in given.items()})
-      outputs = [
-        each if arg.is_list else each[0]
-        for arg, each in zip(op.signature.outputs, found, strict=True)
-      ]
-      return result(*outputs) if outputs[1:] else outputs[0]
 
-    vars(function)["__signature__"] = parameters
-    return function
+def _let_export(result: Any, name: str) -> None:
+  jax.export.register_namedtuple_serialization(result, serialized_name=name)
 
-  def _call(self, op: Op, given: Mapping[str, Any]) -> list[list[Any]]:
+
+def _module_of(
+  name: str,
+  ops: Mapping[str, Op],
+  adapter: Callable[[], ctypes.CDLL],
+  earlier: types.ModuleType | None,
+) -> types.ModuleType:
+  old = identity.name_in_old_exports("jax", ops)
+  for op in ops.values():
+    _serve(jax_primitive.target(op.name), _key(op), op, adapter)
+    if old:
+      _serve(old, f"{old}/{op.name}", op, adapter)
+  if earlier:
+    jax.clear_caches()  # They hold what the last build's declarations said.
+  declared = {name: gradients.of(op, ops) for name, op in ops.items()}
+
+  def run(op: Op, given: Mapping[str, Any]) -> list[list[Any]]:
     if obstacle := op.obstacle():
       raise NotImplementedError(f"JAX cannot run {op.name}, as {obstacle}.")
-    with functions.naming(op):
-      call = Call(op, given)
-    bind = functools.partial(call.bind, self.name, self._key(op))
-    # Before the rule for the gradient, so that JAX sums what must be summed.
-    axes = frozenset[Any]().union(*map(jax_sharding.varying, call.arrays))
-    arrays = [jax_sharding.vary(array, axes) for array in call.arrays]
-    if any(map(is_inexact, call.results)) and arrays:
-      bind = call.with_gradient(bind, self._gradients[op.name], self._call)
-    else:
-      arrays = list(map(jax.lax.stop_gradient, arrays))
-    found = gradients.grouped(op.signature.outputs, call.values, bind(*arrays))
-    return list(found.values())
+    arrays, constants, values, results = jax_arguments.check(op, given)
+    kernel = jax_primitive.Kernel(
+      op.name,
+      _key(op),
+      op.signature.node_def(values),
+      results,
+      op.is_elementwise,
+    )
+    call = jax_call.Call(op, kernel, constants, values, declared[op.name], run)
+    found: list[list[Any]] = jax_call.compiled(call)(*arrays)
+    return found
+
+  def make(op: Op) -> Any:
+    names = functions.argument_names(op)
+    result = functions.result_type("jax", op, _let_export)
+
+    def call(*values: Any) -> Any:
+      found = run(op, dict(zip(names, values, strict=True)))
+      return functions.result(op, found, result._make)
+
+    function = functions.define(
+      op, "  return _call({arguments})", {"_call": call}
+    )
+    function.Output = result
+    return function
+
+  return functions.module_of(name, ops, make, earlier)
 
 
 def module_of(
-  code: ctypes.CDLL, adapter: Callable[[str], ctypes.CDLL]
+  code: ctypes.CDLL,
+  adapter: Callable[[str], ctypes.CDLL],
+  build: identity.Build,
 ) -> types.ModuleType:
   """Returns a loaded library's functions. `adapter` loads one by its name."""
-  ops = table.ops_of(code)
-  library = _Library(ops, functools.partial(adapter, "xla"))
-  return functions.module_of(library.name, ops, library.function)
+  ops, xla_adapter = table.ops_of(code), functools.partial(adapter, "xla")
+  make = functools.partial(_module_of, build.module, ops, xla_adapter)
+  return identity.load("jax", build, ops, make)

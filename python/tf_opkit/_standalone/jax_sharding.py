@@ -4,32 +4,58 @@ from typing import Any
 
 import jax
 
+_HAS_EXPLICIT_MESHES = hasattr(jax.sharding, "reshard")
 
-def varying(array: Any) -> frozenset[Any]:
-  """Returns the axes of `shard_map` over which an array differs."""
-  aval = jax.typeof(array) if hasattr(jax, "typeof") else None
-  if hasattr(aval, "manual_axis_type"):
-    return frozenset(aval.manual_axis_type.varying)  # type: ignore[union-attr]
-  return frozenset(getattr(aval, "vma", ()))
+
+def varying(*arrays: Any) -> frozenset[Any]:
+  """Returns the axes of `shard_map` over which any of the arrays differs."""
+  found = set[Any]()
+  for aval in map(jax.typeof, arrays) if hasattr(jax, "typeof") else ():
+    manual = getattr(aval, "manual_axis_type", None)
+    found.update(manual.varying if manual else getattr(aval, "vma", ()))
+  return frozenset(found)
 
 
 def vary(array: Any, axes: frozenset[Any]) -> Any:
   """Returns an array that differs over those axes too."""
-  if not (more := tuple(axes - varying(array))):
+  if not (more := axes and tuple(axes - varying(array))):
     return array
   if hasattr(jax.lax, "pcast"):
     return jax.lax.pcast(array, more, to="varying")
   return jax.lax.pvary(array, more)
 
 
+def replicated_type(shape: Any, dtype: Any) -> Any:
+  """Returns the type of an array that each device of the present mesh has whole."""
+  return jax.core.ShapedArray(shape, dtype)
+
+
 def of(array: Any) -> Any:
   """Returns an array's sharding if that is part of its type, and else None."""
-  if not hasattr(jax.sharding, "reshard"):
-    return None
-  sharding = jax.typeof(array).sharding
-  return sharding if any(sharding.spec) else None
+  sharding = jax.typeof(array).sharding if _HAS_EXPLICIT_MESHES else None
+  return sharding if sharding and any(sharding.spec) else None
+
+
+def _with(sharding: Any, *axes: Any) -> Any:
+  return jax.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec(*axes))
+
+
+def of_batch(array: Any) -> Any:
+  """Does as `of`, for the first axis alone."""
+  sharding = of(array)
+  return _with(sharding, sharding.spec[0]) if sharding else None
 
 
 def apply(array: Any, sharding: Any) -> Any:
-  """Gives an array a sharding from `of`."""
+  """Gives an array a sharding from `of`, unless that is None."""
   return jax.sharding.reshard(array, sharding) if sharding else array
+
+
+def gathered(array: Any) -> Any:
+  """Returns an array that each device has whole."""
+  return apply(array, (sharding := of(array)) and _with(sharding))
+
+
+def like(array: Any, sharding: Any) -> Any:
+  """Does as `apply`, and for None as `gathered`."""
+  return apply(array, sharding) if sharding else gathered(array)

@@ -1,11 +1,14 @@
 """Keras 3 as a host, by way of whichever back end it has."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
+
+from . import functions
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -44,15 +47,20 @@ def module_of(
       f"Portable ops cannot run on Keras's {backend} back end. Set KERAS_BACKEND to "
       f"one of {', '.join(loaders)}."
     )
-  return _over(loaders[backend]())
+  return over(loaders[backend]())
 
 
 @functools.cache
-def _over(ops: types.ModuleType) -> types.ModuleType:
+def over(ops: types.ModuleType) -> types.ModuleType:
+  """Returns the functions for Keras, given those for its back end."""
   # TensorFlow's also has each op's twin from `tf.raw_ops`.
   names = [name for name in ops.__all__ if not name[0].isupper()]
-  module = types.ModuleType(f"{ops.__name__}.keras")
+  name = (
+    f"{ops.__name__}:keras" if ":" in ops.__name__ else f"{ops.__name__}_keras"
+  )
+  sys.modules[name] = module = types.ModuleType(name)
   vars(module).update(
     {x: _function(x, getattr(ops, x)) for x in names}, __all__=names
   )
+  functions.export(module, vars(module))
   return module

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import abi, specs
+from . import abi, attrs, specs
 
 
 class Kernel(NamedTuple):
@@ -40,6 +40,7 @@ class Op:
     constants: The rank of each input that its shape rule reads.
     gradient: The name of its gradient's op, or "".
     entry: The table and the address of its OpkitOp. See format2.py for None.
+    no_gradient: The inputs and outputs that every gradient holds constant.
   """
 
   code: ctypes.CDLL
@@ -52,6 +53,7 @@ class Op:
   constants: Mapping[str, int] = dataclasses.field(default_factory=dict)
   gradient: str = ""
   entry: tuple[abi.Table, int] | None = None
+  no_gradient: Collection[str] = ()
 
   @property
   def name(self) -> str:
@@ -62,6 +64,14 @@ class Op:
   def op_def(self) -> bytes:
     """Its serialized OpDef, with its docs."""
     return self.signature.serialized(self.doc, self.is_stateful)
+
+  def types_of(self, arg: specs.Arg) -> set[str]:
+    """Returns the types that some kernel takes for an input or an output."""
+    if arg.type:
+      return {arg.type}
+    attr = self.signature.attrs[arg.type_attr or arg.type_list_attr]
+    bound = {kernel.types.get(attr.name, "") for kernel in self.kernels}
+    return set(attr.allowed or attrs.ELEMENT_TYPES) if "" in bound else bound
 
   def obstacle(self, allows_dynamic: bool = False) -> str:
     """Says why a host that compiles pure functions cannot run it, if so."""

@@ -5,7 +5,7 @@ import keyword
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import wire
 
@@ -150,3 +150,11 @@ def ambiguities(ops: dict[str, wire.Message]) -> dict[str, str]:
           f"in {name}, {text}"
         )
   return found
+
+
+def publish(function: Any, module: str, name: str) -> None:
+  """Says where a function can be imported from, which is how it is pickled."""
+  function.__module__ = module
+  function.__name__ = function.__qualname__ = name
+  if output := getattr(function, "Output", None):
+    output.__module__, output.__qualname__ = module, f"{name}.Output"

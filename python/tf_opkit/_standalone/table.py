@@ -53,6 +53,7 @@ def _op(code: ctypes.CDLL, table: abi.Table, entry: abi.Op) -> Op:
     {text(spec.name): spec.rank for spec in inputs if spec.is_constant},
     text(entry.gradient),
     (table, ctypes.addressof(entry)),
+    [text(spec.name) for spec in (*inputs, *outputs) if spec.no_gradient],
   )
   _check_kernels(op)
   assert op.op_def  # This reads its Doc().

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import gradients
+from . import functions, gradients
 from .portable_op import Op
 from .torch_op import Operator
 
@@ -45,7 +45,8 @@ class Autograd:
   ) -> None:
     """Takes what the op declares, and what runs any op of its library."""
     self.operator, self._gradient, self._run = operator, gradient, run
-    outputs = operator.op.signature.outputs
+    op = self._op = operator.op
+    outputs = op.signature.outputs
     self._names = [*operator.names, *(arg.name for arg in outputs)]
     self._tensors = [
       (self._names.index(x.name), x.is_list)
@@ -57,6 +58,14 @@ class Autograd:
       for i, _ in self._tensors
       if gradient and self._names[i] in gradient.saved
     ]
+    held = [i for i, _ in self._tensors if self._names[i] in op.no_gradient]
+    self._held_inputs = [i for i in held if i in self._inputs]
+    self._held_outputs = [i for i in held if i not in self._inputs]
+    # An attr that inputs imply, or a shape, is not among the arguments as it is.
+    self._needs_values = gradient and any(
+      name not in operator.names or op.signature.attrs[name].kind == "shape"
+      for name in gradient.attrs
+    )
     self._has_several = len(outputs) > 1
     self._has_lists = any(is_list for _, is_list in self._tensors)
 
@@ -67,12 +76,22 @@ class Autograd:
   def below(self, *arguments: Any) -> Any:
     """Runs the operator, for all but autograd to see."""
     with torch._C._AutoDispatchBelowAutograd():
-      return self.operator.tracked(*arguments)
+      return self.operator.call(*arguments)
+
+  def _detached(self, arguments: Sequence[Any]) -> list[Any]:
+    """Stops the gradient at the inputs that NoGradient() names."""
+    found = list(arguments)
+    for i in self._held_inputs:
+      x = found[i]
+      found[i] = [t.detach() for t in x] if isinstance(x, list) else x.detach()
+    return found
 
   def keep(self, context: Any, arguments: Sequence[Any], result: Any) -> Any:
     """Notes what `backward` needs, and returns the result as autograd takes it."""
     parts = [*arguments, *result] if self._has_several else [*arguments, result]
     context.save_for_backward(*self._at(parts, self._saved))
+    if self._held_outputs:
+      context.mark_non_differentiable(*self._at(parts, self._held_outputs))
     if self._has_lists:
       result = tuple(_flat(parts[len(arguments) :]))
     for i, is_list in self._tensors:
@@ -88,11 +107,11 @@ class Autograd:
 
   def backward(self, context: Any, cotangents: Sequence[Any]) -> list[Any]:
     """Returns the gradient of each tensor among the arguments."""
-    op, gradient, needs = (
-      self.operator.op,
-      self._gradient,
-      context.needs_input_grad[1:],
-    )
+    op, gradient, needs = self._op, self._gradient, context.needs_input_grad[1:]
+    if op is not self.operator.op:
+      raise RuntimeError(
+        f"{op.name} was built again since the forward pass. Run that again."
+      )
     if all(x is None for x in cotangents):
       return [None] * len(needs)
     forms = dict(zip(self._names, context.forms, strict=True))
@@ -109,8 +128,12 @@ class Autograd:
     asked = split([self._names[i] for i in self._inputs], needs)
     arrived = split([arg.name for arg in op.signature.outputs], cotangents)
     live = [
-      name for name, each in arrived.items() if any(x is not None for x in each)
+      name
+      for name, each in arrived.items()
+      if name not in op.no_gradient and any(x is not None for x in each)
     ]
+    if not live:
+      return [None] * len(needs)
     for name in (*(name for name in asked if any(asked[name])), *live):
       if not gradient or name not in (*gradient.inputs, *gradient.arriving):
         raise NotImplementedError(f"{gradients.missing(op, name)}.")
@@ -128,13 +151,10 @@ class Autograd:
       [self._names[i] for i in self._saved], context.saved_tensors
     )
     values |= {name: [forms[name]] for name in op.constants}
-    if not values.keys() >= set(
-      gradient.attrs
-    ):  # It takes one that inputs imply.
-      stand_ins = {
-        k: [torch.empty(0, dtype=x[1]) for x in forms[k]] for k in asked
-      }
-      values = self.operator.values(forms | stand_ins) | values
+    if self._needs_values:
+      named = forms | {name: [forms[name]] for name in op.constants}
+      stand_ins = [torch.empty(0, dtype=x[1]) for k in asked for x in forms[k]]
+      values |= self.operator.check(*self.operator.arguments(named, stand_ins))
     found, results = gradient.run(self._run, values, arriving), []
     for name, each in asked.items():
       given, wanted = (
@@ -158,14 +178,15 @@ class Autograd:
 
   def record(self, run: Callable[..., Any], *arguments: Any) -> Any:
     """Calls `run`, which is one of the operator's kernels."""
-    call: list[Any] = [self, run, arguments]
-    found = _Recorded.apply(call, *self._at(arguments, self._inputs))
+    given = self._detached(arguments) if self._held_inputs else arguments
+    call: list[Any] = [self, run, given]
+    found = _Recorded.apply(call, *self._at(given, self._inputs))
     return self.result(call[-1], found) if self._has_lists else found
 
   def transform(self, *arguments: Any) -> Any:
     """Calls the operator under `torch.func`, which must be outside the dispatcher."""
-    call = _Call(self, self.operator.named(arguments))
-    found = _Transformed.apply(call, *self._at(arguments, self._inputs))
+    call = _Call(self, self.operator.named(given := self._detached(arguments)))
+    found = _Transformed.apply(call, *self._at(given, self._inputs))
     return self.result(call.outputs, found)
 
   def outputs(self, result: Any) -> list[Any]:
@@ -222,7 +243,7 @@ class _Transformed(_Function):
     owner = call.owner
     result = owner.below(*owner.operator.arguments(call.named, tensors))
     call.outputs = owner.outputs(result)
-    return tuple(_flat(owner.operator.outputs(result)))
+    return tuple(_flat(functions.outputs(owner.operator.op, result)))
 
   @staticmethod
   def setup_context(context: Any, inputs: Any, outputs: Any) -> None:

@@ -1,5 +1,6 @@
 """PyTorch as a host: the Python function of each op."""
 
+import contextlib
 import ctypes
 import functools
 import types
@@ -9,150 +10,222 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import attrs, functions, gradients, signatures, table, torch_op
+from . import (
+  arguments,
+  functions,
+  gradients,
+  identity,
+  signatures,
+  table,
+  torch_arguments,
+  torch_op,
+)
 from .portable_op import Op
 from .torch_autograd import Autograd
 
 _OLDEST = "2.10"  # Its stable ABI has lists, strings and threads.
 
-# A call that nothing watches goes straight to the kernel. torch.compile reads this
-# too. No name of an OpDef starts with _, so none can hide ours.
-_SOURCE = """
-def _function({parameters}):
+# A call that nothing watches goes straight to the kernel. torch.compile reads this too.
+_BODY = """
   {conversions}
   if _is_compiling():
-    return {pack}_tracked({arguments}))
+    if {is_unusual} or _is_autocasting():
+      return _finished(_tracked(*_prepared([{{arguments}}])))
+    return {pack}_tracked({{arguments}}))
   if {is_unusual} or _forward_ad._current_level >= 0 or _is_transformed() \\
       or _count_modes() or _is_tracing():
-    return {pack}_watched({arguments}))
-  if ({needs_gradient}) and _is_grad_enabled():
-    return {pack}_record(_untracked, {arguments}))
-  return {pack}_untracked({arguments}))
+    return _finished(_watched({{arguments}}))
+  try:
+    if not (({needs_gradient}) and _is_grad_enabled()):
+      return {pack}_untracked({{arguments}}))
+    if not _is_autocasting():
+      return {pack}_record(_untracked, {{arguments}}))
+  except _RuntimeError:
+    _check({{arguments}})
+    raise
+  return _finished(_watched({{arguments}}))
 """
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_libraries: list[Any] = []  # PyTorch forgets the ops of one that is freed.
+_LISTS = (list, tuple)
 
 
-def _shape(value: Any) -> list[int]:
-  if value is None:
-    return torch_op.UNKNOWN_RANK
-  return [-1 if size is None else size for size in value]
+class _Served:
+  """One schema of an op in PyTorch, and what the op's latest build declares."""
+
+  autograd: Autograd
+  inputs: torch_arguments.Inputs
+
+  def __init__(self, operator: torch_op.Operator) -> None:
+    self.operator = operator
+    library = _library(torch_op.NAMESPACE)
+    library.impl(
+      operator.tracked, lambda *x: self.autograd.kernel(*x), "Autograd"
+    )
+    # `tracked` is left free for a rule from torch.library.register_autocast.
+    for key in "AutocastCPU", "AutocastCUDA":
+      library.impl(operator.untracked, self.watched, key)
+
+  def watched(self, *given: Any) -> Any:
+    """Calls the operator in any of PyTorch's modes, on values of any kind."""
+    prepared = self.inputs.prepared(given)
+    if torch._C._are_functorch_transforms_active():
+      return self.autograd.transform(*prepared)
+    return self.operator.call(*prepared)
 
 
-def _text(value: Any) -> Any:
-  """torch.compile cannot pass bytes on."""
-  text = value.decode(errors="ignore") if isinstance(value, bytes) else value
-  return text if text is value or text.encode() == value else value
+_served: dict[str, dict[str, _Served]] = {}  # By op, and then by schema.
+_names: dict[str, set[str]] = {}  # Of the ops that each library has had.
 
 
-def _sizes(value: Any) -> Any:
-  return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _converter(attr: attrs.Attr) -> Any:
-  """Returns what makes an operator's argument of a caller's value, if anything."""
-  convert = {"shape": _shape, "type": torch_op.dtype_of}.get(attr.kind)
-  if convert and attr.is_list:
-    return lambda items: [convert(item) for item in items]
-  return convert
+@functools.cache  # PyTorch forgets the operators of one that is freed.
+def _library(namespace: str) -> Any:
+  return torch.library.Library(namespace, "FRAGMENT")
 
 
 def _any_unusual(tensors: Any) -> bool:
-  return any(type(x) not in _PLAIN for x in tensors)
+  return (
+    type(tensors) not in _LISTS
+    or not tensors
+    or any(type(x) not in _PLAIN for x in tensors)
+  )
 
 
-def _watched(autograd: Autograd, *arguments: Any) -> Any:
-  operator = autograd.operator
-  named = operator.named(arguments)
-  if not all(isinstance(x, torch.Tensor) for x in operator.tensors(named)):
-    arguments = tuple(operator.arguments(named, _as_tensors(operator, named)))
-  if torch._C._are_functorch_transforms_active():
-    return autograd.transform(*arguments)
-  return operator.tracked(*arguments)
+def _finished(
+  result: Any, lists: list[bool], has_inputs: bool, found: Any
+) -> Any:
+  """Names several outputs. With no input, they go to the default device."""
+  parts = [found[i] for i in range(len(lists))] if lists[1:] else [found]
+  if not has_inputs and not isinstance(found, torch.fx.Proxy):
+    device = torch.empty(0).device
+    parts = [
+      [x.to(device) for x in part] if is_list else part.to(device)
+      for part, is_list in zip(parts, lists, strict=True)
+    ]
+  return result(*parts) if lists[1:] else parts[0]
 
 
-def _as_tensors(
-  operator: torch_op.Operator, named: Mapping[str, Any]
-) -> list[Any]:
-  """A Python number takes the declared type, or that of a tensor with its attr."""
-  pairs = [(arg, x) for arg in operator.traced for x in named[arg.name]]
-  tensors = [(arg, x) for arg, x in pairs if isinstance(x, torch.Tensor)]
-  dtypes = {arg.type_attr: x.dtype for arg, x in tensors if arg.type_attr}
-  device, found = next((x.device for _, x in tensors), None), []
-  for arg, value in pairs:
-    tensor = value
-    if not isinstance(value, torch.Tensor):
-      tensor = torch.as_tensor(value, device=device)
-      dtype = (
-        torch_op.dtype_of(arg.type) if arg.type else dtypes.get(arg.type_attr)
-      )
-      if (
-        dtype
-        and not hasattr(value, "dtype")
-        and torch.can_cast(tensor.dtype, dtype)
-      ):
-        tensor = torch.as_tensor(value, dtype=dtype, device=device)
-    found.append(tensor)
-  return found
+def _let_export(result: Any, name: str) -> None:
+  with contextlib.suppress(AttributeError):  # There is no public way.
+    torch.utils._pytree._register_namedtuple(result, serialized_type_name=name)
 
 
-def _function(autograd: Autograd) -> Any:
-  operator, op = autograd.operator, autograd.operator.op
+def _function(served: _Served) -> Any:
+  operator, op = served.operator, served.operator.op
+  result = functions.result_type("torch", op, _let_export)
+  lists = [arg.is_list for arg in op.signature.outputs]
   scope: dict[str, Any] = {
     "_PLAIN": _PLAIN,
+    "_RuntimeError": RuntimeError,
     "_any_requires_grad": torch._C._any_requires_grad,
-    "_is_grad_enabled": torch.is_grad_enabled,
-    "_record": autograd.record,
     "_any_unusual": _any_unusual,
+    "_check": operator.check,
     "_count_modes": torch._C._len_torch_dispatch_stack,
+    "_finished": functools.partial(
+      _finished, result, lists, bool(operator.traced)
+    ),
     "_forward_ad": forward_ad,
+    "_is_autocasting": torch._C._is_any_autocast_enabled,
     "_is_compiling": torch.compiler.is_dynamo_compiling,
+    "_is_grad_enabled": torch.is_grad_enabled,
     "_is_tracing": torch._C._is_tracing,
     "_is_transformed": torch._C._are_functorch_transforms_active,
-    "_result": functions.result_type(op),
-    "_sizes": _sizes,
+    "_list": list,
+    "_prepared": served.inputs.prepared,
+    "_record": served.autograd.record,
+    "_result": result,
     "_tracked": operator.tracked,
     "_type": type,
     "_untracked": operator.untracked._op,
-    "_watched": functools.partial(_watched, autograd),
+    "_watched": served.watched,
   }
-  names, lines, unusual, needing = [], [], [], []
-  for arg in op.signature.inputs:
-    names.append(name := signatures.identifier(arg.name))
-    if arg.name in op.constants:
-      lines.append(f"{name} = _sizes({name})")
-    elif arg.is_list:
-      lines.append(f"{name} = [*{name}]")
+  lines, unusual, needing = [], [], []
+  for arg in operator.traced:
+    name = signatures.identifier(arg.name)
+    if arg.is_list:
+      lines.append(f"if _type({name}) in _LISTS: {name} = _list({name})")
       unusual.append(f"_any_unusual({name})")
       needing.append(f"_any_requires_grad({name})")
     else:
       unusual.append(f"_type({name}) not in _PLAIN")
       needing.append(f"{name}.requires_grad")
-  for attr in map(op.signature.attrs.__getitem__, op.signature.given_attrs):
-    names.append(name := signatures.identifier(attr.name))
-    for value in attr.default:
-      scope[f"_default_{name}"] = (
-        list(map(_text, value)) if attr.is_list else _text(value)
-      )
+  for part in *op.constants, *op.signature.given_attrs:
+    name, attr = signatures.identifier(part), op.signature.attrs.get(part)
+    scope[f"_convert_{name}"] = convert = torch_arguments.converter(op, part)
+    line = f"{name} = _convert_{name}({name})"
+    if attr and not attr.is_list and attr.kind in arguments.PLAIN:
+      scope[f"_plain_{name}"] = arguments.PLAIN[attr.kind]
+      line = f"if _type({name}) not in _plain_{name}: {line}"
+    if attr and attr.default:
+      scope[f"_default_{name}"] = convert(None)
       lines.append(f"if {name} is None: {name} = _default_{name}")
-    if convert := _converter(attr):
-      scope[f"_convert_{name}"] = convert
-      lines.append(f"{name} = _convert_{name}({name})")
-  source = _SOURCE.format(
-    parameters=str(functions.parameters(op))[1:-1],
+      line = f"el{line}" if line.startswith("if ") else f"else: {line}"
+    lines.append(line)
+  body = _BODY.format(
     conversions="\n  ".join(lines),
-    is_unusual=" or ".join(unusual) or "False",
+    is_unusual=" or ".join(unusual) or "True",
     needs_gradient=" or ".join(needing) or "False",
-    arguments=", ".join(names),
-    pack="_result(*" if op.signature.outputs[1:] else "(",
+    pack="_result(*" if lists[1:] else "(",
   )
-  exec(source, scope)
-  scope["_function"].operator = operator.tracked
-  return scope["_function"]
+  function = functions.define(op, body, scope | {"_LISTS": _LISTS})
+  function.operator, function.Output = operator.tracked, result
+  return function
+
+
+def _serve_old_exports(namespace: str, operator: torch_op.Operator) -> None:
+  name = signatures.raw_name(operator.op.name)
+  if not hasattr(getattr(torch.ops, namespace), name):
+    _library(namespace).define(name + torch_op.schema(operator.op))
+    _library(namespace).impl(
+      name, operator.tracked, "CompositeImplicitAutograd"
+    )
+
+
+def _module_of(
+  build: identity.Build,
+  ops: Mapping[str, Op],
+  adapter: Callable[[str], ctypes.CDLL],
+  earlier: types.ModuleType | None,
+) -> types.ModuleType:
+  old = identity.name_in_old_exports("torch", ops)
+
+  def run(op: Op, given: dict[str, Any]) -> list[list[Any]]:
+    return functions.call(module, op, given)
+
+  def make(op: Op) -> Any:
+    obstacle = op.obstacle(allows_dynamic=True)
+    if obstacle or not op.entry:
+      cause = obstacle or "its library is too old. Rebuild it"
+      message = f"PyTorch cannot run {op.name}, as {cause}."
+      return functions.refusal(NotImplementedError, message)
+    schemas, schema = _served.setdefault(op.name, {}), torch_op.schema(op)
+    if served := schemas.get(schema):
+      served.operator.replace(op, build.digest)
+    else:
+      library, version = _library(torch_op.NAMESPACE), len(schemas)
+      served = schemas[schema] = _Served(
+        torch_op.Operator(op, build.digest, library, adapter("torch"), version)
+      )
+    served.autograd = Autograd(served.operator, gradients.of(op, ops), run)
+    served.inputs = torch_arguments.Inputs(op)
+    if old:
+      _serve_old_exports(old, served.operator)
+    return _function(served)
+
+  module = functions.module_of(build.module, ops, make, earlier)
+  (names := _names.setdefault(build.library, set())).update(ops)
+  for name in names:
+    for served in _served.get(name, {}).values():
+      if served.operator.op is not ops.get(name):
+        served.operator.replace(None, build.digest)
+  if earlier:
+    torch.compiler.reset()  # It holds what the last build's declarations said.
+  return module
 
 
 def module_of(
-  code: ctypes.CDLL, adapter: Callable[[str], ctypes.CDLL]
+  code: ctypes.CDLL,
+  adapter: Callable[[str], ctypes.CDLL],
+  build: identity.Build,
 ) -> types.ModuleType:
   """Returns a loaded library's functions. `adapter` loads one by its name."""
   if torch.__version__ < _OLDEST:
@@ -160,29 +233,5 @@ def module_of(
       f"Portable ops need PyTorch {_OLDEST} or later, and this is {torch.__version__}."
     )
   ops = table.ops_of(code)
-  library = torch.library.Library(functions.name_for("torch", ops), "DEF")
-  _libraries.append(library)
-
-  def run(op: Op, given: dict[str, Any]) -> list[list[Any]]:
-    function = getattr(module, signatures.function_name(op.name))
-    result = function(**{signatures.identifier(k): v for k, v in given.items()})
-    return operators[op.name].outputs(result)
-
-  def make(op: Op) -> functions.Function:
-    obstacle = op.obstacle(allows_dynamic=True)
-    if obstacle or not op.entry:
-      cause = obstacle or "its library is too old. Rebuild it"
-      return functions.refusal(
-        NotImplementedError(f"PyTorch cannot run {op.name}, as {cause}.")
-      )
-    operator = operators[op.name] = torch_op.Operator(
-      op, library, adapter("torch")
-    )
-    autograd = Autograd(operator, gradients.of(op, ops), run)
-    library.impl(operator.tracked, autograd.kernel, "Autograd")
-    function: functions.Function = _function(autograd)
-    return function
-
-  operators: dict[str, torch_op.Operator] = {}
-  module = functions.module_of(library.ns, ops, make)
-  return module
+  make = functools.partial(_module_of, build, ops, adapter)
+  return identity.load("torch", build, ops, make)

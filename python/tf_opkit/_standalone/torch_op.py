@@ -9,10 +9,18 @@ from typing import Any
 
 import torch
 
-from . import abi, attrs, functions, gradients, shapes, signatures
+from . import (
+  abi,
+  arguments,
+  functions,
+  gradients,
+  shapes,
+  signatures,
+  torch_arguments,
+)
 from .portable_op import Op
 
-UNKNOWN_RANK = [abi.UNKNOWN + 1]  # A shape attr. A schema's ints go no lower.
+NAMESPACE = "opkit"
 
 _ALGEBRA = shapes.Algebra(torch.sym_min, torch.sym_max)
 _KINDS = {
@@ -25,81 +33,96 @@ _KINDS = {
 }
 
 
-def type_name(dtype: Any) -> str:
-  """Returns "float32" for torch.float32, and for that name."""
-  return str(dtype).removeprefix("torch.")
+def schema(op: Op) -> str:
+  """Returns an operator's schema, less its name."""
 
-
-def dtype_of(name: Any) -> Any:
-  """The other way."""
-  if not isinstance(
-    dtype := getattr(torch, type_name(name), None), torch.dtype
-  ):
-    raise TypeError(f"PyTorch has no type {name!r}")
-  return dtype
-
-
-def _schema(op: Op) -> str:
   def form(kind: str, is_list: object) -> str:
     return f"{kind}[]" if is_list else kind
 
-  signature, arguments = op.signature, {}
+  signature, kinds = op.signature, {}
   for arg in signature.inputs:
     rank = op.constants.get(arg.name)
-    arguments[arg.name] = (
+    kinds[arg.name] = (
       form("Tensor", arg.is_list) if rank is None else form("SymInt", rank)
     )
   for name in signature.given_attrs:
     attr = signature.attrs[name]
-    arguments[name] = form(_KINDS[attr.kind], attr.is_list)
-  listed = (
-    f"{kind} {signatures.identifier(x)}" for x, kind in arguments.items()
-  )
+    kinds[name] = form(_KINDS[attr.kind], attr.is_list)
+  listed = (f"{kind} {signatures.identifier(x)}" for x, kind in kinds.items())
   results = (form("Tensor", arg.is_list) for arg in signature.outputs)
   return f"({', '.join(listed)}) -> ({', '.join(results)})"
 
 
+def _key_compiled_code(name: str, digest: str) -> None:
+  """Has torch.compile's caches on disk tell one build of an op from another."""
+  config, start = torch.compiler.config, f"{NAMESPACE}::{name}="
+  tags = config.cache_key_tag.split()
+  if start + digest not in tags:
+    others = [tag for tag in tags if not tag.startswith(start)]
+    config.cache_key_tag = " ".join(sorted([*others, start + digest]))
+
+
 class Operator:
-  """An op that PyTorch knows.
+  """An op that PyTorch knows. Each build that keeps its schema takes it over.
 
   Attributes:
-    op: The op.
+    op: The latest build of the op.
     tracked: The operator.
     untracked: The same kernel, for a call that nothing records or differentiates.
     names: Those of its arguments.
     traced: The inputs that are tensors.
   """
 
-  def __init__(self, op: Op, library: Any, adapter: ctypes.CDLL) -> None:
+  def __init__(
+    self, op: Op, digest: str, library: Any, adapter: ctypes.CDLL, version: int
+  ) -> None:
+    """Defines the operator. `version` counts the op's earlier schemas."""
     assert op.entry
-    self.op, name = op, signatures.function_name(op.name)
-    self.traced = [x for x in op.signature.inputs if x.name not in op.constants]
-    self.names = [
-      *(x.name for x in op.signature.inputs),
-      *op.signature.given_attrs,
-    ]
-    # The namespace has attributes of its own, such as `name`.
-    names = [signatures.raw_name(op.name), f"{name}_untracked"]
+    self._adapter, self._version = adapter, version
+    self._take(op, digest)
+    name, suffix = signatures.raw_name(op.name), version or ""
+    overloads = [f"changed{version}" if version else "", f"untracked{suffix}"]
+    names = [f"{name}.{x}" if x else name for x in overloads]
     tags = [torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout]
     for each in names:
-      library.define(each + _schema(op), tags=tags)
+      library.define(each + schema(op), tags=tags)
     adapter.opkit_torch_serve.restype = ctypes.c_char_p
     if message := adapter.opkit_torch_serve(
-      *(text.encode() for text in (library.ns, *names)),
+      *(text.encode() for text in (NAMESPACE, *names)),
       ctypes.byref(op.entry[0]),
       ctypes.c_void_p(op.entry[1]),
     ):
       raise RuntimeError(message.decode(errors="replace"))
-    space = getattr(torch.ops, library.ns)
-    self.tracked, self.untracked = (getattr(space, x).default for x in names)
+    packet = getattr(getattr(torch.ops, NAMESPACE), name)
+    self.tracked, self.untracked = (
+      getattr(packet, x or "default") for x in overloads
+    )
     library.impl(names[1], torch.library.fallthrough_kernel, "Autograd")
     for each in self.tracked, self.untracked:
       torch.library.register_fake(each, self._fake, lib=library)
     torch.library.register_vmap(self.tracked, self._on_batch, lib=library)
 
-  def named(self, arguments: Sequence[Any]) -> dict[str, Any]:
+  def _take(self, op: Op, digest: str) -> None:
+    self.op, self._digest = op, digest
+    self.traced = [x for x in op.signature.inputs if x.name not in op.constants]
+    self.names = functions.argument_names(op)
+
+  def replace(self, op: Op | None, digest: str) -> None:
+    """Runs another build's op from now on, or with None raises an error."""
+    if not hasattr(self._adapter, "opkit_torch_replace"):
+      raise ValueError("has changed since it was loaded. Restart Python.")
+    assert self.op.entry
+    table, address = op.entry if op and op.entry else (None, None)
+    self._adapter.opkit_torch_replace(
+      ctypes.c_void_p(self.op.entry[1]),
+      table and ctypes.byref(table),
+      ctypes.c_void_p(address),
+    )
+    self._take(op or self.op, digest)
+
+  def named(self, given: Sequence[Any]) -> dict[str, Any]:
     """Returns the arguments by name, with each input as a list."""
-    found = dict(zip(self.names, arguments, strict=True))
+    found = dict(zip(self.names, given, strict=True))
     for arg in self.op.signature.inputs:
       found[arg.name] = found[arg.name] if arg.is_list else [found[arg.name]]
     return found
@@ -111,7 +134,7 @@ class Operator:
   def arguments(
     self, named: dict[str, Any], tensors: Sequence[Any]
   ) -> list[Any]:
-    """The other way from `named`, with other tensors."""
+    """Undoes `named`, with other tensors."""
     rest, found = iter(tensors), dict(named)
     for arg in self.traced:
       found[arg.name] = [next(rest) for _ in named[arg.name]]
@@ -119,32 +142,15 @@ class Operator:
       found[arg.name] = found[arg.name] if arg.is_list else found[arg.name][0]
     return [found[name] for name in self.names]
 
-  def outputs(self, result: Any) -> list[list[Any]]:
-    """Returns each output of the operator as a list."""
-    args = self.op.signature.outputs
-    pairs = zip(args, result if args[1:] else [result], strict=True)
-    return [list(each) if arg.is_list else [each] for arg, each in pairs]
-
-  def result(self, outputs: Sequence[Sequence[Any]]) -> Any:
-    """The other way."""
-    pairs = zip(self.op.signature.outputs, outputs, strict=True)
-    found = tuple(list(each) if arg.is_list else each[0] for arg, each in pairs)
-    return found if found[1:] else found[0]
-
-  def values(self, named: dict[str, Any]) -> dict[str, Any]:
-    """Returns all attrs, as attrs.py has them."""
-    types = {
-      x.name: [type_name(t.dtype) for t in named[x.name]] for x in self.traced
-    }
-    found = functions.implied_attrs(self.op, types)
-    for name in self.op.signature.given_attrs:
-      attr = self.op.signature.attrs[name]
-      items = [
-        _attr_item(attr, x)
-        for x in (named[name] if attr.is_list else [named[name]])
-      ]
-      found[name] = items if attr.is_list else items[0]
-    return found
+  def check(self, *given: Any) -> dict[str, Any]:
+    """Returns all attrs, as attrs.py has them, or raises for a caller's mistake."""
+    with arguments.naming(self.op):
+      named = self.named(given)
+      devices = {t.device: x.name for x in self.traced for t in named[x.name]}
+      if len(devices) > 1:
+        places = (f"{name} is on {device}" for device, name in devices.items())
+        raise ValueError(f"{', and '.join(places)}. Move them to one device")
+      return torch_arguments.attr_values(self.op, given)
 
   def _shapes(
     self, named: dict[str, Any], values: dict[str, Any], size: Any
@@ -159,45 +165,52 @@ class Operator:
         known.append([len(sizes)] * rank)
     return shapes.infer(self.op, values, known, constants, _ALGEBRA)
 
-  def _fake(self, *arguments: Any) -> Any:
-    op, named = self.op, self.named(arguments)
-    with functions.naming(op):
-      op.check(values := self.values(named))
-      args = [arg for arg in op.signature.outputs for _ in arg.types(values)]
-      for size in (
-        (lambda x: x),
-        int,
-      ):  # The second compiles for these sizes alone.
+  def _forms(self, *given: Any) -> list[tuple[Any, Any]]:
+    """Returns each output's shape and type. A size that depends on data is None."""
+    op, named, values = self.op, self.named(given), self.check(*given)
+    args = [arg for arg in op.signature.outputs for _ in arg.types(values)]
+    with arguments.naming(op):
+      # The second compiles for these sizes alone.
+      for size in (lambda x: x), int:
         found = self._shapes(named, values, size)
-        fixed = [
-          x
-          for x, arg in zip(found, args, strict=True)
-          if arg.name not in op.dynamic
-        ]
+        pairs = zip(found, args, strict=True)
+        fixed = [x for x, arg in pairs if arg.name not in op.dynamic]
         if all(map(shapes.is_whole, fixed)):
           break
       shapes.require_whole(fixed)
       if any(shape is None for shape in found):
         raise ValueError("to be compiled, each DynamicOutput needs a rank")
-    names = [name for arg in op.signature.outputs for name in arg.types(values)]
-    device = next((tensor.device for tensor in self.tensors(named)), "cpu")
+      names = [x for arg in op.signature.outputs for x in arg.types(values)]
+      return list(zip(found, map(torch_arguments.dtype_of, names), strict=True))
+
+  def _result(self, given: Sequence[Any], tensors: Sequence[Any]) -> Any:
+    outputs = self.op.signature.outputs
+    grouped = gradients.grouped(outputs, self.check(*given), tensors)
+    return functions.result(self.op, list(grouped.values()))
+
+  def _fake(self, *given: Any) -> Any:
+    if self._version and torch.compiler.is_exporting():
+      raise ValueError(
+        f"{self.op.name}: its signature has changed in this process, so no other "
+        "could load this export. Restart Python"
+      )
+    _key_compiled_code(self.op.name, self._digest)
+    device = next((x.device for x in self.tensors(self.named(given))), "cpu")
     made = [
       torch.empty(
         [
           torch.library.get_ctx().new_dynamic_size() if x is None else x
           for x in shape
         ],
-        dtype=dtype_of(name),
+        dtype=dtype,
         device=device,
       )
-      for shape, name in zip(found, names, strict=True)
+      for shape, dtype in self._forms(*given)
     ]
-    return self.result(
-      [*gradients.grouped(op.signature.outputs, values, made).values()]
-    )
+    return self._result(given, made)
 
-  def _on_batch(self, info: Any, axes: Sequence[Any], *arguments: Any) -> Any:
-    named, by_name = self.named(arguments), self.named(axes)
+  def _on_batch(self, info: Any, axes: Sequence[Any], *given: Any) -> Any:
+    op, named, by_name = self.op, self.named(given), self.named(axes)
     count, tensors = info.batch_size, []
     for arg in self.traced:
       along = by_name[arg.name] or [None] * len(named[arg.name])
@@ -205,21 +218,37 @@ class Operator:
         tensors.append(
           x.expand(count, *x.shape) if axis is None else x.movedim(axis, 0)
         )
-    if self.op.is_elementwise:
-      return self.tracked(*self.arguments(named, tensors)), 0
+    # What is wrong with one item is said of that, as it is without vmap.
+    item = self.arguments(named, [x.new_empty(x.shape[1:]) for x in tensors])
+    if op.is_elementwise and tensors[0].ndim <= abi.MAX_RANK:
+      if any(x.shape != tensors[0].shape for x in tensors):
+        self._forms(*item)
+      return self.call(*self.arguments(named, tensors)), 0
+    if count == 0:
+      empty = [
+        tensors[0].new_empty([0, *(x or 0 for x in shape)], dtype=dtype)
+        for shape, dtype in self._forms(*item)
+      ]
+      return self._result(item, empty), 0
     rows = [
-      self.outputs(
-        self.tracked(*self.arguments(named, [x[i] for x in tensors]))
-      )
-      for i in range(count)
+      functions.outputs(op, self.call(*self.arguments(named, each)))
+      for each in zip(*(x.unbind() for x in tensors), strict=True)
     ]
-    outputs = (zip(*each, strict=True) for each in zip(*rows, strict=True))
-    return self.result([list(map(torch.stack, each)) for each in outputs]), 0
+    found = [list(zip(*each, strict=True)) for each in zip(*rows, strict=True)]
+    for arg, each in zip(op.signature.outputs, found, strict=True):
+      if arg.name in op.dynamic and any(
+        x.shape != items[0].shape for items in each for x in items
+      ):
+        raise ValueError(
+          f"{op.name}: the size of {arg.name} differs between the items of the batch, "
+          "so vmap cannot stack them. Use a loop"
+        )
+    return functions.result(op, [list(map(torch.stack, x)) for x in found]), 0
 
-
-def _attr_item(attr: attrs.Attr, item: Any) -> Any:
-  if attr.kind == "shape":
-    return None if list(item) == UNKNOWN_RANK else tuple(item)
-  if attr.kind == "string":
-    return item.encode() if isinstance(item, str) else item
-  return type_name(item) if attr.kind == "type" else item
+  def call(self, *given: Any) -> Any:
+    """Calls the operator, with the message of every host for a caller's mistake."""
+    try:
+      return self.tracked(*given)
+    except RuntimeError:
+      self.check(*given)
+      raise

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import hashlib
 import importlib
 import pathlib
 import re
@@ -10,7 +11,7 @@ import tempfile
 import types
 from typing import Any
 
-from . import abi, filenames, functions
+from . import abi, filenames, functions, identity
 
 _FOLDER = pathlib.Path(__file__).absolute().parents[1]
 _BINARY = _FOLDER / filenames.PORTABLE
@@ -63,5 +64,12 @@ def fill(namespace: dict[str, Any]) -> None:
   if host == "keras":
     ops: types.ModuleType = code.module_of(functions.back_ends_of(package))
   else:
-    ops = code.module_of(_code(), adapter)
+    digest = hashlib.sha256(_BINARY.read_bytes()).hexdigest()
+    build = identity.Build(
+      str(_BINARY.resolve()), digest, f"{package}._loaded_{host}"
+    )
+    try:
+      ops = code.module_of(_code(), adapter, build)
+    except ValueError as error:
+      raise ImportError(f"{package} {error}", name=package) from None
   functions.export(ops, namespace)

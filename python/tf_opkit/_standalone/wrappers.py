@@ -24,19 +24,20 @@ from tensorflow.python.eager import context, core, execute
 from tensorflow.python.framework import op_def_library, ops
 from tensorflow.python.util import dispatch, tf_export
 
-from . import signatures, wire
+from . import arguments, signatures, wire
 
 Around = Callable[[str], AbstractContextManager[None]]
 
 # No name of an OpDef starts with _, so none can hide these.
 _SOURCE = """
 def _function({parameters}name=None):
+  {conversions}
   _context = _contexts._context or _contexts.context()
   if {is_quick} and _context._thread_local_data.is_eager:
     try:
       return {pack}(_execute(_context, {op!r}, name, {arguments}))
     except _Failure as _error:
-      _raise(_error, name)
+      {call}.fail(_error, name, {parameters})
     except _Fallback:
       pass
   return {call}(name, {parameters})
@@ -48,7 +49,7 @@ _globals: dict[str, Any] = {
   "_Failure": core._NotOkStatusException,
   "_Fallback": core._FallbackException,
   "_list": list,
-  "_raise": ops.raise_from_not_ok_status,
+  **{f"_plain_{kind}": classes for kind, classes in arguments.PLAIN.items()},
 }
 _numbers = itertools.count()
 
@@ -110,6 +111,15 @@ def _checker(kind: str) -> Callable[[Any, str], Any] | None:
   return check if kind == item else check_list
 
 
+def _copied(name: str, value: Any) -> Any:
+  """Copies a list or a shape, which a gradient may read after a caller changed it."""
+  if isinstance(value, str | bytes):  # It would be taken letter by letter.
+    raise TypeError(f"Expected list for {name!r} argument, not {value!r}.")
+  if isinstance(value, list | tuple):
+    return [x[:] if x.__class__ is list else x for x in value]
+  return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def may_be_constant(op_def: Any) -> bool:
   """Whether a call may have no input, and no state."""
   least = {attr.name: attr.minimum for attr in op_def.attr}
@@ -124,6 +134,8 @@ class _Call:
 
   function: Any
   dispatcher: Any
+  # For a portable op, says what is wrong with the arguments as other hosts do.
+  explain: Callable[[dict[str, Any]], str] | None = None
 
   def __init__(
     self, op: wire.Message, name: str, around: Around | None
@@ -134,6 +146,14 @@ class _Call:
       (index, x.name, _checker(x.kind))
       for index, x in enumerate(self.parameters)
     ]
+    # By attr, what converts a value that is not plain. A portable op has its own.
+    self.converters: dict[str, Callable[[Any], Any]] = {
+      x.name: functools.partial(_copied, x.name)
+      if x.kind == "shape" or x.kind.startswith("list")
+      else lambda value: value
+      for x in self.parameters
+      if "arg" not in x.kind
+    }
     self.defaults = {
       attr.name: _value(attr.type, attr.default_value)
       for attr in op_def.attr
@@ -188,13 +208,35 @@ class _Call:
         except core._SymbolicException:
           pass
       return self._in_graph(name, self._checked(values))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, tf.errors.OpError) as error:
       names = [x.identifier for x in self.parameters]
       given = dict(zip(names, values, strict=True), name=name)
-      result = dispatch.dispatch(self.function, (), given)
-      if result is dispatch.OpDispatcher.NOT_SUPPORTED:
-        raise
-      return result
+      if not isinstance(error, tf.errors.OpError):
+        result = dispatch.dispatch(self.function, (), given)
+        if result is not dispatch.OpDispatcher.NOT_SUPPORTED:
+          return result
+      raise self._explained(error, values) from None
+
+  def fail(self, status: Any, name: str | None, *values: Any) -> None:
+    """Raises the error of an eager call."""
+    try:
+      ops.raise_from_not_ok_status(status, name)
+    except tf.errors.OpError as error:
+      raise self._explained(error, values) from None
+
+  def _explained(self, error: Any, values: Sequence[Any]) -> Any:
+    """Returns an error of the same class that names a caller's mistake, or `error`."""
+    names = [x.name for x in self.parameters]
+    given = dict(zip(names, values, strict=True))
+    text = self.explain(given) if self.explain else ""
+    for name in names[: len(self._inputs)]:
+      if not text and given[name] is None:
+        text = f"{self.op_def.name}: {name} is None, and no input is optional."
+    if not text:
+      return error
+    if isinstance(error, tf.errors.OpError):
+      return type(error)(None, None, text)
+    return (TypeError if isinstance(error, TypeError) else ValueError)(text)
 
   def _checked(self, values: Sequence[Any]) -> dict[str, Any]:
     given = {}
@@ -222,21 +264,19 @@ class _Call:
         given[arg] = ops.convert_to_tensor(value, dtype)
     for attr, args in self._sharing.items():
       self._match(attr, args, given, ctx)
-    arguments: list[Any] = []
+    flat: list[Any] = []
     inputs = len(self._inputs)
     for key, value in given.items():
-      if len(arguments) < inputs:
-        arguments.append(value)
+      if len(flat) < inputs:
+        flat.append(value)
       elif not (key in self.unspoken and value == self.defaults[key]):
-        arguments += key, value
+        flat += key, value
     try:
-      result = pywrap_tfe.TFE_Py_FastPathExecute(
-        ctx, self.name, name, *arguments
-      )
+      result = pywrap_tfe.TFE_Py_FastPathExecute(ctx, self.name, name, *flat)
     except core._NotOkStatusException as error:
       ops.raise_from_not_ok_status(error, name)
     except core._FallbackException as error:
-      tensors = tf.nest.flatten(arguments[:inputs])
+      tensors = tf.nest.flatten(flat[:inputs])
       if not all(isinstance(x, ops.EagerTensor) for x in tensors):
         # It says where a graph's tensor came from.
         execute.execute(self.name.encode(), 1, tensors, None, ctx, name)
@@ -344,8 +384,18 @@ def _define(
     is_quick = (
       f"{first.identifier}.__class__ is not _list"  # It would only fail.
     )
+  conversions = [
+    (
+      f"if {x.identifier}.__class__ not in _plain_{x.kind}: "
+      * (x.kind in arguments.PLAIN)
+    )
+    + f"{x.identifier} = {key}.converters[{x.name!r}]({x.identifier})"
+    for x in call.parameters
+    if x.name in call.converters
+  ]
   new = _compiled(
     _SOURCE.format(
+      conversions="\n  ".join(conversions),
       parameters="".join(f"{x.identifier}, " for x in call.parameters),
       is_quick=is_quick,
       pack=f"{key}.output._make" if call.output else "",
@@ -372,6 +422,7 @@ def _define(
   call.dispatcher = getattr(function, dispatch.TYPE_BASED_DISPATCH_ATTR, None)
   function.__code__, function.__defaults__ = code, defaults
   function.__name__, function.Output = python_name, call.output
+  function._opkit_call = call
   text = signatures.documentation(call.op_def.name, op)
   function.__doc__ = f"{text}\n\n{call.declaration()}".strip()
   if not (call.dispatcher and is_alike):
@@ -391,14 +442,6 @@ def _raw(function: Any) -> Any:
   return kept
 
 
-def publish(function: Any, module: str, name: str) -> None:
-  """Says where a function can be imported from, which is how it is pickled."""
-  function.__module__ = module
-  function.__name__ = function.__qualname__ = name
-  if output := getattr(function, "Output", None):
-    output.__module__, output.__qualname__ = module, f"{name}.Output"
-
-
 def export(ops: types.ModuleType, namespace: dict[str, Any]) -> None:
   """Puts the functions of a module of ops into another module's globals."""
   # A tf-opkit that is older than the wheel gives TensorFlow's own module.
@@ -409,7 +452,7 @@ def export(ops: types.ModuleType, namespace: dict[str, Any]) -> None:
   ]
   functions = {name: getattr(ops, name) for name in names}
   for name, function in functions.items():
-    publish(function, namespace["__name__"], name)
+    signatures.publish(function, namespace["__name__"], name)
   namespace.update(functions, __all__=names)
 
 
@@ -450,7 +493,7 @@ def module_of(
   sys.modules[name] = module = types.ModuleType(name)
   vars(module).update(members, __all__=sorted(members))
   for python_name, function in members.items():
-    publish(function, name, python_name)
+    signatures.publish(function, name, python_name)
   return module
 
 

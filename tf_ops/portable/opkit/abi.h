@@ -68,6 +68,7 @@ typedef struct OpkitSpec {
   uint8_t is_dynamic;   // An output whose size depends on the data.
   uint8_t is_constant;  // An input that the shape rule reads. Never on a GPU.
   const char* default_text;  // Of an attr, or null.
+  uint8_t no_gradient;       // An input or output that gradients hold constant.
 } OpkitSpec;
 
 typedef struct OpkitKernel {

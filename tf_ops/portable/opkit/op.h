@@ -394,6 +394,9 @@ class Declaration {
   // input or an output of this one, or `y_grad` for the gradient that arrives
   // at `y`. Its output `x_grad` is the gradient of `x`. Attrs pass by name.
   Declaration& Gradient(const char* op);
+  // Makes an input or an output, declared above, a constant to every gradient.
+  // A Gradient() must cover each floating one that is not named here.
+  Declaration& NoGradient(const char* name);
   // One function for each choice of element types.
   template <typename... Functions>
   Declaration& Kernels(Functions... kernels);

@@ -2,6 +2,7 @@
 // the attrs that those do not imply.
 
 #include <array>
+#include <atomic>
 #include <stdexcept>
 #include <vector>
 
@@ -18,8 +19,14 @@ constexpr int kMostOps = 1024, kMostDtypes = 64;
 
 int32_t dtype_of[kTypes], type_of[kMostDtypes], cpu, cuda;
 
-void Must(int32_t failed) {
-  if (failed) Fail(Code::kInternal, "A call into PyTorch failed");
+// Throws PyTorch's own message, which it gives from 2.13 on.
+void Must(int32_t failed,
+          const char* otherwise = "A call into PyTorch failed") {
+  if (!failed) return;
+  const auto last_error = reinterpret_cast<const char* (*)()>(
+      dlsym(dlopen(kCpuLibrary, RTLD_LAZY | RTLD_NOLOAD),
+            "torch_exception_get_what_without_backtrace"));
+  Fail(Code::kInternal, last_error ? last_error() : otherwise);
 }
 
 template <typename T>
@@ -60,10 +67,21 @@ void BindCudaShims() {
   OPKIT_PRIVATE_CUDA_SHIMS(OPKIT_PRIVATE_BIND)
 }
 
+// One build of an op. It stays for good, as a call may be running it.
 struct Served {
+  Served(const OpkitTable* table, const OpkitOp* op) : table(table), op(op) {
+    for (bool& each : is_argument) each = true;
+    for (int i = 0; i < op->counts[kOpkitInput]; ++i) {
+      const OpkitSpec& spec = *op->specs[kOpkitInput][i];
+      for (int attr : {spec.type_attr, spec.length_attr})
+        if (attr >= 0) is_argument[attr] = false;
+    }
+  }
+
   const OpkitTable* table;
   const OpkitOp* op;
   bool is_argument[kOpkitMaxSpecs];  // For each attr.
+  std::atomic<bool> is_outdated = false;
   NodeCache nodes;
 };
 
@@ -107,6 +125,10 @@ class TorchCall : Host {
     for (int i = 0; i < op_.counts[kOpkitInput]; ++i) TakeInput(i, *next++);
     for (int i = 0; i < op_.counts[kOpkitAttr]; ++i)
       if (served_.is_argument[i]) TakeAttr(i, *next++);
+    Require(
+        !served_.is_outdated,
+        "a later build of its library has changed or removed this operator. "
+        "Trace the model again, or restart Python");
     for (int i = 0; i < op_.counts[kOpkitInput]; ++i) Describe(i);
 
     const bool wants_gpu = device_.type == cuda;
@@ -167,7 +189,8 @@ class TorchCall : Host {
   }
 
   OpkitValue TakeValue(int kind, Value value) {
-    if (kind == kOpkitFloat) return {0, SameBits<double>(value), nullptr};
+    if (kind == kOpkitFloat)  // It has 32 bits in every other host.
+      return {0, static_cast<float>(SameBits<double>(value)), nullptr};
     if (kind == kOpkitBool) return {static_cast<uint8_t>(value), 0, nullptr};
     if (kind == kOpkitType)
       return {TypeFor(static_cast<int32_t>(value)), 0, nullptr};
@@ -307,10 +330,9 @@ class TorchCall : Host {
     int64_t strides[kMaxRank], step = 1;
     for (int64_t i = rank; i--;) strides[i] = step, step *= Max(sizes[i], 1);
     Object made;
-    if (aoti_torch_empty_strided(rank, sizes, strides, dtype_of[type],
-                                 device.type, device.index, &made)) {
-      throw std::bad_alloc();
-    }
+    Must(aoti_torch_empty_strided(rank, sizes, strides, dtype_of[type],
+                                  device.type, device.index, &made),
+         "Out of memory");
     return made;
   }
 
@@ -405,15 +427,15 @@ class TorchCall : Host {
   Object guard_ = nullptr;
 };
 
-Served* all_served[kMostOps];
+std::atomic<Served*> all_served[kMostOps];
 int served_count;
 
 // The ABI has no way to return an error: a kernel throws, through PyTorch.
 __attribute__((noinline)) void Run(int index, Value* stack) try {
   TorchCall(*all_served[index]).Run(stack);
 } catch (...) {
-  throw std::runtime_error(std::string(all_served[index]->op->name) + ": " +
-                           Caught().message());
+  const std::string name = all_served[index].load()->op->name;
+  throw std::runtime_error(name + ": " + Caught().message());
 }
 
 // A boxed kernel gets no pointer of ours, so each op needs its own function.
@@ -442,13 +464,7 @@ OPKIT_PRIVATE_EXPORT const char* opkit_torch_serve(const char* space,
   if (!served_count) BindShims();
   Require(served_count < kMostOps, "A process can load ", kMostOps,
           " portable ops into PyTorch");
-  Served& served = *(all_served[served_count] = new Served{table, op, {}, {}});
-  for (bool& is_argument : served.is_argument) is_argument = true;
-  for (int i = 0; i < op->counts[kOpkitInput]; ++i) {
-    const OpkitSpec& spec = *op->specs[kOpkitInput][i];
-    for (int attr : {spec.type_attr, spec.length_attr})
-      if (attr >= 0) served.is_argument[attr] = false;
-  }
+  all_served[served_count] = new Served(table, op);
   Object library;
   Must(aoti_torch_library_init_impl(space, "CompositeExplicitAutograd", "opkit",
                                     0, &library));
@@ -458,6 +474,21 @@ OPKIT_PRIVATE_EXPORT const char* opkit_torch_serve(const char* space,
   return nullptr;
 } catch (...) {
   return strdup(Caught().message());
+}
+
+// Has the operators of `earlier` run an op that has the same schema. With no
+// `op`, they raise an error.
+OPKIT_PRIVATE_EXPORT void opkit_torch_replace(const OpkitOp* earlier,
+                                              const OpkitTable* table,
+                                              const OpkitOp* op) {
+  for (int i = 0; i < served_count; ++i) {
+    if (all_served[i].load()->op != earlier) continue;
+    if (op) {
+      all_served[i] = new Served(table, op);
+    } else {
+      all_served[i].load()->is_outdated = true;
+    }
+  }
 }
 
 }  // namespace opkit::internal::torch

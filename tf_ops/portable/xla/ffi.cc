@@ -71,6 +71,11 @@ void Execute(const Frame& frame, int device) {
     tensor.shape = array.dims;
   }
   const Text &node = *frame.attrs[0], &op = *frame.attrs[1];
+  if (op.size && !op.data[op.size - 1]) {
+    // It was exported with a library of record format 2.
+    const std::string name = std::string("jax/") + op.data;
+    return call.Run({name.data(), name.size()}, {node.data, node.size});
+  }
   call.Run({op.data, op.size}, {node.data, node.size});
 }
 

@@ -150,7 +150,7 @@ def _with_gradients(
     i: tf.cast(
       random.uniform(0.5, 2, outputs[i].shape), outputs[i].dtype
     ).numpy()
-    for i in chosen(op.signature.outputs, gradient.arriving, outputs)
+    for i in chosen(op.signature.outputs, [*gradient.arriving], outputs)
   }
   if not (sources and weights):
     return outputs, [], {}

@@ -48,6 +48,7 @@ using Text = const char*;
   F(KernelBuilder_TypeConstraint, void, (Handle, Text, Type, Handle)) \
   F(KernelBuilder_HostMemory, void, (Handle, Text)) \
   F(RegisterKernelBuilder, void, (Text, Handle, Handle)) \
+  F(GetRegisteredKernelsForOp, Bytes*, (Text, Handle)) \
   F(NewShapeHandle, Handle, ()) \
   F(DeleteShapeHandle, void, (Handle)) \
   F(NewDimensionHandle, Handle, ()) \

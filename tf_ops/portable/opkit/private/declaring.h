@@ -181,6 +181,16 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::Gradient(const char* op) {
   return op_->gradient = strdup(op), *this;
 }
 
+OPKIT_PRIVATE_COLD Declaration& Declaration::NoGradient(const char* name) {
+  for (int role = kOpkitInput; role <= kOpkitOutput; ++role) {
+    const int at = internal::IndexOf(*op_, role, {name, std::strlen(name)});
+    if (at >= 0) return op_->own_specs[role][at].no_gradient = true, *this;
+  }
+  op_->problem = internal::Joined(
+      "NoGradient(\"", name, "\") names no input or output declared above it.");
+  return *this;
+}
+
 OPKIT_PRIVATE_COLD Declaration& Declaration::Stateful() {
   return op_->is_stateful = true, *this;
 }

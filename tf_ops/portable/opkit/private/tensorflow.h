@@ -70,6 +70,15 @@ OPKIT_PRIVATE_COLD void ShapeFunction(const Op& op, Handle context,
 
 OPKIT_PRIVATE_COLD void Register(Op& op) {
   const TfStatus status;
+  // TensorFlow would keep both libraries' kernels, and then could use neither.
+  Bytes* kernels = tf.GetRegisteredKernelsForOp(op.name, status.handle);
+  if (kernels && kernels->size && !op.problem) {
+    op.problem = Joined("The op ", op.name,
+                        " is registered already. Load only one library that "
+                        "has it, or rename it, as in MyProject>",
+                        op.name);
+  }
+  tf.DeleteBuffer(kernels);
   tf.RegisterOpDefinition(OpBuilder(op, op.name), status.handle);
   if (op.problem) return;
   for (const Kernel* kernel = Own(op.kernels); kernel;

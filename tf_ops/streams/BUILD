@@ -20,13 +20,16 @@ cc_library(
     name = "default_stream",
     srcs = [
         "default_stream.cc",
+        "imports.h",
         "op_streams.cc",
+        "other_binaries.cc",
     ],
     hdrs = ["op_streams.h"],
     copts = [
         "-O2",
         "-std=c++17",
     ],
+    linkopts = ["-ldl"],
     linkstatic = True,
     tags = ["manual"],
     visibility = ["//third_party/cuda:__pkg__"],

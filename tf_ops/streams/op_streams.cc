@@ -1,10 +1,7 @@
 #include <algorithm>
 #include <atomic>
-#include <initializer_list>
-#include <link.h>
 #include <mutex>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "op_streams.h"
@@ -14,7 +11,6 @@ extern "C" {
 decltype(cudaEventRecord) RecordEvent __asm__("__real_cudaEventRecord");
 decltype(cudaStreamWaitEvent) WaitEvent __asm__("__real_cudaStreamWaitEvent");
 decltype(cudaStreamQuery) QueryStream __asm__("__real_cudaStreamQuery");
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 }
 
 namespace tf_opkit::streams {
@@ -72,47 +68,6 @@ int CurrentDevice() {
   return device;
 }
 
-bool StartsWithAny(std::string_view text,
-                   std::initializer_list<std::string_view> starts) {
-  return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) {
-    return text.substr(0, start.size()) == start;
-  });
-}
-
-// Whether the library calls a binary that may use the default stream, such as
-// cuBLAS. Its work cannot be moved, so ours must stay in order with it there.
-bool CallsOtherGpuCode() {
-  const char* names = nullptr;
-  size_t size = 0;
-  for (const ElfW(Dyn)* entry = _DYNAMIC; entry->d_tag; ++entry) {
-    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
-    if (entry->d_tag != DT_STRTAB) continue;
-    names = reinterpret_cast<const char*>(entry->d_un.d_ptr);
-    // Not every loader relocates this table.
-    if (names < __ehdr_start) names = __ehdr_start + entry->d_un.d_ptr;
-  }
-  for (const ElfW(Dyn)* entry = _DYNAMIC; entry->d_tag; ++entry) {
-    if (entry->d_tag == DT_NEEDED &&
-        !StartsWithAny(names + entry->d_un.d_val,
-                       {"ld-", "libabsl", "libasan", "libc.", "libc++",
-                        "libcudart", "libdl.", "libgcc_s", "libgomp", "libm.",
-                        "libomp", "libprotobuf", "libpthread.", "librt.",
-                        "libstdc++", "libtensorflow_", "libubsan"})) {
-      return true;
-    }
-  }
-  // TensorFlow exports these too, so they need no library of their own.
-  for (size_t at = 0; at < size;) {
-    const std::string_view name = names + at;
-    if (StartsWithAny(name, {"cuLaunch", "cuMem", "cublas", "cudnn", "cufft",
-                             "curand", "cusolver", "cusparse", "nccl"})) {
-      return true;
-    }
-    at += name.size() + 1;
-  }
-  return false;
-}
-
 // Has a new stream wait for what came before any op, such as a table's upload.
 // An error stays for cudaGetLastError.
 void CatchUp(int index, cudaStream_t stream) {
@@ -168,6 +123,13 @@ cudaError_t OpsWaitForDefault() {
   return ForEachOpStream([](Device& device, cudaStream_t stream) {
     return device.Order(cudaStreamLegacy, stream);
   });
+}
+
+bool IsOpCaptured() {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  if (this_call && this_call->stream)
+    cudaStreamIsCapturing(this_call->stream, &status);
+  return status;
 }
 
 cudaError_t QueryOps() {

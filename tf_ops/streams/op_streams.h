@@ -33,6 +33,14 @@ bool FindOpStream(cudaStream_t* stream);
 cudaError_t DefaultWaitsForOps();
 cudaError_t OpsWaitForDefault();
 
+// Whether the library calls a binary that may use the default stream, such as
+// cuBLAS. Its work cannot be moved, so ours must stay in order with it there.
+bool CallsOtherGpuCode();
+
+// Whether this thread's op is being captured into a graph, which a fence with
+// the default stream would break.
+bool IsOpCaptured();
+
 // Does as cudaStreamQuery, for the ops' streams.
 cudaError_t QueryOps();
 

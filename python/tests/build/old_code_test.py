@@ -101,14 +101,13 @@ class OldCodeTest(project.TestCase):
     ):
       self.build("void F(void* x) { cudaMemset(x, 0, MIN(4, 8)); }")
 
-  def test_a_handle_that_is_left_on_the_default_stream_is_named(self):
+  def test_without_cuda_a_handle_on_the_default_stream_is_refused(self):
     start = 'extern "C" __attribute__((weak)) void cublasCreate_v2(), cublasSetStream_v2();\n'
-    said = self.build(start + "void F() { cublasCreate_v2(); }")
-    self.assertIn("calls cublasCreate but never cublasSetStream", said)
-    said = self.build(
-      start + "void F() { cublasCreate_v2(), cublasSetStream_v2(); }"
-    )
-    self.assertNotIn("never", said)
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, "calls cublasCreate but never cublasSetStream"
+    ):
+      self.build(start + "void F() { cublasCreate_v2(); }")
+    self.build(start + "void F() { cublasCreate_v2(), cublasSetStream_v2(); }")
 
 
 if __name__ == "__main__":

@@ -66,6 +66,39 @@ KERNEL_CLASSES = {
   """,
 }
 
+# Stands in for NVIDIA's libraries, which reach the GPU without our runtime.
+NVIDIA = """
+  int opkit_cudaMemcpyAsync() __attribute__((weak));
+  static int Copy(void* y, void* x, int n) { return opkit_cudaMemcpyAsync(y, x, 4L * n, 4, 0L); }
+  int cusolverSpCreate(long* handle) { static long last; return *handle = ++last, 0; }
+  int cusolverSpSetStream(long handle, void* stream) { return 0; }
+  int cusolverSpCopy(long handle, float f, long a, long b, long c, long d, long e,
+                     long g, long h, void* y, void* x, int n) {
+    return f != 0.5 || a + h != 8 || Copy(y, x, n);
+  }
+  float cublasSasum(int n, void* y, void* x) { return Copy(y, x, n) + 0.25; }
+"""
+# The size of the input chooses what it does.
+CALLS_NVIDIA = """
+  extern "C" {
+  int cusolverSpCreate(long*), cusolverSpSetStream(long, void*);
+  int cusolverSpCopy(long, float, long, long, long, long, long, long, long, void*, const void*, int);
+  float cublasSasum(int, void*, const void*);
+  }
+  __global__ void Twice(float* y) { y[threadIdx.x] *= 2; }
+  auto* volatile copy = cusolverSpCopy;
+  void LaunchTwice(const float* x, int n, float* y, cudaStream_t stream) {
+    static long first, second;
+    if (n == 1) cusolverSpCreate(&first);
+    if (n == 2) cusolverSpCreate(&second), cusolverSpSetStream(first, stream);
+    if (n == 3) cusolverSpSetStream(second, stream);
+    if (n == 4) cusolverSpSetStream(second, nullptr);
+    cudaMemsetAsync(y, 0, 4 * n, stream);
+    if (n == 5 ? cublasSasum(n, y, x) == 0.25 : !copy(second, 0.5, 1, 2, 3, 4, 5, 6, 7, y, x, n))
+      Twice<<<1, n, 0, stream>>>(y);
+  }
+"""
+
 
 class SourcesTest(absltest.TestCase):
   def setUp(self):
@@ -105,6 +138,23 @@ class SourcesTest(absltest.TestCase):
       texts=[MENDED, MENDED.replace(", 0, stream", "")],
     )
     self.assertEqual(output, "[2. 4. 6.]\n" * 2)
+
+  def test_nvidias_libraries_are_fenced_while_a_handle_has_no_stream(self):
+    (self.folder / "twice.cu.cc").write_text(CALLS_NVIDIA)
+    subprocess.run(
+      ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", self.folder / "libmock.so"],
+      input=NVIDIA.encode(),
+      check=True,
+    )
+    output = self.python(
+      "testing.simulate_gpu()\n"
+      "ops = tf_opkit.load_sources(files, linkopts=['-L.', '-lmock', '-Wl,-z,now'])\n"
+      "for n in 1, 2, 3, 4, 5:\n"
+      "  try: print(ops.twice([1.0] * n).numpy().sum())\n"
+      "  except tf.errors.InternalError as error: print('[stream]' in error.message)"
+    )
+    # The mock ignores a handle's stream, so a call with no fence is a finding.
+    self.assertEqual(output.split(), ["2.0", "4.0", "True", "8.0", "10.0"])
 
   def test_a_plain_wrapper_reaches_any_kernel_class_on_the_default_stream(self):
     (self.folder / "twice.cu.cc").write_text(OLD_SOURCE)

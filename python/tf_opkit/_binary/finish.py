@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from tf_opkit._binary import elf, probe, record, remarks, statics
+from tf_opkit._binary import elf, gpu_handles, probe, record, remarks, statics
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._opdef import contents
 from tf_opkit._standalone import signatures
@@ -54,6 +54,7 @@ def library(
     found.self_contained,
   )
   binary = elf.Elf(linked)
+  gpu_handles.check(binary, name)
   sys.stderr.write(remarks.on(binary, name))
   with tempfile.NamedTemporaryFile() as private:
     private.write(statics.made_private(binary, found.shared_statics))

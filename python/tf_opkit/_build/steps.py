@@ -216,7 +216,8 @@ class Steps:
     """Returns what to link, so that the default stream is in order with an op's."""
     # The launches may be in an archive that -l finds.
     links = any(x.startswith("-l") for x in plan.options.linkopts)
-    if not (links or _may_call(plan, objects, streams.functions())):
+    names = [*streams.functions(), *streams.NVIDIA_LIBRARIES]
+    if not (links or _may_call(plan, objects, names)):
       return []
     for_any = dataclasses.replace(plan, tensorflow=target.PORTABLE)
     made = [

@@ -363,14 +363,6 @@ SPELLINGS = (
     r"\bcudaBindTexture\w*",
     error=r"\bcudaBindTexture|texture is not a template",
   ),
-  Spelling(
-    "cublasCreate",
-    "A new cuBLAS handle works on CUDA's default stream, which TensorFlow does "
-    f"not wait for. Call cublasSetStream with {_STREAM}.",
-    r"\bcublasCreate(?:_v2)?\b",
-    error="(?!)",
-    unless=r"\bcublasSetStream",
-  ),
 )
 
 

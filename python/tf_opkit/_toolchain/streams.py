@@ -7,9 +7,23 @@ from tf_opkit import _layout, _text
 _FOLDER = _layout.real_folder("tf_ops/streams/op_streams.h")
 _WRAPPERS = f"{_FOLDER}/default_stream.cc"
 # These need CUDA's headers, and none of TensorFlow's.
-SOURCES = (_WRAPPERS, f"{_FOLDER}/op_streams.cc")
+SOURCES = (
+  _WRAPPERS,
+  f"{_FOLDER}/op_streams.cc",
+  f"{_FOLDER}/other_binaries.cc",
+)
 # A classic library also gets this, which needs the reverse.
 FOR_TENSORFLOW = f"{_FOLDER}/tensorflow_streams.cc"
+
+# How the functions start whose calls other_binaries.cc fences.
+NVIDIA_LIBRARIES = (
+  "cublas",
+  "cudnn",
+  "cufft",
+  "curand",
+  "cusolver",
+  "cusparse",
+)
 
 # For each macro there, what CUDA adds to the name of its per-thread twin.
 _SUFFIXES = {

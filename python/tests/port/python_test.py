@@ -158,6 +158,23 @@ class PythonTest(library.PortTest):
     self.assertStartsWith(left, "ops.py:4: Python 3 cannot read this")
     self.assertIn("tf.no_gradient", self.read("ops.py"))
 
+  @parameterized.parameters(
+    ("", "a / b / 2", True),
+    ("", "a /= 2", True),
+    ("", "2.0 * a + b / c", True),
+    ("", "a // b, 2.0 // a, 'a / b'  # a / b", False),
+    ("", "a / 12.0, 1e3 / a, float(a) / b, a / float(b), a / 'b'", False),
+    ("from __future__ import (division, print_function)", "a / b", False),
+    ("name = f'{1}'", "a / b", False),
+  )
+  def test_a_division_that_may_have_rounded_is_listed(
+    self, start, line, is_listed
+  ):
+    left = self.port({"ops.py": f"{start}\n{WRAPPER}{line}\n"})
+    self.assertEqual(
+      [x.partition(",")[0] for x in left], ["ops.py:4: In Python 2"] * is_listed
+    )
+
 
 if __name__ == "__main__":
   absltest.main()

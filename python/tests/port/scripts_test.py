@@ -95,6 +95,32 @@ class ScriptsTest(library.PortTest):
     self.assertStartsWith(left, f"{name}:1: Cannot tell the sources")
     self.assertNotIn("pyproject.toml", self.contents())
 
+  def test_flags_that_change_results_are_kept(self):
+    flags = (
+      "-D_USE_DOUBLE -D_FORCE_INLINES -UNDEBUG -fPIC -fwrapv -prec-div=false"
+    )
+    script = f"nvcc src/op.cc {flags} -D_GLIBCXX_USE_CXX11_ABI=$ABI -o op.so"
+    self.assertEmpty(self.port(SOURCES | {"make.sh": script}))
+    self.assertEqual(
+      self.libraries()["op"],
+      {
+        "srcs": ["src/op.cc"],
+        "defines": ["_USE_DOUBLE"],
+        "copts": ["-fwrapv"],
+        "nvcc_opts": ["-prec-div=false"],
+      },
+    )
+
+  @parameterized.parameters(
+    ("-DSIZE=$(cat size)", "", "lacks this library's `-D SIZE=...`"),
+    ("-include inc/a.h", "", "lacks this library's `-include inc/a.h`"),
+    ("-DSIZE=4", "int x = SIZE;", "-DSIZE=4 .* compiles more.cpp without it"),
+  )
+  def test_macros_that_would_differ_are_listed(self, flag, text, advice):
+    script = f"g++ -c src/op.cc {flag}\ng++ op.o src/more.cpp -o op.so"
+    (left,) = self.port(SOURCES | {"make.sh": script, "src/more.cpp": text})
+    self.assertRegex(left, f"^make.sh:2: .*{advice}")
+
   def test_no_script_runs_and_its_text_stays_text(self):
     mark = self.home / "ran"
     define = 'TEXT="a"]\\ b'

@@ -161,5 +161,7 @@ def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
       f"pyproject.toml now builds {output.name}, as the module {names[output]}."
     )
     library.script.note(library.offset, advice)
+    for advice in scripted.differences(library, tree):
+      library.script.leave(library.offset, advice)
   tree.sources[path] = Source(path, None)
   tree.sources[path].replace(0, 0, text)

@@ -1,4 +1,4 @@
-"""Mends the Python 2 that keeps a wrapper or its test from being imported."""
+"""Mends the Python 2 in a wrapper or its test."""
 
 import ast
 import re
@@ -11,6 +11,13 @@ _PRINT = re.compile(r"[\n;:][ \t]*(print)\b([ \t]*)(?![ \t(=.,)\]}])")
 _EXCEPT = re.compile(r"\bexcept[ \t]+(?:[\w.]+|\([^()]*\))[ \t]*(, *)\w+ *:")
 _GONE = re.compile(r"\.(iteritems|iterkeys|itervalues|has_key)\(")
 _XRANGE = re.compile(r"xrange\b(\()?")
+_IS_PYTHON_3 = re.compile(r'\bf"|\)\s*->')
+_FLOAT = r"(?:\d\.\d*|\.\d+|\d[eE][-+]?\d+)"
+# A `/` with a float or a string beside it has no group.
+_DIVISION = re.compile(
+  rf'//|(?:{_FLOAT}|\bfloat\([^()]*\)|")\s*/(?!/)'
+  rf'|/=?\s*(?:\d*{_FLOAT}|float\(|")|(/)'
+)
 
 
 def _error(text: str) -> SyntaxError | None:
@@ -48,8 +55,24 @@ def _print_edits(module: Module, found: re.Match[str]) -> list[sources.Edit]:
   ]
 
 
+def _list_divisions(module: Module) -> None:
+  """Only running the code would tell which of them divide integers."""
+  if "__future__.division" in module.bound.values() or _IS_PYTHON_3.search(
+    module.code
+  ):
+    return
+  source = module.source
+  starts = [x.start() for x in _DIVISION.finditer(module.code) if x[1]]
+  for start in dict.fromkeys(map(source.line_start, starts)):
+    source.leave(
+      start,
+      "In Python 2, / rounded integers and integer tensors down. Write // where "
+      "that is meant, and then add `from __future__ import division`.",
+    )
+
+
 def mend(module: Module) -> None:
-  """Mends `print`, `except` and `xrange`, and lists what else Python 3 refuses."""
+  """Mends `print`, `except` and `xrange`, and lists what else Python 3 changed."""
   source = module.source
   if error := _error(source.text):
     edits = []
@@ -67,6 +90,7 @@ def mend(module: Module) -> None:
     line = min(error.lineno or 1, len(source.line_starts))
     advice = f"Python 3 cannot read this: {error.msg}. Mend it, as with 2to3."
     source.leave(source.line_starts[line - 1], advice)
+  _list_divisions(module)
   ranges = list(_XRANGE.finditer(module.code))
   # Any use but a call may be the file's own definition, or that of `six`.
   if all(x[1] for x in ranges) and "def xrange" not in module.code:

@@ -16,15 +16,33 @@ UNKNOWN = "\ufffd"  # Stands for what only running the script would tell.
 
 _INPUTS = (*options.SOURCE_SUFFIXES, ".o", ".a")
 _NAMES_INPUT = re.compile(r"\.(c|cc|cpp|cxx|cu|o)\b")
-_TAKES_VALUE = ("-D", "-I", "-L", "-isystem", "-l", "-o", "-x")
-# The build sets these. Those with _ in front worked around old compilers.
-_OWN_DEFINE = re.compile(r"_.*|(GOOGLE_CUDA|NDEBUG|EIGEN_MAX_ALIGN_BYTES)\b.*")
+_CHANGES_MACROS = ("-U", "-imacros", "-include")
+_TAKES_VALUE = (
+  "-D",
+  "-I",
+  "-L",
+  "-isystem",
+  "-l",
+  "-o",
+  "-x",
+  *_CHANGES_MACROS,
+)
+# The build sets these, or they worked around old compilers.
+_OWN_DEFINE = re.compile(
+  r"(GOOGLE_CUDA|NDEBUG|EIGEN_MAX_ALIGN_BYTES|_FORCE_INLINES|_FORTIFY_SOURCE"
+  r"|_GLIBCXX_\w+|_\w+_H_INCLUDED|__\w+)\b.*"
+)
 _OWN_LIBRARY = re.compile(
   r":?(lib)?(tensorflow.*|cudart.*|protobuf|stdc\+\+|m)"
 )
-_COPTS = ("-ffast-math", "-fopenmp")
+# The flags that change what a kernel computes.
+_COPTS = re.compile(
+  r"-Ofast|-f(no-)?(fast-math|finite-math-only|fp-contract=\w+|openmp"
+  r"|single-precision-constant|strict-(aliasing|overflow)|(un)?signed-char"
+  r"|unsafe-math-optimizations|wrapv)"
+)
 _NVCC_OPTS = re.compile(
-  r"--?(use_fast_math|(expt-)?extended-lambda|(ftz|fmad)=\w+)"
+  r"--?(use_fast_math|(expt-)?extended-lambda|(ftz|fmad|prec-div|prec-sqrt)=\w+)"
 )
 
 
@@ -45,12 +63,18 @@ class Product:
     offset: Where the script does.
     settings: Its options for the wheel hook, with absolute paths.
     missing: The inputs that cannot be told.
+    left_out: The flags that may matter, and that `settings` lacks.
+    defines_of: Each source that is compiled, with the macros of that command.
   """
 
   script: Source
   offset: int
   settings: dict[str, list[str]] = dataclasses.field(default_factory=dict)
   missing: list[str] = dataclasses.field(default_factory=list)
+  left_out: list[str] = dataclasses.field(default_factory=list)
+  defines_of: list[tuple[str, list[str]]] = dataclasses.field(
+    default_factory=list
+  )
 
   def add(self, key: str, *values: str) -> None:
     """Adds to an option what it does not have yet."""
@@ -110,19 +134,25 @@ def _product(
       product.add("srcs", path)
   for flag, value in arguments:
     path = _path(command.folder, value)
-    if UNKNOWN in value:
+    if flag in ("-D", "-U") and _OWN_DEFINE.fullmatch(value):
       continue
-    if flag == "-D" and not _OWN_DEFINE.fullmatch(value):
+    if flag in _CHANGES_MACROS or (flag == "-D" and UNKNOWN in value):
+      product.left_out.append(f"{flag} {value.replace(UNKNOWN, '...')}")
+    elif UNKNOWN in value:
+      continue
+    elif flag == "-D":
       product.add("defines", value)
     elif flag in ("-I", "-isystem"):
       if os.path.isdir(path) and pathlib.Path(path).is_relative_to(root):
         product.add("include_dirs", path)
     elif flag == "-l" and not _OWN_LIBRARY.fullmatch(value):
       product.add("linkopts", flag + value)
-    elif flag in _COPTS:
+    elif _COPTS.fullmatch(flag):
       product.add("copts", flag)
     elif _NVCC_OPTS.fullmatch(flag):
       product.add("nvcc_opts", flag)
+  defines = product.settings.get("defines", [])
+  product.defines_of = [(x, defines) for x in product.sources]
   return product
 
 
@@ -170,6 +200,8 @@ def link(library: Product, objects: Mapping[str, Product]) -> None:
     library.missing += [] if made else [os.path.basename(name)]
     for part in map(objects.__getitem__, made):
       library.missing += part.missing
+      library.left_out += part.left_out
+      library.defines_of += part.defines_of
       for key, values in part.settings.items():
         if key == "objects":
           names += [x for x in values if x not in names]

@@ -1,11 +1,13 @@
 """Finds the op libraries that a folder's scripts build."""
 
 import pathlib
+import re
 from collections.abc import Iterator
 
 from tf_opkit._port import tree as trees
 from tf_opkit._port.scripts import commands, make, shell
 from tf_opkit._port.source import Source
+from tf_opkit._toolchain import options
 
 
 def _is_built_otherwise(script: Source, tree: trees.Tree) -> bool:
@@ -42,6 +44,25 @@ def _is_for_tensorflow(library: commands.Product, tree: trees.Tree) -> bool:
 
 def _rank(library: commands.Product) -> tuple[bool, int]:
   return not library.missing, len(library.sources)
+
+
+def differences(library: commands.Product, tree: trees.Tree) -> Iterator[str]:
+  """Describes how its settings may build other code than its script does."""
+  for flag in dict.fromkeys(library.left_out):
+    yield f"pyproject.toml lacks this library's `{flag}`. Add it to its copts."
+  headers = [x.text for x in tree.with_suffix(options.HEADER_SUFFIXES)]
+  for define in library.settings.get("defines", []):
+    name = re.compile(rf"\b{re.escape(re.split('[=(]', define)[0])}\b")
+    for path, defines in library.defines_of:
+      source = tree.sources.get(pathlib.Path(path))
+      texts = [source.text if source else "", *headers]
+      if define not in defines and any(map(name.search, texts)):
+        yield (
+          f"pyproject.toml gives -D{define} to every source, but this compiles "
+          f"{pathlib.Path(path).name} without it. Define it only in the sources "
+          "that need it."
+        )
+        break
 
 
 def find(tree: trees.Tree) -> dict[pathlib.Path, commands.Product]:

@@ -2,6 +2,7 @@
 
 Usage: stored_files.py (write | built | stripped | bundled | jax). The middle
 three say what provides the ops. It writes with the release that is unpacked in source/.
+stored_exports.py does the same for the other hosts.
 """
 
 import glob

@@ -37,10 +37,12 @@ py_library(
         ],
     )
     for name, tags in {
+        "arguments_test": ["noasan"],
         "gpu_test": tf_cuda_tests_tags(),
         "gradient_test": [],
         "header_test": [],
         "hosts_test": ["noasan"],
+        "identity_test": ["noasan"],
         "jax_test": ["noasan"],
         "litert_test": ["noasan"],
         "mock_gpu_test": tf_cuda_tests_tags(),

@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import sys
@@ -231,6 +232,47 @@ class ToolsTest(parameterized.TestCase):
     said = self.opkit("build op.cc -o op.so", source, status=1)
     for i, (_, _, message) in enumerate(GRADIENTS):
       self.assertRegex(said, f"Op{i}: .*{message}")
+
+  def test_the_build_refuses_a_gradient_that_is_not_whole(self):
+    def declared(name, inputs, outputs, end=""):
+      specs = [f'.Input("{x}: float")' for x in inputs.split()]
+      specs += [f'.Output("{x}: float")' for x in outputs.split()]
+      parameters = [X] * len(inputs.split()) + [Y] * len(outputs.split())
+      return (
+        f'OPKIT_OP("{name}"){"".join(specs)}{end}.Shape(opkit::Elementwise)'
+        f".Kernels([]({', '.join(parameters)}) {{}});\n"
+      )
+
+    ops = [
+      ("NoInput", "x w", "y", '.Gradient("Grad")'),
+      ("NoOutput", "x", "y z", '.Gradient("Grad")'),
+      ("Sound", "x w", "y z", '.Gradient("Grad").NoGradient("w").NoGradient("z")'),
+      ("Grad", "y_grad", "x_grad"),
+      ("Flat", "x", "y", '.Gradient("FlatGrad")'),
+      ("FlatGrad", "y_grad", "x_grad", '.NoGradient("y_grad")'),
+      ("Saves", "x", "y z", '.Gradient("Saves1").NoGradient("z")'),
+      ("Saves1", "z y_grad", "x_grad", '.Gradient("Saves2")'),
+      ("Saves2", "x_grad_grad", "z_grad y_grad_grad", '.Gradient("Saves3")'),
+      ("Saves3", "z_grad_grad y_grad_grad_grad", "x_grad_grad_grad"),
+      ("Third", "x x_grad_grad", "x_grad", '.Gradient("Third1")'),
+      ("Third1", "x_grad_grad x_grad_grad_2", "x_grad x_grad_grad_grad"),
+    ]  # fmt: skip
+    start = '#include "opkit/op.h"\n'
+    source = start + "".join(declared(*op) for op in ops)
+    said = self.opkit("build op.cc -o op.so", source, status=1)
+    found = dict(re.findall(r"(?m)^  (\w+): (.*)", said))
+    self.assertCountEqual(found, ["NoInput", "NoOutput", "Flat", "Saves"])
+    self.assertIn(
+      'Give Grad the output w_grad, or declare .NoGradient("w")',
+      found["NoInput"],
+    )
+    self.assertIn("Give Grad the input z_grad", found["NoOutput"])
+    self.assertIn("forward mode wrong", found["Flat"])
+    self.assertIn("Saves2 gives z_grad", found["Saves"])
+
+    source = start + declared("Grad", "y_grad", "x_grad", '.NoGradient("v")')
+    said = self.opkit("build op.cc -o op.so", source, status=1)
+    self.assertIn('NoGradient("v") names no input or output', said)
 
   def test_an_edit_of_a_declared_gradient_reaches_every_caller(self):
     output = self.run_code(

@@ -253,6 +253,12 @@ class TorchTest(parameterized.TestCase):
     traced = torch.fx.symbolic_trace(self.function(name))
     close(traced(torch.tensor(X)), expected.CASES[name][1])
 
+  def test_torchscript_and_a_call_by_name_keep_the_gradient(self):
+    traced = torch.jit.trace(lambda x: self.ops.cube(x), torch.tensor(W))
+    traced.save(file := self.create_tempfile().full_path)
+    for function in torch.jit.load(file), torch.ops.opkit.Cube:
+      close(gradient(function, X), 3 * X**2)
+
   def test_an_op_with_no_input_follows_the_default_device(self):
     self.assertEqual(self.ops.steps(3).tolist(), [0, 1, 2])
     with torch.device("meta"):

@@ -1,11 +1,12 @@
 """`opkit diff`: whether new libraries break what was saved with old ones."""
 
 import pathlib
+import tempfile
 import zipfile
 from collections.abc import Sequence
 
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._inspect import libraries
+from tf_opkit._inspect import exports, libraries
 from tf_opkit._opdef import compatibility, contents
 from tf_opkit._toolchain import target
 
@@ -40,6 +41,11 @@ def changes(
     if dropped and releases != [target.PORTABLE.version]:
       text = f"there is no longer a binary for {', '.join(dropped)}"
       found.append(compatibility.Change("TensorFlow", text, breaks=False))
+    with tempfile.TemporaryDirectory() as folder:
+      found += exports.changes(
+        libraries.portable_files(old, folder),
+        [x for path in new for x in libraries.portable_files(path, folder)],
+      )
   else:
     target.import_tensorflow(quietly=True)
     from tf_opkit._inspect import graphs  # Libraries need no TensorFlow.

@@ -49,6 +49,16 @@ def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
   return found
 
 
+def portable_files(path: pathlib.Path, folder: str) -> list[str]:
+  """Returns those of a library or a wheel. A wheel is unpacked inside `folder`."""
+  files = (
+    [path]
+    if is_library(path)
+    else _unpacked(path, tempfile.mkdtemp(dir=folder))
+  )
+  return [str(x.resolve()) for x in files if elf.Elf(str(x)).is_portable]
+
+
 def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:
   try:
     with zipfile.ZipFile(wheel) as archive:

@@ -138,28 +138,26 @@ def listed(op: str, arg: specs.Arg, value: Any) -> list[Any]:
   return items
 
 
+def _kind(name: str) -> int:
+  return next((i for i, kind in enumerate(_WIDENING) if kind in name), -1)
+
+
 def _holds(name: str, weak: str) -> bool:
   """Whether a Python number takes a type: one of its own kind, or of a wider one."""
-  kinds = [
-    next((i for i, kind in enumerate(_WIDENING) if kind in x), -1)
-    for x in (weak, name)
-  ]
-  return 0 <= kinds[0] <= kinds[1]
+  return 0 <= _kind(weak) <= _kind(name)
 
 
-def _shared_type(op: Op, name: str, given: Sequence[Operand]) -> str:
+def _shared_type(declared: attrs.Attr, given: Sequence[Operand]) -> str:
   """Returns the value of a type attr, given the inputs that share it."""
-  declared = op.signature.attrs[name]
-  choices = [x.type for x in given if not x.is_weak][:1]
-  if not choices:
-    weak = [x.type for x in given]
-    choices = [
-      choice
-      for choice in (*declared.default, *weak, "float32", *declared.allowed)
-      if choice in (declared.allowed or [choice])
-      and all(_holds(choice, x) for x in weak)
-    ] or weak
-  return choices[0]
+  if typed := [x.type for x in given if not x.is_weak]:
+    return typed[0]
+  widest = max((x.type for x in given), key=_kind)
+  usual = (
+    "int32" if widest == "int64" else widest
+  )  # PyTorch's is not the others'.
+  choices = [x for x in declared.default if _holds(x, widest)]
+  choices += [x for x in (usual, widest) if x in (declared.allowed or [x])]
+  return [*choices, usual][0]
 
 
 def _encoded(value: Any) -> Any:
@@ -194,7 +192,9 @@ def attr_values(
     if arg.type_attr and inputs[arg.name] and arg.type_attr not in values:
       sharing = [x.name for x in args if x.type_attr == arg.type_attr]
       operands = [operand for name in sharing for operand in inputs[name]]
-      values[arg.type_attr] = _shared_type(op, arg.type_attr, operands)
+      values[arg.type_attr] = _shared_type(
+        signature.attrs[arg.type_attr], operands
+      )
   for name, declared in signature.attrs.items():
     if name not in values and not declared.default:
       raise ValueError(f"no input tells what {name} is")

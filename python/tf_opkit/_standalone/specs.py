@@ -195,13 +195,14 @@ class Signature:
     return [name for name in self.attrs if name not in implied]
 
   def node_def(self, values: Mapping[str, Any]) -> bytes:
-    """Returns a NodeDef that has only the attrs."""
+    """Returns a NodeDef that has only those attrs."""
     return wire.message(
       (
         5,
         wire.message([(1, name), (2, attrs.serialized(x.kind, values[name]))]),
       )
       for name, x in self.attrs.items()
+      if name in values
     )
 
   def serialized(self, doc: str, is_stateful: bool) -> bytes:

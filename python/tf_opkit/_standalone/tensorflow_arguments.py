@@ -19,8 +19,6 @@ def _given(kind: str, item: Any) -> Any:
 
 
 def _attr(op: str, declared: attrs.Attr, value: Any) -> Any:
-  if value.__class__ is tf.DType and declared.kind == "type":
-    return value
   value = arguments.attr(op, declared, _HOST, value)
   if declared.is_list:
     return [_given(declared.kind, item) for item in value]
@@ -58,6 +56,10 @@ def serve(op: Op, function: Any) -> None:
   """Changes a function from wrappers.py. Any other stays as it is."""
   if call := getattr(function, "_opkit_call", None):
     call.explain = functools.partial(_explain, op)
+    for arg in (x for x in op.signature.inputs if x.is_list):
+      call.converters[arg.name] = functools.partial(
+        arguments.listed, op.name, arg
+      )
     for name in op.signature.given_attrs:
       declared = op.signature.attrs[name]
       call.converters[name] = functools.partial(_attr, op.name, declared)

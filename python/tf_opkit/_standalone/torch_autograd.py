@@ -199,7 +199,7 @@ class Autograd:
     if forward_ad._current_level >= 0 or (
       torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
     ):
-      return self.record(self.below, *arguments)
+      return self.record(self.below, *self.operator.completed(arguments))
     return self.below(*arguments)
 
 

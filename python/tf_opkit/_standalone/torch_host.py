@@ -19,6 +19,7 @@ from . import (
   table,
   torch_arguments,
   torch_op,
+  torch_schema,
 )
 from .portable_op import Op
 from .torch_autograd import Autograd
@@ -57,7 +58,7 @@ class _Served:
 
   def __init__(self, operator: torch_op.Operator) -> None:
     self.operator = operator
-    library = _library(torch_op.NAMESPACE)
+    library = torch_op.library_of(operator.tracked.namespace)
     library.impl(
       operator.tracked, lambda *x: self.autograd.kernel(*x), "Autograd"
     )
@@ -67,7 +68,7 @@ class _Served:
 
   def watched(self, *given: Any) -> Any:
     """Calls the operator in any of PyTorch's modes, on values of any kind."""
-    prepared = self.inputs.prepared(given)
+    prepared = self.inputs.prepared(self.operator.completed(given))
     if torch._C._are_functorch_transforms_active():
       return self.autograd.transform(*prepared)
     return self.operator.call(*prepared)
@@ -75,11 +76,6 @@ class _Served:
 
 _served: dict[str, dict[str, _Served]] = {}  # By op, and then by schema.
 _names: dict[str, set[str]] = {}  # Of the ops that each library has had.
-
-
-@functools.cache  # PyTorch forgets the operators of one that is freed.
-def _library(namespace: str) -> Any:
-  return torch.library.Library(namespace, "FRAGMENT")
 
 
 def _any_unusual(tensors: Any) -> bool:
@@ -174,8 +170,8 @@ def _function(served: _Served) -> Any:
 def _serve_old_exports(namespace: str, operator: torch_op.Operator) -> None:
   name = signatures.raw_name(operator.op.name)
   if not hasattr(getattr(torch.ops, namespace), name):
-    _library(namespace).define(name + torch_op.schema(operator.op))
-    _library(namespace).impl(
+    torch_op.library_of(namespace).define(name + torch_schema.text(operator.op))
+    torch_op.library_of(namespace).impl(
       name, operator.tracked, "CompositeImplicitAutograd"
     )
 
@@ -197,13 +193,12 @@ def _module_of(
       cause = obstacle or "its library is too old. Rebuild it"
       message = f"PyTorch cannot run {op.name}, as {cause}."
       return functions.refusal(NotImplementedError, message)
-    schemas, schema = _served.setdefault(op.name, {}), torch_op.schema(op)
+    schemas, schema = _served.setdefault(op.name, {}), torch_schema.text(op)
     if served := schemas.get(schema):
       served.operator.replace(op, build.digest)
     else:
-      library, version = _library(torch_op.NAMESPACE), len(schemas)
       served = schemas[schema] = _Served(
-        torch_op.Operator(op, build.digest, library, adapter("torch"), version)
+        torch_op.Operator(op, build.digest, adapter("torch"), len(schemas))
       )
     served.autograd = Autograd(served.operator, gradients.of(op, ops), run)
     served.inputs = torch_arguments.Inputs(op)

@@ -1,9 +1,7 @@
-"""A portable op as an operator of PyTorch: its schema, its shapes and its batches.
-
-An operator's arguments are the op's inputs, and then the attrs that a caller gives.
-"""
+"""A portable op as an operator of PyTorch: its kernel, its shapes and its batches."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,40 +15,19 @@ from . import (
   shapes,
   signatures,
   torch_arguments,
+  torch_schema,
 )
 from .portable_op import Op
 
 NAMESPACE = "opkit"
 
 _ALGEBRA = shapes.Algebra(torch.sym_min, torch.sym_max)
-_KINDS = {
-  "bool": "bool",
-  "float": "float",
-  "int": "int",
-  "shape": "int[]",
-  "string": "str",
-  "type": "ScalarType",
-}
 
 
-def schema(op: Op) -> str:
-  """Returns an operator's schema, less its name."""
-
-  def form(kind: str, is_list: object) -> str:
-    return f"{kind}[]" if is_list else kind
-
-  signature, kinds = op.signature, {}
-  for arg in signature.inputs:
-    rank = op.constants.get(arg.name)
-    kinds[arg.name] = (
-      form("Tensor", arg.is_list) if rank is None else form("SymInt", rank)
-    )
-  for name in signature.given_attrs:
-    attr = signature.attrs[name]
-    kinds[name] = form(_KINDS[attr.kind], attr.is_list)
-  listed = (f"{kind} {signatures.identifier(x)}" for x, kind in kinds.items())
-  results = (form("Tensor", arg.is_list) for arg in signature.outputs)
-  return f"({', '.join(listed)}) -> ({', '.join(results)})"
+@functools.cache  # PyTorch forgets the operators of one that is freed.
+def library_of(namespace: str) -> Any:
+  """Returns what registers our operators in a namespace."""
+  return torch.library.Library(namespace, "FRAGMENT")
 
 
 def _key_compiled_code(name: str, digest: str) -> None:
@@ -74,29 +51,29 @@ class Operator:
   """
 
   def __init__(
-    self, op: Op, digest: str, library: Any, adapter: ctypes.CDLL, version: int
+    self, op: Op, digest: str, adapter: ctypes.CDLL, version: int
   ) -> None:
     """Defines the operator. `version` counts the op's earlier schemas."""
     assert op.entry
     self._adapter, self._version = adapter, version
     self._take(op, digest)
-    name, suffix = signatures.raw_name(op.name), version or ""
-    overloads = [f"changed{version}" if version else "", f"untracked{suffix}"]
-    names = [f"{name}.{x}" if x else name for x in overloads]
+    # PyTorch cannot change a schema that is in use.
+    library = library_of(
+      f"{NAMESPACE}_changed{version}" if version else NAMESPACE
+    )
+    names = [name := signatures.raw_name(op.name), f"{name}.untracked"]
     tags = [torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout]
     for each in names:
-      library.define(each + schema(op), tags=tags)
+      library.define(each + torch_schema.text(op), tags=tags)
     adapter.opkit_torch_serve.restype = ctypes.c_char_p
     if message := adapter.opkit_torch_serve(
-      *(text.encode() for text in (NAMESPACE, *names)),
+      *(text.encode() for text in (library.ns, *names)),
       ctypes.byref(op.entry[0]),
       ctypes.c_void_p(op.entry[1]),
     ):
       raise RuntimeError(message.decode(errors="replace"))
-    packet = getattr(getattr(torch.ops, NAMESPACE), name)
-    self.tracked, self.untracked = (
-      getattr(packet, x or "default") for x in overloads
-    )
+    packet = getattr(getattr(torch.ops, library.ns), name)
+    self.tracked, self.untracked = packet.default, packet.untracked
     library.impl(names[1], torch.library.fallthrough_kernel, "Autograd")
     for each in self.tracked, self.untracked:
       torch.library.register_fake(each, self._fake, lib=library)
@@ -106,6 +83,12 @@ class Operator:
     self.op, self._digest = op, digest
     self.traced = [x for x in op.signature.inputs if x.name not in op.constants]
     self.names = functions.argument_names(op)
+    self._defaults = torch_schema.defaults(op)
+
+  def completed(self, given: Sequence[Any]) -> Sequence[Any]:
+    """Adds the last arguments, which PyTorch drops where they equal their defaults."""
+    missing = len(self.names) - len(given)
+    return (*given, *self._defaults[-missing:]) if missing else given
 
   def replace(self, op: Op | None, digest: str) -> None:
     """Runs another build's op from now on, or with None raises an error."""
@@ -122,7 +105,7 @@ class Operator:
 
   def named(self, given: Sequence[Any]) -> dict[str, Any]:
     """Returns the arguments by name, with each input as a list."""
-    found = dict(zip(self.names, given, strict=True))
+    found = dict(zip(self.names, self.completed(given), strict=True))
     for arg in self.op.signature.inputs:
       found[arg.name] = found[arg.name] if arg.is_list else [found[arg.name]]
     return found
@@ -150,7 +133,7 @@ class Operator:
       if len(devices) > 1:
         places = (f"{name} is on {device}" for device, name in devices.items())
         raise ValueError(f"{', and '.join(places)}. Move them to one device")
-      return torch_arguments.attr_values(self.op, given)
+      return torch_arguments.attr_values(self.op, self.completed(given))
 
   def _shapes(
     self, named: dict[str, Any], values: dict[str, Any], size: Any

@@ -49,7 +49,13 @@ _globals: dict[str, Any] = {
   "_Failure": core._NotOkStatusException,
   "_Fallback": core._FallbackException,
   "_list": list,
+  "_plain_list": (list, tuple),
+  "_plain_type": (tf.DType,),
   **{f"_plain_{kind}": classes for kind, classes in arguments.PLAIN.items()},
+}
+# By kind of parameter, the global with the classes that need no conversion.
+_PLAIN = {x: f"_plain_{x}" for x in (*arguments.PLAIN, "type")} | {
+  "list(arg)": "_plain_list"
 }
 _numbers = itertools.count()
 
@@ -146,13 +152,15 @@ class _Call:
       (index, x.name, _checker(x.kind))
       for index, x in enumerate(self.parameters)
     ]
-    # By attr, what converts a value that is not plain. A portable op has its own.
+    # By attr or list of inputs, what converts a value that is not plain. A portable
+    # op has its own.
     self.converters: dict[str, Callable[[Any], Any]] = {
       x.name: functools.partial(_copied, x.name)
-      if x.kind == "shape" or x.kind.startswith("list")
+      if x.kind == "shape"
+      or (x.kind.startswith("list") and "arg" not in x.kind)
       else lambda value: value
       for x in self.parameters
-      if "arg" not in x.kind
+      if x.kind != "arg"
     }
     self.defaults = {
       attr.name: _value(attr.type, attr.default_value)
@@ -384,15 +392,12 @@ def _define(
     is_quick = (
       f"{first.identifier}.__class__ is not _list"  # It would only fail.
     )
-  conversions = [
-    (
-      f"if {x.identifier}.__class__ not in _plain_{x.kind}: "
-      * (x.kind in arguments.PLAIN)
-    )
-    + f"{x.identifier} = {key}.converters[{x.name!r}]({x.identifier})"
-    for x in call.parameters
-    if x.name in call.converters
-  ]
+  conversions = []
+  for x in (x for x in call.parameters if x.name in call.converters):
+    line = f"{x.identifier} = {key}.converters[{x.name!r}]({x.identifier})"
+    if plain := _PLAIN.get(x.kind):
+      line = f"if {x.identifier}.__class__ not in {plain}: {line}"
+    conversions.append(line)
   new = _compiled(
     _SOURCE.format(
       conversions="\n  ".join(conversions),

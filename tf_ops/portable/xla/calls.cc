@@ -13,6 +13,8 @@ struct Served {
   const OpkitOp* op;
   format2::Function* old_function;
   std::string old_name;
+  std::string
+      defaults;        // A NodeDef, for the attrs that an export is older than.
   NodeCache nodes[2];  // For the CPU, and for a GPU.
 };
 
@@ -96,6 +98,7 @@ void CustomCall::Run(Bytes name, Bytes node_def) {
   const auto node =
       code.nodes[is_on_gpu].Find({node_def.data, node_def.size}, [&] {
         NodeAttrs read;
+        read.ReadNode(*code.op, {code.defaults.data(), code.defaults.size()});
         read.ReadNode(*code.op, node_def);
         return new OwnedNode(*code.table, *code.op, is_on_gpu, read.attrs);
       });
@@ -124,14 +127,15 @@ void CustomCall::Run(Bytes name, Bytes node_def) {
 // Gives the code for a name, in place of any that a compiled function has run.
 OPKIT_PRIVATE_EXPORT void opkit_xla_serve(const char* name,
                                           const OpkitTable* table,
-                                          const OpkitOp* op) {
-  Serve(name, new Served{table, op, nullptr, "", {}});
+                                          const OpkitOp* op,
+                                          const char* defaults, size_t size) {
+  Serve(name, new Served{table, op, nullptr, "", {defaults, size}, {}});
 }
 
 OPKIT_PRIVATE_EXPORT void opkit_xla_serve_format2(const char* name,
                                                   format2::Function* function,
                                                   const char* op) {
-  Serve(name, new Served{nullptr, nullptr, function, op, {}});
+  Serve(name, new Served{nullptr, nullptr, function, op, "", {}});
 }
 
 }  // namespace opkit::internal::xla

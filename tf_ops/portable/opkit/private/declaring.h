@@ -228,11 +228,18 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::Kernels(Functions... kernels) {
   return *this;
 }
 
+// A build with CUDA looks for this text, and refuses to lose the GPU kernels.
+#define OPKIT_PRIVATE_WITHOUT_NVCC             \
+  [[maybe_unused]] const char* volatile mark = \
+      "opkit: without nvcc: " __BASE_FILE__
+
 template <bool kHasCuda, typename... Functions>
 OPKIT_PRIVATE_COLD Declaration& Declaration::GpuKernels(
     [[maybe_unused]] Functions... kernels) {
   if constexpr (kHasCuda)
     (internal::AddKernel(*op_, internal::UseGpu<kHasCuda>(), +kernels), ...);
+  else
+    OPKIT_PRIVATE_WITHOUT_NVCC;
   return *this;
 }
 
@@ -247,6 +254,8 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::OnGpu() {
       AddKernel(*op_, UseGpu<kHasCuda>(), kernel->function, kernel->invoke,
                 kernel->bindings, kernel->parameter_count);
     }
+  } else {
+    OPKIT_PRIVATE_WITHOUT_NVCC;
   }
   return *this;
 }

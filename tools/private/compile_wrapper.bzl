@@ -29,7 +29,7 @@ def _compile_wrapper_impl(ctx):
     tracing = tracing or (info(ctx)["plan"]["line_numbers"] if ctx.attr.line_numbers else [])
     request = {
         "copts": ctx.attr.copts + tracing,
-        "own": precompiled.include_dirs,
+        "own": [] if portable else precompiled.include_dirs,
         "precompiled": "" if portable else precompiled.folder,
         "sources": [file.path for file in ctx.files.srcs],
     }

@@ -39,7 +39,7 @@ def _cuda_objects_impl(ctx):
     tensorflows = Label("@opkit_tensorflow//:headers").workspace_root + "/"
     folders += [folder for folder in system_includes(context).to_list() if tensorflows not in folder]
     options = {
-        "copts": ctx.fragments.cpp.copts + _words(ctx, ["-D" + x for x in ctx.attr.defines] + ctx.attr.copts),
+        "copts": ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + _words(ctx, ["-D" + x for x in ctx.attr.defines] + ctx.attr.copts),
         "defines": context.defines.to_list(),
         "include_dirs": folders,
         "nvcc_opts": _words(ctx, ctx.attr.nvcc_opts),
@@ -77,7 +77,7 @@ def _cuda_objects_impl(ctx):
 _cuda_objects = rule(
     _cuda_objects_impl,
     attrs = TOOLCHAIN_ATTRS | {
-        "copts": attr.string_list(doc = "Only -D, -U and -I reach nvcc."),
+        "copts": attr.string_list(doc = "Only -D, -U and -I reach a source without opkit/op.h."),
         "defines": attr.string_list(),
         "deps": attr.label_list(providers = [CcInfo]),
         "includes": attr.string_list(),

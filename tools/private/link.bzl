@@ -7,6 +7,9 @@ load(":toolchain.bzl", "TENSORFLOW", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "info", "r
 
 visibility("//tools/...")
 
+# The check of a portable op reads debug information, so these take effect after it.
+STRIP_FLAGS = ["-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug"]
+
 def _with_empty_tensorflow_impl(ctx):
     stand_ins = {
         Label("@opkit_tensorflow//:framework"): ctx.file._empty_framework,
@@ -54,14 +57,19 @@ with_empty_tensorflow = rule(
     toolchains = [TENSORFLOW],
 )
 
-def _keeping_names_impl(_settings, attr):
-    return {"//command_line_option:strip": "never"} if attr.portable else {}
+def _keeping_names_impl(settings, attr):
+    if not attr.portable:
+        return {}
+    return {
+        "//command_line_option:linkopt": [x for x in settings["//command_line_option:linkopt"] if x not in STRIP_FLAGS],
+        "//command_line_option:strip": "never",
+    }
 
 # The check of a portable op reads the names of its kernels' parameters.
 _keeping_names = transition(
     implementation = _keeping_names_impl,
-    inputs = [],
-    outputs = ["//command_line_option:strip"],
+    inputs = ["//command_line_option:linkopt"],
+    outputs = ["//command_line_option:linkopt", "//command_line_option:strip"],
 )
 
 def _checked_op_library_impl(ctx):
@@ -74,7 +82,9 @@ def _checked_op_library_impl(ctx):
     request.use_param_file("@%s", use_always = True)
     request.set_param_file_format("multiline")
     request.add(json.encode({
+        "if_without_nvcc": "List it in both srcs and gpu_srcs." if ctx.attr.cuda else "",
         "linked": ctx.file.linked.path,
+        "linkopts": ctx.attr.linkopts + ctx.fragments.cpp.linkopts,
         "name": label,
         "objcopy": find_cpp_toolchain(ctx).objcopy_executable,
         "output": output.path,
@@ -104,10 +114,13 @@ checked_op_library = rule(
     _checked_op_library_impl,
     doc = "Loads `linked` once, and writes it out with its record and its type stub.",
     attrs = TOOLCHAIN_ATTRS | {
+        "cuda": attr.bool(doc = "Whether this is a CUDA build."),
         "data": attr.label_list(allow_files = True),
         "linked": attr.label(allow_single_file = True, cfg = _keeping_names),
+        "linkopts": attr.string_list(doc = "Those that say how to strip it."),
         "portable": attr.bool(),
         "stub": attr.output(),
     },
+    fragments = ["cpp"],
     toolchains = TOOLCHAINS,
 )

@@ -3,7 +3,7 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load(":compile_wrapper.bzl", "compile_wrapper")
 load(":cuda.bzl", "cuda_objects", "if_cuda", "if_simulated")
-load(":link.bzl", "checked_op_library", "with_empty_tensorflow")
+load(":link.bzl", "STRIP_FLAGS", "checked_op_library", "with_empty_tensorflow")
 load(":toolchain.bzl", "LOCAL")
 
 visibility("//tools/...")
@@ -87,7 +87,7 @@ def tf_custom_op_library(
         cuda_objects(
             name = stem + "_opkit_gpu",
             srcs = gpu_srcs,
-            copts = copts,
+            copts = copts + cxxopts,
             nvcc_opts = nvcc_opts,
             defines = kwargs.get("defines", []) + kwargs.get("local_defines", []),
             includes = kwargs.get("includes", []),
@@ -95,8 +95,10 @@ def tf_custom_op_library(
             portable = portable,
             **private
         )
-        if type(srcs) == "list" and type(gpu_srcs) == "list" and portable:
-            srcs = if_cuda([x for x in srcs if x not in gpu_srcs or x.endswith((".h", ".hpp"))], srcs)
+        if type(srcs) == "list" and type(gpu_srcs) == "list":
+            # In a classic library, a label in both may be a group of headers.
+            both = [x for x in gpu_srcs if portable or x.endswith((".cc", ".cpp", ".cxx"))]
+            srcs = if_cuda([x for x in srcs if x not in both or x.endswith((".h", ".hpp"))], srcs)
     wrapper = stem + "_opkit_wrapper"
     compile_wrapper(
         name = wrapper,
@@ -136,15 +138,17 @@ def tf_custom_op_library(
     cc_binary(
         name = stem + "_opkit_unchecked.so",
         additional_linker_inputs = linker_inputs,
-        linkopts = linkopts,
+        linkopts = [x for x in linkopts if x not in STRIP_FLAGS] if type(linkopts) == "list" else linkopts,
         linkshared = True,
         deps = [stem + "_opkit_link_inputs"] + _if_traced([Label("//tools/private:trace")], []),
         **private
     )
     checked_op_library(
         name = name,
+        cuda = if_cuda(True, False),
         data = data,
         linked = stem + "_opkit_unchecked.so",
+        linkopts = linkopts,
         portable = portable,
         stub = stem + ".pyi",
         **public

@@ -23,6 +23,7 @@ py_library(
         "cuda_test",
         "sources_test",
         "stale_test",
+        "survey_test",
     ]
 ]
 

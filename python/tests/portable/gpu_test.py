@@ -68,6 +68,22 @@ class GpuTest(tf.test.TestCase, parameterized.TestCase):
       "CPU", self.ops.cube_grad(np.float64(1), np.float64(1), 1.0).device
     )
 
+  def test_copts_reach_the_cpu_code(self):
+    source = """
+      #include "opkit/op.h"
+      void Sign(opkit::Context& context, opkit::Input<float> x, opkit::Output<float> y) {
+        const float has_sign = char(-1) < 0;
+        context.ParallelFor(x.size(), OPKIT_LAMBDA([=](int64_t i) { y[i] = has_sign; }));
+      }
+      OPKIT_OP("CharHasSign").Input("x: float").Output("y: float").Kernels(Sign)
+          .Shape(opkit::Elementwise).Doc("See https://example.com").OnGpu();
+    """
+    copts = ["-funsigned-char", "-Wa,--noexecstack", "-Wpedantic", "-Werror"]
+    op = tf_opkit.load_inline(source, copts=copts).char_has_sign
+    self.assertIn("GPU", op(1.0).device)
+    with tf.device("CPU"):
+      self.assertEqual(op(1.0), 0)
+
   def test_from_sources_with_an_edit_and_defects(self):
     for number in 1, 2:
       lift = tf_opkit.load_inline(SOURCE.replace("+ 1", f"+ {number}")).lift

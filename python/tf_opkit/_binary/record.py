@@ -10,6 +10,7 @@ import json
 import os
 import tempfile
 import zlib
+from collections.abc import Sequence
 
 from tf_opkit._binary import checksum, elf
 from tf_opkit._errors import BuildError, OpLibraryError
@@ -35,6 +36,7 @@ class Record:
       edited after the build, or the files it links to register things too.
     abi: `Target.abi`, or "" if that is not known.
     self_contained: Whether it can end no process that lacks its ops and kernels.
+    op_names: The ops that it declares, for a wheel's loader.
   """
 
   tensorflow: str
@@ -42,6 +44,7 @@ class Record:
   contents: contents.Contents | None
   abi: str = ""
   self_contained: bool = False
+  op_names: Sequence[str] = ()
 
   @property
   def is_portable(self) -> bool:
@@ -81,6 +84,7 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
     "code_crc": _code_crc(elf.Elf(source)),
     "contents": record.contents and record.contents.to_json(),
     "self_contained": record.self_contained,
+    "op_names": record.op_names,
   }
 
   def text(image_crc: int) -> bytes:
@@ -153,6 +157,7 @@ def read(library: elf.Elf, *, as_built: bool = False) -> Record | None:
       contents.Contents.from_json(known) if known else None,
       fields.get("abi", ""),
       untouched and fields.get("self_contained", False),
+      tuple(fields.get("op_names", ())),
     )
   except (ValueError, KeyError, TypeError):
     raise library.damaged("its record is unreadable") from None

@@ -73,6 +73,12 @@ def library(
   # The probe loads TensorFlow while the compiler works.
   with probe.Probe(plan.tensorflow) as waiting:
     steps = Steps(cache, plan, config.may_precompile)
+    if not steps.can_trace:
+      print(
+        f"tf_opkit: nothing is cached, as the files that {plan.host.path} reads "
+        "cannot be traced. Set CXX to a compiler that is linked dynamically.",
+        file=sys.stderr,
+      )
 
     try:
       with steps.traced() as run:
@@ -107,7 +113,8 @@ def library(
       ours.append(steps.cuda_stubs(plan))
     if config.reloadable and not options.portable:
       ours += steps.reloadable(plan, objects)
-    steps.link(plan, objects + ours, linked := output.with_suffix(".linked"))
+    linked = output.with_suffix(".linked")
+    strip = steps.link(plan, objects + ours, linked)
     finish.library(
       str(linked),
       str(output),
@@ -115,6 +122,10 @@ def library(
       name=options.name,
       rebuild=config.rebuild,
       objcopy="objcopy",
+      strip=strip,
+      if_without_nvcc="List it in gpu_srcs too."
+      if plan.toolkit or not options.gpu_srcs
+      else "",
     )
     linked.unlink()
   own_code = [f"{dependencies.READ}{x}" for x in _layout.PACKAGE.rglob("*.py")]

@@ -3,20 +3,22 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import os
 import pathlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tf_opkit import _forks, _text
 from tf_opkit._build.cache import dependencies, environment, store
 from tf_opkit._build.cache.dependencies import Dependencies
 from tf_opkit._build.config import BuildConfig
-from tf_opkit._toolchain import compiler
+from tf_opkit._toolchain import compiler, target
 from tf_opkit._toolchain.options import BuildOptions
 
+_SURVEY = "survey.json"
 _WARNING = "warning.txt"  # In a library's entry, and shown at each use.
 
 
@@ -27,13 +29,71 @@ class Built(NamedTuple):
   inputs: list[str]
 
 
+def _cache() -> store.Cache:
+  given = {}
+  if compiler.chosen():
+    given["compiler"] = store.digest(environment.of_compiler())
+  return store.Cache(store.BUILDS, dependencies.Observer(given))
+
+
+def _entry(
+  cache: store.Cache,
+  options: BuildOptions,
+  key: object,
+  make: Callable[[pathlib.Path], Dependencies],
+) -> store.Entry:
+  may_be_gone = None
+  if not cache.observer.given:  # There is no compiler.
+    may_be_gone = functools.partial(_goes_with_the_compiler, options)
+  with cache.explained():
+    return cache.find(key, may_be_gone) or cache.entry(key, make)
+
+
+def _surveyed(options: BuildOptions, cache: store.Cache) -> BuildOptions:
+  if options.portable is not None:
+    return options
+
+  def make(work: pathlib.Path) -> Dependencies:
+    with _forks.held_off:
+      from tf_opkit._build import survey
+
+    fields, depends_on = survey.run(options, cache)
+    (work / _SURVEY).write_text(json.dumps(fields), "ascii")
+    return depends_on
+
+  whole = options.with_our_headers()
+  entry = _entry(cache, whole, [whole, environment.of_processor(whole)], make)
+  fields = json.loads((entry.folder / _SURVEY).read_bytes())
+  return dataclasses.replace(
+    options,
+    portable=fields.pop("portable"),
+    **{name: tuple(sources) for name, sources in fields.items()},  # type: ignore[arg-type]
+  )
+
+
+def surveyed(options: BuildOptions) -> BuildOptions:
+  """Returns the options with what the compiler finds in the sources."""
+  with (cache := _cache()).in_use():
+    return _surveyed(options, cache)
+
+
 @contextlib.contextmanager
 def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   """Yields a library in the cache, where it stays for the length of the block.
 
-  If it is there already, no tool is run, and none need be installed.
+  If it is there already, no tool is run, and none need be installed. Portable
+  sources are built for every TensorFlow, whichever `config` names.
   """
+  with (cache := _cache()).in_use():
+    yield _built(_surveyed(options, cache), config, cache)
+
+
+def _built(
+  options: BuildOptions, config: BuildConfig, cache: store.Cache
+) -> Built:
   options = options.with_our_headers()
+  if options.portable:
+    config = dataclasses.replace(config, tensorflow=target.PORTABLE)
   if options.cuda is None and not options.gpu_srcs:
     options = dataclasses.replace(options, cuda=False)
   if options.cuda is False:
@@ -44,15 +104,8 @@ def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   if options.linkopts:  # For the rpath.
     key.append(options.root or os.getcwd())
   file = re.sub(r"\W(?!so$)", "_", options.file)
-
-  given, may_be_gone = {}, None
-  if not compiler.chosen():
-    may_be_gone = functools.partial(_goes_with_the_compiler, options)
-  else:
-    given["compiler"] = store.digest(environment.of_compiler())
-    if options.cuda is not False:
-      given["cuda"] = store.digest(environment.of_cuda())
-  cache = store.Cache(store.BUILDS, dependencies.Observer(given))
+  if cache.observer.given and options.cuda is not False:
+    cache.observer.give("cuda", store.digest(environment.of_cuda()))
 
   def make(work: pathlib.Path) -> Dependencies:
     with _forks.held_off:  # A cached load is quicker without its imports.
@@ -60,15 +113,13 @@ def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
 
     return build.library(options, config, cache, work / file, work / _WARNING)
 
-  with cache.in_use():
-    with cache.explained():
-      entry = cache.find(key, may_be_gone) or cache.entry(key, make)
-    if (warning := entry.folder / _WARNING).exists():
-      print(f"tf_opkit: {_text.read(warning)}", file=sys.stderr)
-    inputs = [
-      name[1:] for name in entry.depends_on if name[0] == dependencies.READ
-    ]
-    yield Built(entry.folder / file, inputs)
+  entry = _entry(cache, options, key, make)
+  if (warning := entry.folder / _WARNING).exists():
+    print(f"tf_opkit: {_text.read(warning)}", file=sys.stderr)
+  inputs = [
+    name[1:] for name in entry.depends_on if name[0] == dependencies.READ
+  ]
+  return Built(entry.folder / file, inputs)
 
 
 def _goes_with_the_compiler(options: BuildOptions, name: str) -> bool:

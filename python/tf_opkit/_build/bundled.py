@@ -13,8 +13,11 @@ from tf_opkit._build import builder, threads
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._standalone import filenames
-from tf_opkit._toolchain import cuda, includes, simulated, target
+from tf_opkit._toolchain import cuda, simulated, target
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
+
+# As their BUILD files say. There may be no compiler to ask.
+_PORTABLE = ("portable/", "examples/nms")
 
 
 def options_of(folder: str) -> BuildOptions:
@@ -26,14 +29,14 @@ def options_of(folder: str) -> BuildOptions:
     gpu_srcs=tuple(file for file in files if file.endswith(CUDA_SUFFIXES)),
     tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
     cuda=None if cuda.has_gpu() or simulated.is_on() else False,
-    portable=includes.are_portable(files, []),
+    portable=folder.startswith(_PORTABLE),
     title=f"the adapter {folder}" if folder.startswith("portable/") else "",
   )
 
 
 def with_litert(options: BuildOptions) -> BuildOptions:
   """Adds the adapter that makes a library a delegate for LiteRT."""
-  if not options.portable:
+  if not (options := builder.surveyed(options)).portable:
     raise BuildError(
       f"LiteRT runs only portable ops. Write {options.name} with opkit/op.h, and "
       "include nothing of TensorFlow's."

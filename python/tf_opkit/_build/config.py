@@ -30,7 +30,7 @@ class BuildConfig:
 
   @classmethod
   def for_this_process(
-    cls, rebuild: str, portable: bool = False
+    cls, rebuild: str, portable: bool | None = False
   ) -> "BuildConfig":
     """Returns the one for a library that this process will load."""
     tensorflow = target.PORTABLE if portable else target.installed()

@@ -25,8 +25,9 @@ def write(
   """Builds a library, and puts it at `path` by a rename."""
   output = pathlib.Path(path)
   check_path(output)
+  options = builder.surveyed(options)
   config = BuildConfig(
-    target.for_building(options.portable),
+    target.for_building(bool(options.portable)),
     rebuild,
     simulated=simulated,
     project=target.given_project(),

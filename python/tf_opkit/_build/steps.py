@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import os
 import pathlib
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
 from tf_opkit import _layout, _text
@@ -18,8 +20,10 @@ from tf_opkit._toolchain import (
   cuda,
   messages,
   precompile,
+  preprocessor,
   simulated,
   streams,
+  stripping,
   target,
 )
 from tf_opkit._toolchain.options import BuildOptions
@@ -45,6 +49,7 @@ class Steps:
   """The steps of one build. Safe from several threads.
 
   Attributes:
+    can_trace: Whether the files that the compiler reads can be known.
     depends_on: Those of every step so far, done or found or failed.
     tools: Those that are running.
   """
@@ -78,12 +83,7 @@ class Steps:
       and cache.megabytes >= _PRECOMPILED_MEGABYTES
     )
     self._has_precompiled = False
-    if tracer.depends_on:
-      print(
-        f"tf_opkit: nothing is cached, as the files that {host.path} reads cannot "
-        "be traced. Set CXX to a compiler that is linked dynamically.",
-        file=sys.stderr,
-      )
+    self.can_trace = not tracer.depends_on
 
   @contextlib.contextmanager
   def traced(
@@ -157,6 +157,30 @@ class Steps:
       *(dependencies.SEEN + x for x in plan.consults(source)),
     ]
     self.depends_on.append({x: self._observer.observe(x) for x in names})
+
+  def survey(self, plan: Plan, source: str, with_cuda: bool) -> dict[str, bool]:
+    """Returns the fields of `preprocessor.Included` for a source, and "gpu"."""
+    command = plan.preprocess(source, with_cuda)
+
+    def work(folder: pathlib.Path, run: commands.Run) -> None:
+      headers = preprocessor.headers(command, source, run)
+      facts = preprocessor.Included.among(headers)._asdict() | {"gpu": False}
+      if with_cuda and facts["op_h"]:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+          facts["gpu"] = preprocessor.declares_gpu_kernels(
+            command, source, run, headers, pathlib.Path(scratch)
+          )
+      (folder / "facts.json").write_text(json.dumps(facts), "ascii")
+
+    key = [
+      command,
+      source,
+      plan.options.root,
+      _text.read(preprocessor.__file__),
+    ]
+    key += environment.of_processor(plan.options)
+    entry = self._cached(key, work, source)
+    return dict(json.loads((entry.folder / "facts.json").read_bytes()))
 
   def compile(self, plan: Plan, source: str) -> str:
     """Returns the object file of a C or C++ source."""
@@ -245,8 +269,10 @@ class Steps:
 
   def link(
     self, plan: Plan, objects: Sequence[str], output: pathlib.Path
-  ) -> None:
-    """Links the library."""
+  ) -> list[str]:
+    """Links the library, and returns the flags with which objcopy is to strip it."""
     stand_ins = [self._stand_in(plan, soname) for soname in plan.sonames]
+    command, strip = stripping.split(plan.link(objects, stand_ins))
     with self.traced(objects[0]) as run:
-      self._run(run, [*plan.link(objects, stand_ins), "-o", str(output)])
+      self._run(run, [*command, "-o", str(output)])
+    return strip

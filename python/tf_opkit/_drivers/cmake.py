@@ -11,6 +11,7 @@ import os
 import pathlib
 import re
 import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 
@@ -26,11 +27,14 @@ from tf_opkit._toolchain import (
   flags,
   simulated,
   streams,
+  stripping,
   target,
 )
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 from tf_opkit._toolchain.plan import Plan
 from tf_opkit._wheel import op_module, scrubbing
+
+_IF_WITHOUT_NVCC = "List it in both SOURCES and GPU_SOURCES, or pass CUDA OFF."
 
 
 def _items(text: str) -> list[str]:
@@ -119,6 +123,7 @@ def _describe(
         plan,
         bool(module),
         simulated_gpu == "TRUE",
+        lacks_gpu_sources=wants_cuda != "off" and not options.gpu_srcs,
       )
   ours = [*streams.SOURCES, *[streams.FOR_TENSORFLOW] * (not options.portable)]
   text = _variables(
@@ -142,6 +147,7 @@ def _describe_one(
   plan: Plan,
   is_module: bool,
   is_simulated: bool,
+  lacks_gpu_sources: bool,
 ) -> bool:
   """Returns whether the build has CUDA."""
   tensorflow = plan.tensorflow
@@ -151,10 +157,15 @@ def _describe_one(
   plan = dataclasses.replace(plan, toolkit=toolkit)
   kernels = "with GPU kernels" if toolkit else "without CUDA"
   print(f"-- {name}: {tensorflow.name}, {kernels}")
+  own_flags = shlex.join(
+    x for x in plan.compile_flags("c") if x not in flags.OPTIMIZE
+  )
   request = {
+    "own_flags": own_flags,
     "plan": dataclasses.asdict(plan),
     "name": name,
     "module": is_module,
+    "if_without_nvcc": _IF_WITHOUT_NVCC * bool(toolkit or lacks_gpu_sources),
   }
   _write(work / "plan.json", json.dumps(request))
   stand_ins = {work / soname: plan.stand_in(soname) for soname in plan.sonames}
@@ -167,9 +178,7 @@ def _describe_one(
     if (result := commands.run([*command, "-o", str(output)])).returncode:
       raise BuildError(f"{plan.host.command[0]} cannot link:\n{result.stdout}")
   text = _variables(
-    flags=shlex.join(
-      x for x in plan.compile_flags("c") if x not in flags.OPTIMIZE
-    ),
+    flags=own_flags,
     framework=[os.path.join(tensorflow.root, x) for x in plan.sonames[:1]],
     gpu_sources=plan.options.gpu_srcs if toolkit else (),
     link_flags=[*for_cuda, *plan.link_flags([f"-l:{x}" for x in plan.sonames])],
@@ -182,19 +191,41 @@ def _describe_one(
 
 
 def _compile_cuda(
-  work: pathlib.Path, source: str, output: str, include_dirs: str, defines: str
+  work: pathlib.Path,
+  source: str,
+  output: str,
+  include_dirs: str,
+  defines: str,
+  options_file: str,
+  build_flags: str,
 ) -> None:
-  saved = json.loads((work / "plan.json").read_bytes())["plan"]
+  request = json.loads((work / "plan.json").read_bytes())
+  saved = request["plan"]
   saved["options"]["include_dirs"][:0] = _items(include_dirs)
+  copts = shlex.split(build_flags)
+  for item in _items(os.fsdecode(pathlib.Path(options_file).read_bytes())):
+    if not item.startswith("SHELL:"):
+      copts.append(item)
+    elif (line := item.removeprefix("SHELL:")) != request["own_flags"]:
+      copts += shlex.split(line)
   plan = Plan(
     target.Target(**saved["tensorflow"]),
     compiler.Compiler(**saved["host"]),
-    BuildOptions(**saved["options"] | {"defines": _items(defines)}),
+    BuildOptions(
+      **saved["options"] | {"defines": _items(defines), "copts": copts}
+    ),
     cuda.Toolkit(**saved["toolkit"]),
     saved["project"],
   )
-  job = plan.compile_cuda(source)
+  job = plan.surveyed_for_nvcc(source).compile_cuda(source)
   sys.stderr.write(job.run(output, commands.run, depfile=f"{output}.d"))
+
+
+def _link(work: pathlib.Path, *command: str) -> None:
+  """Runs CMake's link, but leaves any stripping to `_finish`."""
+  words, strip = stripping.split(command)
+  _write(work / "strip.json", json.dumps(strip))
+  sys.exit(subprocess.call(words))
 
 
 def _finish(work: pathlib.Path, library: str) -> None:
@@ -210,6 +241,8 @@ def _finish(work: pathlib.Path, library: str) -> None:
         name=f"{request['name']} for {prober.tensorflow.name}",
         rebuild="cmake --build, in a new folder and with this Python",
         objcopy="objcopy",
+        strip=json.loads((work / "strip.json").read_bytes()),
+        if_without_nvcc=request["if_without_nvcc"],
       )
   finally:
     os.unlink(linked)
@@ -229,6 +262,7 @@ _STEPS: dict[str, Callable[..., None]] = {
   "compile-cuda": _compile_cuda,
   "describe": _describe,
   "finish": _finish,
+  "link": _link,
 }
 
 

@@ -146,6 +146,7 @@ def _one(
         name=library.output,
         rebuild=config.rebuild,
         objcopy="objcopy",
+        is_ours=False,
       )
   scrubbing.scrub(output)
   scrubbing.refuse_folders(output, [config.project, config.tensorflow.root])

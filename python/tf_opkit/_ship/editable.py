@@ -28,12 +28,13 @@ def _library(name: str, root: str) -> settings.Library:
     build = tomllib.loads(_text.read(file))["tool"]["hatch"]["build"]
     hooks = build.get("targets", {}).get("wheel", {}).get("hooks", {})
     table = (build.get("hooks", {}) | hooks)["opkit"]
-    return settings.libraries(table, file.parent)[name]
+    library = settings.libraries(table, file.parent)[name]
   except (OSError, KeyError, ValueError) as error:
     raise BuildError(
       f"Cannot find {name} in {file}: {error!r}. Mend that file, or "
       "install the project again."
     ) from None
+  return settings.surveyed(library)
 
 
 def _config(library: settings.Library) -> BuildConfig:

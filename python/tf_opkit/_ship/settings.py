@@ -10,6 +10,7 @@ import pathlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from tf_opkit._build import builder
 from tf_opkit._errors import BuildError
 from tf_opkit._toolchain.options import DEFAULTS, BuildOptions
 
@@ -168,13 +169,26 @@ def libraries(
 
   A pattern matches only the files whose absolute paths `takes` accepts.
   """
-  _check_keys("", set(table) - set(_HATCHLINGS), ("libraries", "tensorflow"))
+  known = ("libraries", "sources", "tensorflow")
+  _check_keys("", set(table) - set(_HATCHLINGS), known)
   listed = table.get("libraries")
   if not (listed and isinstance(listed, dict)):
     raise _error(
       "", 'lists no library. Add: libraries."my_ops._ops".srcs = ["my_op.cc"]'
     )
   return {name: _library(name, x, root, takes) for name, x in listed.items()}
+
+
+def surveyed(library: Library) -> Library:
+  """Returns a library that knows whether it is portable. That takes a compiler."""
+  return library if isinstance(library, Command) else builder.surveyed(library)
+
+
+def has_sources(table: Mapping[str, Any]) -> bool:
+  """Whether the table asks for sources in the wheel."""
+  if not isinstance(wanted := table.get("sources", False), bool):
+    raise _error(".sources", "must be true or false, without quotes.")
+  return wanted
 
 
 def versions(table: Mapping[str, Any]) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from tf_opkit import _text
 from tf_opkit._toolchain import includes, precompile
+from tf_opkit._toolchain.preprocessor import Included
 
 OPTIMIZE = ("-O2", "-ftree-vectorize")
 CUDA_DEFINES = ("GOOGLE_CUDA=1",)
@@ -20,11 +20,7 @@ LINK = (
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
 # The build holds the names of a portable kernel's parameters against the op's.
 # Where their values are would add a tenth to the compile.
-PARAMETER_NAMES = ("-gdwarf-4", "-g2", "-fno-var-tracking")
-PORTABLE_NVCC = (
-  "--extended-lambda",
-  f"-Xcompiler={','.join([*OPTIMIZE[1:], *PORTABLE, *PARAMETER_NAMES])}",
-)
+PARAMETER_NAMES = ("-gdwarf-4", "-g2", "-gno-split-dwarf", "-fno-var-tracking")
 PORTABLE_LINK = ("-ldl",)
 
 # TensorFlow has no sanitizer, so its headers must not notice one, as some would
@@ -67,6 +63,7 @@ ALSO_FOR_LINKER = (
 def for_source(
   command: Sequence[str],
   source: str,
+  included: Included,
   copts: Sequence[str],
   own: Sequence[str],
   precompiled: Callable[[], str] | None,
@@ -76,12 +73,15 @@ def for_source(
   Args:
     command: The command that every source gets.
     source: The source's path.
+    included: What it includes.
     copts: The user's flags among those of `command`.
     own: TensorFlow's include folders, as `command` spells them.
     precompiled: Gives the precompiled header's folder, if there can be one.
   """
-  if "opkit/op.h" in _text.read(source) and "-g2" not in command:
-    command = [*command, *PARAMETER_NAMES]  # A classic library's portable op.
+  if included.op_h:
+    command = [*command, *PARAMETER_NAMES]
   elif precompiled and precompile.fits(command, source, copts, own):
     return [*command, *precompile.flags(command, source, precompiled())]
-  return includes.tensorflows_first(command, source, own)
+  if included.tensorflow:
+    return includes.tensorflows_first(command, own)
+  return list(command)

@@ -5,6 +5,7 @@ import itertools
 import os
 import pathlib
 import re
+import shlex
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -22,17 +23,43 @@ from tf_opkit._toolchain.ptx import embedding
 _RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
 _OLD_STANDARD = re.compile(r"\0--?std[=\0]c\+\+(03|11|14)\b")
 _GUARD = pathlib.Path(__file__).with_name("cuda_guard.h")
+_WITH_VALUE = (
+  *("-D", "-U", "-I", "-idirafter", "-imacros", "-include", "-iquote"),
+  *("-isystem", "-Xpreprocessor"),
+)
+# nvcc gives the host compiler code of its own making, on which these would fail.
+_NOT_FOR_HOST = re.compile(r"-W(?!a,|p,)|-pedantic|-flto|-std=[a-z]+\d")
+
+
+def _grouped(copts: Sequence[str]) -> Iterator[tuple[str, str]]:
+  """Yields each flag, with the next word if that is its value."""
+  words = iter(copts)
+  for word in words:
+    yield word, next(words, "") if word in _WITH_VALUE else ""
 
 
 def preprocessor_flags(copts: Sequence[str]) -> list[str]:
   """Returns the -D, -U and -I of a host compiler's flags, as nvcc takes them."""
-  kinds = ("-D", "-U", "-I")
-  words = iter(copts)
   return [
-    word + next(words, "") if word in kinds else word
-    for word in words
-    if word.startswith(kinds)
+    flag + value
+    for flag, value in _grouped(copts)
+    if flag.startswith(("-D", "-U", "-I"))
   ]
+
+
+def for_cpu_code(copts: Sequence[str]) -> list[str]:
+  """Returns nvcc's flags that give the host compiler the rest of its flags."""
+  found = []
+  for flag, value in _grouped(copts):
+    if flag.startswith(("-D", "-U", "-I")) or _NOT_FOR_HOST.match(flag):
+      continue
+    if flag in ("-include", "-isystem"):
+      found += [flag, value]
+    elif standard := re.fullmatch(r"-std=(?:c|gnu)\+\+(\w+)", flag):
+      found += ["-std=c++20"] if standard[1].startswith("2") else []
+    else:
+      found += [f"-Xcompiler={shlex.quote(x)}" for x in (flag, value) if x]
+  return found
 
 
 def _without_old_standard(nvcc_opts: Sequence[str]) -> list[str]:
@@ -44,9 +71,9 @@ def _without_old_standard(nvcc_opts: Sequence[str]) -> list[str]:
 def _unsplit(flags: Sequence[str]) -> Iterator[str]:
   """Keeps nvcc from reading a macro or a folder with commas as a list."""
   for before, flag in itertools.pairwise(["", *flags]):
-    if flag.startswith("-D"):
+    if flag.startswith("-D") or flag.startswith("-Xcompiler="):
       yield flag.replace(",", "\\,")
-    elif before == "-isystem":
+    elif before in ("-include", "-isystem"):
       yield f'"{flag}"'
     elif flag.startswith("-I"):
       yield f'-I"{flag[2:]}"'
@@ -62,9 +89,9 @@ class Job:
     toolkit: The toolkit to use.
     wheel_cuda_version: `Target.cuda_version`.
     host_flags: The C++ standard and the host compiler.
-    flags: Macros and include folders, as the host compiler takes them.
+    flags: Macros, include folders and host flags, with no comma escaped.
     nvcc_opts: The user's flags, as nvcc takes them.
-    final_flags: Macros that override the user's.
+    final_flags: Those that override the user's.
     source: The file to compile.
     seed: For an object that is the same from any folder, the source's name there.
   """
@@ -135,7 +162,8 @@ class Job:
       options += ["-lineinfo", f"-Xcompiler={for_host}"]
     elif not any(map(simulated.ARCHITECTURE_FLAG.match, options)):
       options += self.toolkit.architectures
-    if not any(re.match(r"-O|--optimize", flag) for flag in options):
+    given = [*options, *self.flags]
+    if not any(re.match(r"(-Xcompiler=)?-O|--optimize", x) for x in given):
       options.append("-O2")
     return options
 

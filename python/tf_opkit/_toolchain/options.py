@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from tf_opkit import _layout
 from tf_opkit._errors import BuildError
-from tf_opkit._toolchain import includes
 
 Path: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -23,7 +22,11 @@ class BuildOptions:
 
   Attributes:
     quote_dirs: The folders that are searched for includes in quotes.
-    portable: Whether it is built for no TensorFlow in particular.
+    portable: Whether it is built for no TensorFlow in particular. After `parse` it
+      is None, until `builder.surveyed` has asked the compiler. That also sets the
+      next two, and adds the sources that declare GPU kernels to `gpu_srcs`.
+    with_op_h: The sources that include opkit/op.h.
+    without_tensorflow: The sources that include none of TensorFlow's headers.
     title: What to call it, if not by its sources.
   """
 
@@ -39,7 +42,9 @@ class BuildOptions:
   root: str = ""
   _: dataclasses.KW_ONLY  # Users give none of the rest.
   quote_dirs: tuple[str, ...] = ()
-  portable: bool = False
+  portable: bool | None = False
+  with_op_h: tuple[str, ...] = ()
+  without_tensorflow: tuple[str, ...] = ()
   title: str = ""
 
   @classmethod
@@ -67,18 +72,6 @@ class BuildOptions:
     )
     is_inside = common.startswith(os.path.join(root, ""))
     quote_dirs = (common, root) if is_inside else (common,)
-    try:
-      portable = not given.tensorflow_cc and includes.are_portable(
-        sources + optional, [*quote_dirs, *include_dirs]
-      )
-    except OSError as error:
-      raise BuildError(
-        f"Cannot read {error.filename}: {error.strerror}."
-      ) from None
-    if portable:
-      optional += includes.with_gpu_kernels(
-        sources, [*quote_dirs, *include_dirs]
-      )
     return cls(
       srcs=tuple(source for source in sources if source not in needed),
       gpu_srcs=tuple(dict.fromkeys(needed + optional)),
@@ -91,7 +84,7 @@ class BuildOptions:
       tensorflow_cc=given.tensorflow_cc,
       root=root if given.root else "",
       quote_dirs=quote_dirs,
-      portable=portable,
+      portable=None,
     )
 
   def arguments(self) -> dict[str, Any]:
@@ -165,6 +158,8 @@ def _sources(paths: Paths, root: str) -> list[str]:
     if not os.path.isfile(source):
       cause = "is not a file" if os.path.exists(source) else "does not exist"
       raise BuildError(f"{source} {cause}. List the source files to build.")
+    if not os.access(source, os.R_OK):
+      raise BuildError(f"Cannot read {source}: Permission denied.")
     if not source.endswith(SOURCE_SUFFIXES + HEADER_SUFFIXES):
       raise BuildError(
         f"{source} is not a source file: its name must end in one of "

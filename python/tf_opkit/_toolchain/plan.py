@@ -13,12 +13,14 @@ from collections.abc import Callable, Sequence
 
 from tf_opkit import _layout
 from tf_opkit._toolchain import (
+  commands,
   compiler,
   cuda,
   flags,
   includes,
   nvcc,
   precompile,
+  preprocessor,
   target,
 )
 from tf_opkit._toolchain.options import BuildOptions
@@ -111,6 +113,35 @@ class Plan:
       command.append("-fno-canonical-system-headers")
     return command
 
+  def preprocess(self, source: str, with_cuda: bool) -> list[str]:
+    """The command for `preprocessor`. It has none of TensorFlow's folders."""
+    standard = [] if source.endswith(".c") else [self.tensorflow.standard]
+    command = [*self.host.command, *standard]
+    command += _each("-iquote", self.options.quote_dirs)
+    command += [*self._user_flags(), *self.options.copts]
+    if with_cuda:
+      command += preprocessor.CUDA_MACROS
+      command += nvcc.preprocessor_flags(self.options.nvcc_opts)
+    return command
+
+  def _included(self, source: str) -> preprocessor.Included:
+    return preprocessor.Included(
+      source in self.options.with_op_h,
+      source not in self.options.without_tensorflow,
+    )
+
+  def surveyed_for_nvcc(self, source: str) -> "Plan":
+    """Returns the plan for one CUDA source of a driver that has made no survey."""
+    included = preprocessor.Included.among(
+      preprocessor.headers(self.preprocess(source, True), source, commands.run)
+    )
+    options = dataclasses.replace(
+      self.options,
+      with_op_h=(source,) * included.op_h,
+      without_tensorflow=(source,) * (not included.tensorflow),
+    )
+    return dataclasses.replace(self, options=options)
+
   def consults(self, source: str) -> list[str]:
     """The folders whose presence changes the command for a source."""
     return [
@@ -140,6 +171,7 @@ class Plan:
     return flags.for_source(
       [*command, "-c", source],
       source,
+      self._included(source),
       self.options.copts,
       self.tensorflow.include_dirs,
       precompiled if self.host.is_gcc and self.sonames else None,
@@ -152,11 +184,11 @@ class Plan:
   def compile_cuda(self, source: str) -> nvcc.Job:
     """The work of compiling a CUDA source."""
     assert self.toolkit
+    included = self._included(source)
     words = [
       *self._tensorflow_flags(),
       *(f"-I{root}" for root in self.options.quote_dirs),
       *self._user_flags(),
-      *(flags.PORTABLE_NVCC if self.tensorflow.is_portable else ()),
       *nvcc.preprocessor_flags(self.options.copts),
       *(
         f"-Xcompiler={shlex.quote(x)}"
@@ -164,13 +196,24 @@ class Plan:
         if "," not in x
       ),
     ]
+    final = list(self.tensorflow.abi_flags)
+    if included.op_h or self.tensorflow.is_portable:  # It has CPU kernels too.
+      copts = [*flags.OPTIMIZE[1:], *self.options.copts]
+      if self.tensorflow.is_portable:
+        copts[:0] = flags.PORTABLE
+      else:
+        copts = [x for x in copts if not x.startswith("-std=")]
+      words += ["--extended-lambda", *nvcc.for_cpu_code(copts)]
+      final += nvcc.for_cpu_code(flags.PARAMETER_NAMES)
+    if included.tensorflow:
+      words = includes.tensorflows_first(words, self.tensorflow.include_dirs)
     return nvcc.Job(
       self.toolkit,
       self.tensorflow.cuda_version,
       [self.tensorflow.standard, "-ccbin", self.host.path],
-      includes.tensorflows_first(words, source, self.tensorflow.include_dirs),
+      words,
       self.options.nvcc_opts,
-      self.tensorflow.abi_flags,
+      final,
       source,
       self.project and os.path.relpath(source, self.project),
     )

@@ -53,9 +53,14 @@ def _has_cuda(command: Sequence[str]) -> bool:
   return bool(named) and named[-1].endswith("=1")
 
 
+def _read(source: str) -> str:
+  """Returns a source's text, with lines that end where the compiler's do."""
+  return re.sub(r"\r\n?", "\n", _text.read(source))
+
+
 def is_plain(source: str) -> bool:
   """Whether only comments and harmless includes precede one of the usual headers."""
-  return bool(_PLAIN.match(_text.read(source)))
+  return bool(_PLAIN.match(_read(source)))
 
 
 def fits(
@@ -77,7 +82,7 @@ def fits(
     # The plan's own standard overrides the user's.
     and all(flag.startswith(("-D", "-W", "-std=")) for flag in copts)
     and not includes.holding(command, own, LIBRARIES)
-    and bool(start.match(_text.read(source)))
+    and bool(start.match(_read(source)))
   )
 
 

@@ -124,6 +124,13 @@ function(_tf_opkit_for_version target work)
   include("${work}/version.cmake")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${framework})
 
+  # The project's flags, for the CPU code of a source that nvcc compiles.
+  file(GENERATE OUTPUT "${work}/options-$<CONFIG>-$<COMPILE_LANGUAGE>"
+    CONTENT "$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>" TARGET ${target})
+  set(options "${work}/options-$<CONFIG>-CXX")
+  get_property(old_style TARGET ${target} PROPERTY COMPILE_FLAGS)
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+
   set(index 0)
   foreach(source IN LISTS gpu_sources)
     math(EXPR index "${index} + 1")
@@ -132,7 +139,8 @@ function(_tf_opkit_for_version target work)
       COMMAND ${_TF_OPKIT_STEP} compile-cuda "${work}" "${source}" "${object}"
         "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>"
         "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>"
-      DEPENDS "${source}" "${work}/plan.json"
+        "${options}" "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}} ${old_style}"
+      DEPENDS "${source}" "${work}/plan.json" "${options}"
       DEPFILE "${object}.d"
       COMMENT "Building CUDA object of ${source}"
       VERBATIM)
@@ -143,6 +151,9 @@ function(_tf_opkit_for_version target work)
   target_compile_options(${target} PRIVATE "SHELL:${flags}"
     "$<$<COMPILE_LANGUAGE:CXX>:${standard}>")
   target_link_options(${target} PRIVATE "-L${work}")
+  get_property(launcher TARGET ${target} PROPERTY CXX_LINKER_LAUNCHER)
+  set_property(TARGET ${target} PROPERTY CXX_LINKER_LAUNCHER
+    ${_TF_OPKIT_STEP} link "${work}" ${launcher})
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${link_flags})
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${work}/plan.json")
   set_target_properties(${target} PROPERTIES

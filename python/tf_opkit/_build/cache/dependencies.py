@@ -77,6 +77,10 @@ class Observer:
     }
     self._digests: dict[tuple[str, str], str] = {}
 
+  def give(self, name: str, value: str) -> None:
+    """Adds to `given`."""
+    self.given[GIVEN + name] = value, ""
+
   def observe(self, name: str) -> tuple[str, str]:
     """Returns the present state of the dependency of that name."""
     kind, path = name[0], name[1:]

@@ -16,5 +16,6 @@ def main(request: dict[str, Any]) -> None:
     BuildOptions(**request["options"]),
     cuda.Toolkit(**request["toolkit"]),
   )
-  job = plan.compile_cuda(request["source"])
+  source = request["source"]
+  job = plan.surveyed_for_nvcc(source).compile_cuda(source)
   sys.stderr.write(job.run(request["output"], commands.run))

@@ -11,13 +11,14 @@ from tf_opkit import _text
 from tf_opkit._binary import finish, probe
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import stubs
-from tf_opkit._toolchain import target
+from tf_opkit._toolchain import stripping, target
 
 
 def _finish(prober: probe.Probe, text: str) -> None:
   request = json.loads(text)
   stub = pathlib.Path(request.pop("stub"))
-  registered = finish.library(prober=prober, **request)
+  _, strip = stripping.split(request.pop("linkopts"))
+  registered = finish.library(prober=prober, strip=strip, **request)
   stub.write_text(stubs.generate(registered.op_list), "utf-8")
 
 

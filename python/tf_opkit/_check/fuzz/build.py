@@ -50,6 +50,7 @@ def instrumented(
   plain: BuildOptions, asan: bool
 ) -> Iterator[tuple[pathlib.Path, Gpu]]:
   """Yields a library that is built to report what it does, and its GPU."""
+  plain = builder.surveyed(plain)
   if asan:
     plain = sanitizers.added(plain, compiler.find(), "address")
   with store.kept("trace.o", _compiled(["-c"], "trace.c")) as trace:

@@ -134,7 +134,7 @@ class ReproducibleTest(absltest.TestCase):
       one.extractall(site := self.home / "site")
     self.assertTrue(first.read_bytes() == second.read_bytes())
     self.assertEmpty(
-      [*site.rglob("local_keys.h"), *site.rglob("unreleased.inc")]
+      [x for x in site.rglob("*") if x.suffix in (".cc", ".h", ".inc", ".json")]
     )
     self.assertTrue(
       record.is_untouched(elf.Elf(str(site / "my_ops/_portable/portable.so")))

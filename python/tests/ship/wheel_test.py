@@ -66,6 +66,23 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       r".* -m pip install 'tensorflow(-cpu)?==2.15.\*'",
     )
 
+  def test_a_second_wheel_with_the_same_op_is_refused_before_it_loads(self):
+    self.add(filenames.binary_name(tf.__version__, tf.sysconfig.get_lib()))
+    shutil.copytree(self.folder / "ops", self.folder / "rival")
+    output = self.run_with(
+      False,
+      "import importlib, ops\n"
+      "try: import rival\n"
+      "except ImportError as error: print(error)\n"
+      "print(importlib.reload(ops).number().numpy())\n"
+      "print('/rival/' in open('/proc/self/maps').read())",
+    )
+    self.assertRegex(
+      output,
+      r"^rival registers the op Number, which is taken by .*/ops/tensorflow-.*\n"
+      r"1\nFalse\n$",
+    )
+
   def test_another_patch_release_is_accepted_and_another_minor_is_not(self):
     installed = target.installed()
     minor = filenames.release(installed.version)
@@ -73,7 +90,7 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
     for other in [f"{minor}.0-rc0", f"{minor}0.0"]:
       self.assertIn(other, record.Record(other, "", None).misfit(installed))
 
-  def shipped(self, read=(), **options):
+  def shipped(self, read=(), text="", **options):
     """Returns the sources that a wheel gets, and its sources.json."""
     root, copy = self.folder / "project", self.folder / "ops/sources"
     names = ["k/a.cc", "k/unread.h", "k/later.h", "k/secret.h", "inc/b.h"]
@@ -88,13 +105,11 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       (root / name).parent.mkdir(parents=True, exist_ok=True)
       (root / name).touch()
     (root / "k/a.cc").write_text(
-      '#if 0\n#include "later.h"\n#include "secret.h"\n#endif'
+      f'#if 0\r#include "later.h"\r#include "secret.h"\r#endif\n{text}'
     )
     what = BuildOptions.parse("k/a.cc", cuda=False, root=root, **options)
     is_released = lambda path: "secret" not in path  # noqa: E731
-    sources.add(
-      copy.parent, what, sources.used(what, read, is_released), is_released
-    )
+    sources.add(copy.parent, what, read, is_released)
     files = [str(x.relative_to(copy)) for x in copy.rglob("*") if x.is_file()]
     return sorted(files), files and json.loads(
       copy.with_suffix(".json").read_text()
@@ -105,13 +120,12 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       "k/../inc/b.h",
       "lib",
       "lib/c.a",
-      "lib/d.so.1",
       "env/e.h",
       "/usr/include/stdio.h",
     ]
     files, options = self.shipped(
       read,
-      include_dirs=["inc", "unused", "/usr/include", self.folder],
+      include_dirs=["inc", "unused", "/usr/include"],
       linkopts=[f"-L{self.folder}/project/lib", "-L/usr/lib"],
     )
     self.assertEqual(files, ["inc/b.h", "k/a.cc", "k/later.h", "lib/c.a"])
@@ -132,10 +146,25 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
       self.shipped(["k/secret.h"])
 
   @parameterized.parameters(
-    "-I/home/me", "/home/me/a.a", "-Wl,-rpath,/home/me", "--sysroot=/a"
+    ({"copts": "-I/home/me"}, "copts has -I/home/me"),
+    ({"copts": ["-isystem", "../common"]}, "copts has ../common"),
+    ({"copts": "--sysroot=/a"}, "--sysroot=/a"),
+    ({"linkopts": "/home/me/a.a"}, "linkopts has /home/me/a.a"),
+    ({"linkopts": "-Wl,-rpath,/home/me"}, "/home/me"),
+    ({"include_dirs": ".."}, "include_dirs names"),
+    ({"read": ["lib/d.so.1"]}, "reads .*lib/d.so.1"),
+    ({"read": ["env/e.h"], "text": '#include "env/e.h"'}, "reads .*env/e.h"),
+    (
+      {"read": ["../out.h"], "text": '#define H "../../out.h"\n#include H'},
+      "reads .*/out.h",
+    ),
   )
-  def test_flags_that_name_the_builders_folders_ship_no_sources(self, flag):
-    self.assertEqual(self.shipped(copts=[flag]), ([], []))
+  def test_sources_that_would_not_be_whole_are_refused(self, given, pattern):
+    (self.folder / "out.h").touch()
+    with self.assertRaisesRegex(
+      tf_opkit.BuildError, f"sources = true.*{pattern}"
+    ):
+      self.shipped(**given)
 
   @parameterized.parameters("enable", "disable")
   def test_a_binary_forgets_its_builders_folders(self, new_tags):

@@ -16,7 +16,7 @@ from hatchling.plugin import hookimpl
 
 from tf_opkit._build import tensorflows
 from tf_opkit._errors import BuildError, OpLibraryError
-from tf_opkit._ship import settings, vendoring, wheel
+from tf_opkit._ship import settings, sources, vendoring, wheel
 from tf_opkit._toolchain.options import BuildOptions
 
 _EDITABLE_REQUIREMENTS = ("tf-opkit", "tomli; python_version < '3.11'")
@@ -84,13 +84,14 @@ class Hook(interface.BuildHookInterface[Any]):
       # These take the place of the project's own.
       files = build_data["force_include_editable"]
       files |= self.build_config.get_force_include()
-    elif not (versions or all(x.portable for x in libraries.values())):
-      raise BuildError(
-        "No version of TensorFlow is named. Add tensorflow = "
-        '["2.21", "2.22"] to [tool.hatch.build.hooks.opkit] in pyproject.toml, '
-        f"or set {tensorflows.VARIABLE}."
-      )
     else:
+      libraries = {key: settings.surveyed(x) for key, x in libraries.items()}
+      if not (versions or all(x.portable for x in libraries.values())):
+        raise BuildError(
+          "No version of TensorFlow is named. Add tensorflow = "
+          '["2.21", "2.22"] to [tool.hatch.build.hooks.opkit] in pyproject.toml, '
+          f"or set {tensorflows.VARIABLE}."
+        )
       self.build(libraries, versions, folder)
       build_data["tag"] = f"py3-none-{wheel.platform_tag(folder, name)}"
       build_data["pure_python"] = False
@@ -105,7 +106,20 @@ class Hook(interface.BuildHookInterface[Any]):
     folder: pathlib.Path,
   ) -> None:
     """Fills `folder` with the files to add to the wheel."""
-    wheel.add_libraries(folder, libraries, versions, self.is_released)
+    if not (with_sources := settings.has_sources(self.config)):
+      self._leave_out_sources()
+    wheel.add_libraries(
+      folder, libraries, versions, self.is_released, with_sources
+    )
+
+  def _leave_out_sources(self) -> None:
+    """Keeps hatchling from packing those that lie in a Python package's folder."""
+    config = self.build_config
+    config.build_reserved_paths |= {
+      file.distribution_path
+      for file in config.builder.recurse_selected_project_files()
+      if file.path.endswith(sources.SUFFIXES)
+    }
 
 
 @hookimpl

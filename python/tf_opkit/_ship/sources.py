@@ -7,20 +7,46 @@ import pathlib
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-from tf_opkit import _layout
+from tf_opkit import _layout, _text
 from tf_opkit._errors import BuildError
 from tf_opkit._standalone import filenames
-from tf_opkit._toolchain import folders, includes
-from tf_opkit._toolchain.options import PATHS, BuildOptions
+from tf_opkit._toolchain import (
+  commands,
+  compiler,
+  folders,
+  preprocessor,
+  target,
+)
+from tf_opkit._toolchain.options import (
+  HEADER_SUFFIXES,
+  PATHS,
+  SOURCE_SUFFIXES,
+  BuildOptions,
+)
+from tf_opkit._toolchain.plan import Plan
 
 # Whether the project's sdist has the file at an absolute path.
 IsReleased = Callable[[str], bool]
 
+SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inl", ".ipp", ".tcc")
+
 _FLAGS = ("copts", "linkopts", "nvcc_opts")
-# An absolute path in a flag, unless it is the system's.
-_PATH = re.compile(r"(?:^|^-[ILB]|^-i[a-z]+|^-[^D].*[,=])/(?!usr/|lib)")
+# A path in a flag that is absolute, or that may lead up and out of the project.
+_PATH = re.compile(
+  r"(?:^|^@|^-[ILB]|^-i[a-z]+|^-[^D].*[,=])((?:/|(?:[\w.]+/)*\.\.)[^,]*)"
+)
+_SYSTEM = ("/usr", "/lib", "/lib64")
+_INCLUDE = re.compile(r'#\s*include\s*["<]([^">\r\n\0]+)')
+
+
+def refusal(cause: str) -> BuildError:
+  """Returns the error for sources that the wheel cannot hold whole."""
+  return BuildError(
+    f"sources = true asks for sources that compile anywhere, but {cause}. Build it "
+    "from files in the project alone, or remove sources = true."
+  )
 
 
 def _of_project(root: pathlib.Path, paths: Iterable[str]) -> set[str]:
@@ -42,8 +68,11 @@ def _of_project(root: pathlib.Path, paths: Iterable[str]) -> set[str]:
     if path.is_relative_to(root)
     and path.is_file()
     and not is_installed(path.parent)
-    and ".so" not in path.suffixes
   }
+
+
+def _is_shared_library(path: str) -> bool:
+  return ".so" in pathlib.Path(path).suffixes
 
 
 def used(
@@ -52,6 +81,7 @@ def used(
   """Returns the project's files among those that a build read, or raises BuildError."""
   root = pathlib.Path(options.root)
   files = _of_project(root, [*options.srcs, *options.gpu_srcs, *inputs])
+  files = {x for x in files if not _is_shared_library(x)}
   for file in sorted(files):
     if not is_released(file):
       name = os.path.relpath(file, root)
@@ -64,33 +94,85 @@ def used(
   return files
 
 
+def _reached(options: BuildOptions) -> list[str]:
+  """Returns the files that the sources name under any #if.
+
+  No compiler here can tell which of those another TensorFlow will need.
+  """
+  files = list(options.srcs + options.gpu_srcs)
+  searched = options.quote_dirs + options.include_dirs
+  seen = set(map(os.path.realpath, files))
+  for file in files:
+    for name in _INCLUDE.findall(_text.read(file)):
+      for folder in (os.path.dirname(file), *searched):
+        real = os.path.realpath(path := os.path.join(folder, name))
+        if os.path.isfile(path) and real not in seen:
+          seen.add(real)
+          files.append(path)
+  return files
+
+
+def _included(options: BuildOptions) -> Iterator[str]:
+  """Yields the user's headers, as against those of TensorFlow and the tools."""
+  plan = Plan(target.PORTABLE, compiler.find(), options)
+  run = functools.partial(commands.run, cwd=options.root)
+  for source in options.srcs + options.gpu_srcs:
+    command = plan.preprocess(source, source in options.gpu_srcs)
+    yield from preprocessor.headers(command, source, run, system=False)
+  yield from _reached(options)
+
+
+def _refuse_unless_whole(
+  options: BuildOptions, inputs: Collection[str], files: Collection[str]
+) -> None:
+  """Raises if the build rests on more than `files` and the system."""
+  root = pathlib.Path(options.root)
+
+  def is_outside(path: str) -> bool:
+    whole = pathlib.Path(os.path.abspath(root / path))
+    return not any(map(whole.is_relative_to, (options.root, *_SYSTEM)))
+
+  for folder in filter(is_outside, options.include_dirs):
+    raise refusal(f"include_dirs names {folder}, which is outside the project")
+  for name in _FLAGS:
+    for flag in getattr(options, name):
+      if (found := _PATH.search(flag)) and is_outside(found[1]):
+        raise refusal(f"{name} has {flag}, which is outside the project")
+  read = {os.path.abspath(root / x) for x in inputs}
+  needed = {os.path.abspath(root / x) for x in _included(options)} & read
+  needed |= set(filter(_is_shared_library, _of_project(root, read)))
+  for file in sorted(needed.difference(files)):
+    if is_outside(file) or pathlib.Path(file).is_relative_to(root):
+      raise refusal(
+        f"the build reads {file}, which is a shared library or is not the project's own"
+      )
+
+
 def add(
   folder: pathlib.Path,
   options: BuildOptions,
-  files: Iterable[str],
+  inputs: Collection[str],
   is_released: IsReleased,
 ) -> None:
-  """Adds a library's sources, unless its flags work only on this machine.
+  """Adds a library's sources whole, or raises BuildError.
 
   Args:
     folder: The library's.
     options: Its options, whose root is the project's.
-    files: What `used` gave.
+    inputs: The files that its builds read.
     is_released: Says which other headers may go in.
   """
   root, copy = pathlib.Path(options.root), folder / filenames.SOURCES
+  files = used(options, inputs, is_released)
+  _refuse_unless_whole(options, inputs, files)
   arguments = options.arguments()
   del arguments["root"]
   for name in arguments.keys() & _FLAGS:
     arguments[name] = [
-      x.replace(os.path.join(root, ""), "./") for x in arguments[name]
+      re.sub(rf"{re.escape(str(root))}(?=[/,]|$)", ".", x)
+      for x in arguments[name]
     ]
-    if any(map(_PATH.search, arguments[name])):
-      return
-  # Another version, or CUDA, may include headers that these builds did not.
-  reached = includes.reached(
-    options.srcs + options.gpu_srcs, options.quote_dirs + options.include_dirs
-  )
+  reached = _reached(options)
   for file in {*files, *filter(is_released, _of_project(root, reached))}:
     (path := copy / os.path.relpath(file, root)).parent.mkdir(
       parents=True, exist_ok=True
@@ -101,11 +183,7 @@ def add(
     arguments[name] = [
       str(x.relative_to(root) if x.is_relative_to(root) else x)
       for x in paths
-      if (
-        (copy / x.relative_to(root)).exists()
-        if x.is_relative_to(root)
-        else x.is_relative_to("/usr")
-      )
+      if not x.is_relative_to(root) or (copy / x.relative_to(root)).exists()
     ]
   (folder / filenames.OPTIONS).write_text(
     json.dumps(arguments, indent=1), "ascii"

@@ -33,8 +33,13 @@ def add_libraries(
   libraries: Mapping[str, settings.Library],
   versions: Sequence[str],
   is_released: sources.IsReleased,
+  with_sources: bool,
 ) -> None:
-  """Adds a Python package for each library, with its binaries and sources."""
+  """Adds a Python package for each library, with its binaries and any sources."""
+  if with_sources:
+    for name, library in libraries.items():
+      if isinstance(library, settings.Command):
+        raise sources.refusal(f"{name} is built by a command")
   by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
   for place, built in binaries.build(by_place, versions, folder).items():
     op_module.add_python_files(built[-1].file)
@@ -42,9 +47,9 @@ def add_libraries(
       binaries.add_adapters(folder / place, by_place[place])
     if isinstance(options := by_place[place], BuildOptions):
       inputs = {path for binary in built for path in binary.inputs}
-      files = sources.used(options, inputs, is_released)
-      if not options.portable:
-        sources.add(folder / place, options, files, is_released)
+      sources.used(options, inputs, is_released)
+      if with_sources:
+        sources.add(folder / place, options, inputs, is_released)
 
 
 def platform_tag(folder: pathlib.Path, distribution: str) -> str:

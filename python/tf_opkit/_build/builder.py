@@ -46,7 +46,10 @@ def _entry(
   if not cache.observer.given:  # There is no compiler.
     may_be_gone = functools.partial(_goes_with_the_compiler, options)
   with cache.explained():
-    return cache.find(key, may_be_gone) or cache.entry(key, make)
+    found = cache.find(key, may_be_gone)
+    # A library rests on most of the files that its survey does.
+    cache.observer.just_seen = found.depends_on if found else {}
+    return found or cache.entry(key, make)
 
 
 def _surveyed(options: BuildOptions, cache: store.Cache) -> BuildOptions:

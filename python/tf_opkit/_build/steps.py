@@ -159,12 +159,12 @@ class Steps:
     self.depends_on.append({x: self._observer.observe(x) for x in names})
 
   def survey(self, plan: Plan, source: str, with_cuda: bool) -> dict[str, bool]:
-    """Returns the fields of `preprocessor.Included` for a source, and "gpu"."""
+    """Returns the fields of `includes.Included` for a source, and "gpu"."""
     command = plan.preprocess(source, with_cuda)
 
     def work(folder: pathlib.Path, run: commands.Run) -> None:
       headers = preprocessor.headers(command, source, run)
-      facts = preprocessor.Included.among(headers)._asdict() | {"gpu": False}
+      facts = preprocessor.among(headers)._asdict() | {"gpu": False}
       if with_cuda and facts["op_h"]:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
           facts["gpu"] = preprocessor.declares_gpu_kernels(

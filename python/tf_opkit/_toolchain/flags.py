@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from tf_opkit._toolchain import includes, precompile
-from tf_opkit._toolchain.preprocessor import Included
 
 OPTIMIZE = ("-O2", "-ftree-vectorize")
 CUDA_DEFINES = ("GOOGLE_CUDA=1",)
@@ -63,7 +62,7 @@ ALSO_FOR_LINKER = (
 def for_source(
   command: Sequence[str],
   source: str,
-  included: Included,
+  included: includes.Included,
   copts: Sequence[str],
   own: Sequence[str],
   precompiled: Callable[[], str] | None,

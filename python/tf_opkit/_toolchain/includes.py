@@ -3,9 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 # Only TensorFlow's own copy of these fits its binaries.
 _BUNDLED = ("absl/base", "google/protobuf")
+
+
+class Included(NamedTuple):
+  """Whether a source includes opkit/op.h, and whether a header of TensorFlow's."""
+
+  op_h: bool
+  tensorflow: bool
 
 
 def _flags(command: Sequence[str]) -> Iterator[tuple[list[str], str]]:

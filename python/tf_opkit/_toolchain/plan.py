@@ -124,15 +124,15 @@ class Plan:
       command += nvcc.preprocessor_flags(self.options.nvcc_opts)
     return command
 
-  def _included(self, source: str) -> preprocessor.Included:
-    return preprocessor.Included(
+  def _included(self, source: str) -> includes.Included:
+    return includes.Included(
       source in self.options.with_op_h,
       source not in self.options.without_tensorflow,
     )
 
   def surveyed_for_nvcc(self, source: str) -> "Plan":
     """Returns the plan for one CUDA source of a driver that has made no survey."""
-    included = preprocessor.Included.among(
+    included = preprocessor.among(
       preprocessor.headers(self.preprocess(source, True), source, commands.run)
     )
     options = dataclasses.replace(

@@ -40,8 +40,9 @@ _HARMLESS = rf'{_INCLUDE}(?:<[a-z_]+>|"absl/[\w/]+\.h")'
 _MACRO = (
   rf"{_SPACE}#[ \t]*(?!define\s+EIGEN_USE_THREADS)(?:define|if|el|endif).*\n"
 )
-_PLAIN = re.compile(rf"(?:{_HARMLESS})*{_USUAL}")
-_PLAIN_OR_AFTER_MACROS = re.compile(rf"{_PLAIN.pattern}|(?:{_MACRO})*{_USUAL}")
+# Not compiled here, as a cached load imports this module.
+_PLAIN = rf"(?:{_HARMLESS})*{_USUAL}"
+_PLAIN_OR_AFTER_MACROS = rf"{_PLAIN}|(?:{_MACRO})*{_USUAL}"
 
 # With a copy of these on its path, a source might mean that one.
 LIBRARIES = ("Eigen", "absl/base", "google/protobuf", "tensorflow/core")
@@ -60,7 +61,7 @@ def _read(source: str) -> str:
 
 def is_plain(source: str) -> bool:
   """Whether only comments and harmless includes precede one of the usual headers."""
-  return bool(_PLAIN.match(_read(source)))
+  return bool(re.match(_PLAIN, _read(source)))
 
 
 def fits(
@@ -82,7 +83,7 @@ def fits(
     # The plan's own standard overrides the user's.
     and all(flag.startswith(("-D", "-W", "-std=")) for flag in copts)
     and not includes.holding(command, own, LIBRARIES)
-    and bool(start.match(_read(source)))
+    and bool(re.match(start, _read(source)))
   )
 
 

@@ -8,10 +8,10 @@ import os
 import pathlib
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import commands, messages
+from tf_opkit._toolchain.includes import Included
 
 # What a source sees under nvcc.
 CUDA_MACROS = (
@@ -29,19 +29,12 @@ _TARGET = "opkit_headers"
 _GPU_METHOD = "opkit_gpu_method"
 
 
-class Included(NamedTuple):
-  """Whether a source includes opkit/op.h, and whether a header of TensorFlow's."""
-
-  op_h: bool
-  tensorflow: bool
-
-  @classmethod
-  def among(cls, headers: Sequence[str]) -> "Included":
-    """Takes the result of `headers`."""
-    return cls(
-      any(f"/{x}".endswith("/opkit/op.h") for x in headers),
-      any(map(_TENSORFLOW.search, headers)),
-    )
+def among(headers: Sequence[str]) -> Included:
+  """Returns what the result of `headers` says of a source."""
+  return Included(
+    any(f"/{x}".endswith("/opkit/op.h") for x in headers),
+    any(map(_TENSORFLOW.search, headers)),
+  )
 
 
 def _input(source: str) -> list[str]:

@@ -69,13 +69,19 @@ def _digest(path: str, status: os.stat_result) -> str:
 
 
 class Observer:
-  """Looks at files as they are now, and reads none whose stamp it knows."""
+  """Looks at files as they are now, and reads none whose stamp it knows.
+
+  Attributes:
+    given: The values that are no files.
+    just_seen: States that `confirm` takes without another look.
+  """
 
   def __init__(self, given: Mapping[str, str]) -> None:
     self.given: Dependencies = {
       GIVEN + k: (value, "") for k, value in given.items()
     }
     self._digests: dict[tuple[str, str], str] = {}
+    self.just_seen: Dependencies = {}
 
   def give(self, name: str, value: str) -> None:
     """Adds to `given`."""
@@ -117,7 +123,7 @@ class Observer:
     }
     present = {}
     for name, was in dependencies.items():
-      present[name] = now = self.observe(name)
+      present[name] = now = self.just_seen.get(name) or self.observe(name)
       if now[0] != was[0]:
         if not (now[0] == ABSENT and may_be_gone and may_be_gone(name)):
           return None

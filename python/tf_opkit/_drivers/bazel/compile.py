@@ -8,14 +8,20 @@ from typing import Any
 
 from tf_opkit import _text
 from tf_opkit._errors import BuildError
-from tf_opkit._toolchain import commands, flags, messages, preprocessor
+from tf_opkit._toolchain import (
+  commands,
+  flags,
+  includes,
+  messages,
+  preprocessor,
+)
 
 _FOR_PREPROCESSOR = ("-D", "-U", "-I", "-include", "-iquote", "-isystem")
 
 
 def _included(
   command: list[str], source: str, own: list[str]
-) -> preprocessor.Included:
+) -> includes.Included:
   """Asks GCC's driver, without TensorFlow's folders, which would take a second."""
   words = [os.environ["COLLECT_GCC"]]
   for flag, value in itertools.pairwise(command):
@@ -23,9 +29,7 @@ def _included(
       words += [flag, value]
     elif flag.startswith("-std="):
       words.append(flag)
-  return preprocessor.Included.among(
-    preprocessor.headers(words, source, commands.run)
-  )
+  return preprocessor.among(preprocessor.headers(words, source, commands.run))
 
 
 def main(request: dict[str, Any], *arguments: str) -> None:

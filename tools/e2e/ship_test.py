@@ -112,7 +112,11 @@ class ShipTest(absltest.TestCase):
     return wheel
 
   def test_pip_isolated_and_from_an_sdist(self):
-    self.here("opkit new . --build pip && python -m build", **self.both)
+    self.here("opkit new . --build pip")
+    self.edit(
+      "pyproject.toml", "tensorflow = [", "sources = true\ntensorflow = ["
+    )
+    self.here("python -m build", **self.both)
     wheel = self.check_wheel()
     self.assertRegex(
       self.use(PYTHONS[2], [wheel], fails=True),

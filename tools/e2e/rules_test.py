@@ -241,7 +241,7 @@ commands = []
 sys.addaudithook(lambda event, a: event == "subprocess.Popen" and commands.append(list(map(str, a[1]))))
 copts = ["-DMINE=1", "-D_GLIBCXX_USE_CXX11_ABI=0", "-Wno-sign-compare"]
 tf_opkit.load_sources(["macro_first.cc", "same.cc"], copts=copts, linkopts=["-lrt"])
-print(json.dumps(commands))
+print(json.dumps([x for x in commands if "-MG" not in x]))  # Less the survey's.
 """
 
 # What Bazel's own toolchain adds to any C++, and what only names a file or a tool.

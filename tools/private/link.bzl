@@ -58,7 +58,7 @@ with_empty_tensorflow = rule(
 )
 
 def _keeping_names_impl(settings, attr):
-    if not attr.portable:
+    if not attr.has_op_h:
         return {}
     return {
         "//command_line_option:linkopt": [x for x in settings["//command_line_option:linkopt"] if x not in STRIP_FLAGS],
@@ -116,6 +116,7 @@ checked_op_library = rule(
     attrs = TOOLCHAIN_ATTRS | {
         "cuda": attr.bool(doc = "Whether this is a CUDA build."),
         "data": attr.label_list(allow_files = True),
+        "has_op_h": attr.bool(doc = "Whether it may have portable ops."),
         "linked": attr.label(allow_single_file = True, cfg = _keeping_names),
         "linkopts": attr.string_list(doc = "Those that say how to strip it."),
         "portable": attr.bool(),

@@ -9,6 +9,7 @@ load(":toolchain.bzl", "LOCAL")
 visibility("//tools/...")
 
 _FRAMEWORK = Label("//third_party/tensorflow:framework")
+_OP_H = Label("//tf_ops/portable")
 
 def _if_traced(if_true, if_false):
     return select({Label("//tools/private:is_traced"): if_true, "//conditions:default": if_false})
@@ -72,11 +73,13 @@ def tf_custom_op_library(
     kwargs.pop("alwayslink", None)
     kwargs.pop("linkstatic", None)
 
+    has_op_h = portable or (type(deps) == "list" and _OP_H in [native.package_relative_label(x) for x in deps])
+
     # Through a library of our own, so that `deps` may name the framework too.
     cc_library(
         name = stem + "_opkit_deps",
         deps = (if_cuda([Label("//third_party/cuda:runtime")]) if gpu_srcs or gpu_deps or not portable else []) +
-               ([Label("//tf_ops/portable")] if portable else [_FRAMEWORK] + if_cuda([Label("//tf_ops/streams:tensorflow_streams")])),
+               ([_OP_H] if portable else [_FRAMEWORK] + if_cuda([Label("//tf_ops/streams:tensorflow_streams")])),
         **private
     )
     deps = deps + [stem + "_opkit_deps"]
@@ -147,6 +150,7 @@ def tf_custom_op_library(
         name = name,
         cuda = if_cuda(True, False),
         data = data,
+        has_op_h = has_op_h,
         linked = stem + "_opkit_unchecked.so",
         linkopts = linkopts,
         portable = portable,

@@ -40,10 +40,10 @@ def delegate():
   return str(file)
 
 
-def converted(function, shape=X.shape):
+def converted(function, shape=X.shape, dtype=tf.float32):
   module = tf.Module()
   module.f = tf.function(
-    lambda x: function(x), [tf.TensorSpec(shape)], autograph=False
+    lambda x: function(x), [tf.TensorSpec(shape, dtype)], autograph=False
   )
   converter = tf.lite.TFLiteConverter.from_concrete_functions(
     [module.f.get_concrete_function()], module
@@ -93,8 +93,9 @@ class LiteRtTest(parameterized.TestCase):
     (ops.echo, re.escape(expected.DEFAULT_ECHO)),
     (lambda x: ops.echo(x, type=tf.int32, **expected.ATTRS), re.escape(expected.ECHO)),
     (lambda x: ops.echo(x, ints=[]), 'no value for the attr "ints: .*drops an empty list'),
-    (lambda x: ops.echo(x, strings=["a\0b"]), "a NUL in one"),
-    (lambda x: ops.echo(x, type=tf.qint32), '"type: type|<.* int32'),
+    # Its message has a ? for a NUL. The lengths take 1, 2 and 4 bytes.
+    (lambda x: ops.echo(x, strings=["a\0b", "", "a\0" + "b" * 255, "c", "a\0" + "d" * 65535]), r" 7 a\?b  a\?b{255} c a\?ddd"),
+    (lambda x: ops.echo(x, type=tf.qint32), 'no value for the attr "type: .*drops uint16 and the quantized'),
     (lambda x: ops.echo_more(x, shape=[2]), 'converter drops the attr "shape: shape'),
     (lambda x: ops.cube(x, k=0), "Cube: Need k != 0"),
     (lambda x: more.flip(tf.gather(["a", "b"], tf.cast(x > 0, tf.int32))), "strings, resources or quantized"),
@@ -102,6 +103,20 @@ class LiteRtTest(parameterized.TestCase):
   def test_attrs_arrive_whole_or_are_refused(self, function, message):
     with self.assertRaisesRegex((RuntimeError, ValueError), message):
       runner(converted(function))(X)
+
+  @parameterized.parameters(
+    (b"b\0f\0i\0", b"i\0f\0b\0"), (b"ints\0\1\7s\0", b"s\0ts\0\1\7z\0")
+  )
+  def test_an_attr_of_another_type_is_refused(self, names, others):
+    model = converted(ops.echo)
+    with self.assertRaisesRegex((RuntimeError, ValueError), "other types"):
+      runner(model.replace(names, others))(X)
+
+  def test_a_quint8_does_not_pass_for_a_uint8(self):
+    x = np.uint8([1, 2])
+    close(runner(converted(more.flip, [2], tf.uint8))(x), x[::-1])
+    with self.assertRaisesRegex((RuntimeError, ValueError), "the quantized"):
+      runner(converted(more.flip, [2], tf.quint8))(x)
 
   def test_damaged_attrs_never_crash(self):
     model = converted(lambda x: ops.echo(x, type=tf.int32, **expected.ATTRS))

@@ -33,8 +33,13 @@ class Flex {
 
   bool is_null() const { return kind_ == kNull; }
 
+  bool Bool() const {
+    Expect(kind_ == kBool);
+    return Read(at_, width_);
+  }
+
   int64_t Integer() const {
-    Expect(kind_ == kInt || kind_ == kUInt || kind_ == kBool);
+    Expect(kind_ == kInt || kind_ == kUInt);
     const uint64_t bits = Read(at_, width_);
     const int spare = kind_ == kInt ? 64 - 8 * width_ : 0;
     return static_cast<int64_t>(bits << spare) >> spare;
@@ -48,16 +53,11 @@ class Flex {
   }
 
   Bytes Text() const {
-    Expect(kind_ == kString || kind_ == kKey || kind_ == kStrings);
+    Expect(kind_ == kString || kind_ == kKey);
     const size_t start = Target(), room = buffer_.size - start;
     const size_t size =
         kind_ == kString ? size_before() : strnlen(buffer_.data + start, room);
-    Expect(size < room);
-    // An item of a list does not say how wide its length is.
-    bool is_whole = kind_ != kStrings;
-    for (size_t width = 1; width <= 4 && width <= start; width *= 2)
-      is_whole |= Read(start - width, width) == size;
-    Require(is_whole, "LiteRT cannot hold a list of strings with a NUL in one");
+    Expect(size < room && !buffer_.data[start + size]);
     return {buffer_.data + start, size};
   }
 
@@ -72,8 +72,15 @@ class Flex {
     item.at_ = Target() + index * child_width_, item.width_ = child_width_;
     if (kind_ <= kVector) {
       item.Unpack(Read(Target() + size() * child_width_ + index, 1));
-    } else if (kind_ != kStrings) {
+    } else {
       item.kind_ = kind_ - kVector;  // Each typed vector follows in that order.
+    }
+    if (kind_ == kStrings) {
+      Flex next = item;
+      next.at_ += child_width_;
+      const bool is_last =
+          index + 1 == size() || next.Target() <= item.Target();
+      item.FindWidthOfLength(is_last ? Target() : next.Target());
     }
     return item;
   }
@@ -93,7 +100,9 @@ class Flex {
 
  private:
   static void Expect(bool condition) {
-    Require(condition, "The model's attrs are damaged, or are another op's");
+    Require(condition,
+            "The model's attrs are damaged, or have other types than the op "
+            "declares. Convert it again with this build of the op");
   }
 
   uint64_t Read(size_t at, size_t width) const {
@@ -106,6 +115,18 @@ class Flex {
 
   void Unpack(uint64_t packed) {
     kind_ = packed >> 2, child_width_ = 1 << (packed & 3);
+  }
+
+  // A list does not say how wide each string's length is. That is the least
+  // width that holds it, and a wider reading would pass `end`, where the next
+  // value starts.
+  void FindWidthOfLength(size_t end) {
+    const size_t start = Target();
+    child_width_ = 1;
+    for (size_t width = 2; width <= 4 && width <= start; width *= 2) {
+      const uint64_t size = Read(start - width, width);
+      if (size >> 4 * width && start + size < end) child_width_ = width;
+    }
   }
 
   size_t Target() const {

@@ -22,6 +22,7 @@ OpkitValue ValueOf(const Flex& flex, const OpkitSpec& spec) {
   if (spec.kind == kOpkitFloat) return {0, flex.Real(), nullptr};
   if (spec.kind == kOpkitString)
     return {static_cast<int64_t>(flex.Text().size), 0, flex.Text().data};
+  if (spec.kind == kOpkitBool) return {flex.Bool(), 0, nullptr};
   if (spec.kind != kOpkitType) return {flex.Integer(), 0, nullptr};
   const int64_t type = TypeIn(kAttrTypes, flex.Integer());
   Require(type, "The attr ", spec.name, " is a type that LiteRT lacks");
@@ -41,11 +42,15 @@ std::vector<OpkitValue> ValuesOf(const Flex& flex, const OpkitSpec& spec) {
     const char* text = spec.default_text;
     if (spec.is_list && (!text || (Token(text), Is(Token(text), "]"))))
       return {};
-    Fail(Code::kInvalidArgument, "The model has no value for the attr \"",
-         spec.text, "\". ",
-         spec.is_list
-             ? "LiteRT's converter drops an empty list, so make [] the default"
-             : "Convert it again with this build of the op");
+    Fail(
+        Code::kInvalidArgument, "The model has no value for the attr \"",
+        spec.text, "\". ",
+        spec.is_list
+            ? "LiteRT's converter drops an empty list, so make [] the default"
+        : kind == kOpkitType
+            ? "LiteRT's converter drops uint16 and the quantized types. Choose "
+              "another type, or convert it again with this build of the op"
+            : "Convert it again with this build of the op");
   }
   if (!spec.is_list) return {ValueOf(flex, spec)};
   std::vector<OpkitValue> values;
@@ -193,7 +198,10 @@ class Step : Host {
     ImplyTypes(kOpkitOutput, inputs_, indexes_.size(), values);
     OpkitAttr attrs[kOpkitMaxSpecs];
     for (int i = 0; i < count; ++i) {
-      if (values[i].empty() && !specs[i]->is_list)  // Only empty lists have it.
+      // A type that only empty lists have is in the attrs alone. So is a uint8
+      // for sure, as the converter makes one of each quint8 tensor.
+      if (!specs[i]->is_list && specs[i]->kind == kOpkitType &&
+          (values[i].empty() || Type(values[i][0].number) == Type::kUInt8))
         values[i] = ValuesOf(options.Find(specs[i]->name), *specs[i]);
       attrs[i] = {static_cast<int64_t>(values[i].size()), values[i].data()};
     }

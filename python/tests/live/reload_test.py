@@ -193,6 +193,72 @@ class ReloadTest(absltest.TestCase):
       gives(2, lambda: ops.my_live(x), lambda: traced(x))
     """)
 
+  def test_a_returned_cache_and_one_that_python_filled_say_so(self):
+    self.run_code("""
+      ops = load(2)
+      one = tf.data.Dataset.from_tensors(x)
+      returned = function(lambda: one.map(ops.my_live).cache())()
+      caches = [
+        returned, returned.map(tf.abs),
+        one.map(lambda x: tf.py_function(ops.my_live, [x], x.dtype)).cache(),
+        tf.data.Dataset.from_generator(lambda: [ops.my_live(x)], x.dtype).cache(),
+      ]
+      other = one.map(tf.abs).cache()
+      gives(2, *(lambda data=data: list(data) for data in caches))
+      load(3)
+      for data in caches:
+        with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "Make the dataset again"):
+          list(data)
+      gives(1, lambda: list(other))
+    """)
+
+  def test_a_batched_trace_ends_with_its_rule(self):
+    self.run_code(r"""
+      def load(rule, index):
+        return tf_opkit.load_inline('''
+          #include "opkit/op.h"
+          void Pick(opkit::Input<float> x, opkit::Output<float> y) {
+            for (int64_t i = 0; i < x.size(); ++i) y[i] = x[INDEX];
+          }
+          OPKIT_OP("Pick").Input("x: float").Output("y: float").Shape(opkit::RULE).Kernels(Pick);
+        ''', defines={"RULE": rule, "INDEX": index})
+      ops, rows = load("Elementwise", "i"), tf.constant([[1., 2.], [3., 4.]])
+      model = tf.Module()
+      model.f = batched = function(lambda rows: tf.vectorized_map(ops.pick, rows))
+      gives(4, lambda: batched(rows))
+      plain = function(ops.pick).get_concrete_function(rows)
+      with tempfile.TemporaryDirectory() as path:
+        tf.saved_model.save(model, path)
+        saved = tf.saved_model.load(path)
+      load("SameAsInput", "0")
+      gives(3, lambda: batched(rows))
+      gives(1, lambda: plain(rows))
+      with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "Pick lost its vectorizing rule"):
+        saved.f(rows)
+      looping = batched.get_concrete_function(rows)
+      load("Elementwise", "i"), load("SameAsInput", "0")
+      gives(3, lambda: looping(rows))
+    """)
+
+  def test_what_is_frozen_stays_so_and_follows_a_reload(self):
+    self.run_code("""
+      import gc
+      graph = tf.Graph()
+      session = tf.compat.v1.Session(graph=graph)
+      ops = load(2)
+      folded = function(lambda: ops.my_live(tf.ones([1])) + 0)
+      with graph.as_default():
+        y = ops.my_live(tf.ones([1]))
+      gives(2, folded, lambda: session.run(y))
+      gc.freeze()
+      with test.assertRaisesRegex(tf_opkit.OpLibraryError, "an open Session"):
+        load(3)
+      session.close()
+      load(3)
+      gives(3, folded)
+      assert gc.get_freeze_count()
+    """)
+
   def test_other_ops_keep_their_state(self):
     self.run_code("""
       ops = load(2)

@@ -2,6 +2,7 @@
 
 A new iterator instantiates its dataset's functions anew. So only an iterator or a
 cache, which may hold results, and a dataset with an expired function are expired.
+A dataset that a function returned may hold either, and so it is expired too.
 """
 
 import functools
@@ -56,7 +57,7 @@ def _variant_tensor(dataset: Any) -> tf.Tensor:
 
 
 @functools.cache
-def start_noting() -> None:
+def track_uses() -> None:
   """From now on, notes which datasets each iterator and function uses."""
   _Dataset._variant_tensor = _Dataset._variant_tensor.getter(_variant_tensor)
   for kind in iterator_ops.OwnedIterator, _MultiDeviceIterator:
@@ -93,6 +94,23 @@ def _made_from(dataset: Any) -> tuple[list[Any], list[tf.Graph]]:
     return [], []
 
 
+def _is_opaque(dataset: Any) -> bool:
+  """Whether Python has only its handle, as when a function returned it."""
+  handle = vars(dataset).get("_variant_tensor_attr")
+  return isinstance(dataset, dataset_ops._VariantDataset) and not (
+    handle is None or tf.is_symbolic_tensor(handle)
+  )
+
+
+def _calls_python(graph: tf.Graph) -> bool:
+  """Whether it runs Python, which may call any op."""
+  return any(
+    node.type in ("EagerPyFunc", "PyFunc", "PyFuncStateless")
+    for each in (graph, *traces.called_by(graph))
+    for node in each.get_operations()
+  )
+
+
 def mark(
   holders: Sequence[Any], graphs: Sequence[tf.Graph], since: int, cause: str
 ) -> None:
@@ -105,9 +123,10 @@ def mark(
     cause: What the errors say has happened.
   """
   datasets = [(x, *_made_from(x)) for x in holders if isinstance(x, _Dataset)]
-  # What a function returned may hold any op.
   outdated = {
-    id(x) for x, _, _ in datasets if isinstance(x, dataset_ops._VariantDataset)
+    id(dataset)
+    for dataset, _, functions in datasets
+    if _is_opaque(dataset) or any(map(_calls_python, functions))
   }
 
   def has_old_results(handle: Any) -> bool:
@@ -125,6 +144,7 @@ def mark(
         outdated.add(id(dataset))
       if (
         (isinstance(dataset, cache_op.CacheDataset) and id(dataset) in outdated)
+        or _is_opaque(dataset)
         or any(map(_is_expired, sources))
         or any(map(traces.expiry, functions))
       ):

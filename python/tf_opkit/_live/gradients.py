@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._live import holders, saving, traces, versions
+from tf_opkit._live import holders, saving, traces, tracking, versions
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -50,6 +50,8 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
 def expire_users(gradient: Any, name: str, op: str) -> None:
   """Has the functions that hold a gradient, which is replaced, traced again."""
   graphs = getattr(gradient, "_graphs", None)
+  if not versions.of(op) and (graphs is None or graphs):
+    tracking.add_older()
   if (
     graphs is None
   ):  # It kept no list, so any function with the op may hold it.

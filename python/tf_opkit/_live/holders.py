@@ -1,9 +1,8 @@
 """Finds the graphs, Sessions, datasets and iterators that hold a reloaded op."""
 
 import contextlib
-import gc
-import itertools
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -13,22 +12,9 @@ from tensorflow.python.framework import tensor_util
 from tensorflow.python.ops import handle_data_util
 
 from tf_opkit import _tensorflow
-from tf_opkit._live import datasets, traces
+from tf_opkit._live import datasets, traces, tracking
 
 _Shapes: TypeAlias = list[tf.TensorShape] | None
-_KINDS = (
-  tf.Graph,
-  session.BaseSession,
-  atomic_function.AtomicFunction,
-  *datasets.KINDS,
-)
-
-
-def _with_subclasses(kind: type) -> Iterator[type]:
-  yield kind
-  subclasses: list[type] = type.__subclasses__(kind)
-  for subclass in subclasses:
-    yield from _with_subclasses(subclass)
 
 
 class _Scratch(tf.Graph):  # type: ignore[misc]
@@ -88,26 +74,13 @@ def _implies(new: _Shapes, old: _Shapes) -> bool:
   return all(map(tf.TensorShape.is_subtype_of, new, old))
 
 
-def _instances() -> list[Any]:
-  """Returns every object of the _KINDS.
+def _lost_its_rule(node: tf.Operation) -> bool:
+  """Whether `tf.vectorized_map` gave it a whole batch, and would no longer.
 
-  A thread that is filling a tuple fails if it finds another reference to that. So
-  this runs no bytecode, which would let other threads in, while it holds all objects.
+  That function's name scope tells, even in a SavedModel. With no rule, it loops.
   """
-  gc.unfreeze()
-  kinds = {x for kind in _KINDS for x in _with_subclasses(kind)} - {_Scratch}
-  # By id, as a metaclass may hash in Python.
-  is_wanted = set(map(id, kinds)).__contains__
-  later = itertools.starmap(gc.get_objects, [()])
-  objects, again = itertools.tee(itertools.chain.from_iterable(later))
-  wanted = map(is_wanted, map(id, map(type, again)))
-  was_enabled = gc.isenabled()
-  gc.disable()  # A collection may run finalizers.
-  try:
-    return list(itertools.compress(objects, wanted))
-  finally:
-    if was_enabled:
-      gc.enable()
+  is_batched = re.search("/pfor/(?!while|.*/pfor/)", node.name)
+  return bool(is_batched) and not _tensorflow.is_vectorized(node.type)
 
 
 class Holders:
@@ -118,7 +91,8 @@ class Holders:
   """
 
   def __init__(self, ops: Mapping[str, str]) -> None:
-    self._ops, self._all = ops, _instances()
+    self._ops = ops
+    self._all = [x for x in tracking.objects() if type(x) is not _Scratch]
     self._graphs = [x for x in self._of(tf.Graph) if hasattr(x, "_collections")]
     self._nodes = [
       node
@@ -179,6 +153,9 @@ class Holders:
         traces.expire(node.graph, gone[node.type])
       elif not _implies(shapes, known):
         cause = f"a reload changed the shapes of {self._ops[node.type]}"
+        traces.expire(node.graph, cause)
+      elif _lost_its_rule(node):
+        cause = f"{self._ops[node.type]} lost its vectorizing rule"
         traces.expire(node.graph, cause)
       elif _may_be_in_a_shape(node):
         cause = f"{self._ops[node.type]} was reloaded, and it holds its result"

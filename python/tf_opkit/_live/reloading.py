@@ -17,11 +17,11 @@ from tf_opkit._binary import dynamic_linker, elf, record, registry
 from tf_opkit._hosts import tensorflow
 from tf_opkit._live import (
   constants,
-  datasets,
   gradients,
   holders,
   safety,
   saving,
+  tracking,
   versions,
 )
 from tf_opkit._live.slots import Build, Slot, is_reloadable
@@ -55,7 +55,7 @@ def load(
   registered, source = built and built.contents, max(kin)
   kin |= {digest.hex()}
   with _loading:
-    datasets.start_noting()
+    tracking.start()
     earlier = _earlier(registered, kin) if registered else {}
     owners = [version.owner for version in earlier.values() if version.owner]
     if when and (later := [x for x in owners if x.when > when]):
@@ -79,6 +79,8 @@ def load(
     if built and earlier:
       safety.check(library, built, earlier.values())
     ops = {x.name: x.op for x in (*earlier.values(), *dropped)}
+    if any(x.signature is None for x in (*earlier.values(), *dropped)):
+      tracking.add_older()
     found = safety.survey(library, ops)
     shapes = found.shapes()
     if registered and earlier:

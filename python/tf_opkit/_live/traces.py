@@ -5,7 +5,8 @@ op ahead of time, so the function is instantiated again, under a new name. It is
 *expired* if the trace itself is no longer true. Then a tf.function is traced again,
 and anything else raises an error.
 
-This, holders.py and datasets.py hold the private API that only reloads need.
+This, tracking.py, holders.py and datasets.py hold the private API that only reloads
+need.
 """
 
 import dataclasses

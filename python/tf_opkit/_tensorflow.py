@@ -126,6 +126,11 @@ def in_this_graph(tensor: tf.Tensor) -> tf.Tensor:
   return graph.capture(tensor) if graph.building_function else tensor
 
 
+def set_input(node: tf.Operation, index: int, tensor: tf.Tensor) -> None:
+  """Has a node of a graph read another tensor."""
+  node._update_input(index, tensor)
+
+
 def placed_with(tensor: tf.Tensor) -> AbstractContextManager[None]:
   """Has the ops that a graph gains inside the context run where a tensor is."""
   graph = tf.compat.v1.get_default_graph()

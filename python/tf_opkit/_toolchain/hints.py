@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tf_opkit._toolchain import includes, old_spellings
+from tf_opkit._toolchain import flags, includes, old_spellings
 
-_ADVICE = {
+_FOR_CLASSIC = {
   r"error: .*\b(UnchangedShape|ScalarShape|InferenceContext|OpKernel|REGISTER_OP)\W+"
   r"(is not a member|has not been declared|was not declared)"
   r"|error: .*incomplete type .*(InferenceContext|OpKernel)"
@@ -19,6 +19,26 @@ _ADVICE = {
     "Include <cuda_runtime.h>, and build with CUDA. TensorFlow's headers bring it "
     "only after #define EIGEN_USE_GPU."
   ),
+}
+_FOR_PORTABLE = {
+  r"error: .*\b(OP_REQUIRES\w*|TF_RETURN_IF_ERROR|errors)\b": (
+    "A portable op reports an error with opkit::Require(), or returns an "
+    "opkit::Status."
+  ),
+  r"error: .*\b(SetShapeFn|shape_inference|InferenceContext|UnchangedShape)\b": (
+    "A portable op declares its shapes with .Shape(), as in "
+    ".Shape(opkit::SameAsInput)."
+  ),
+  r"error: .*\bSetIsStateful\b": "A portable op says so with .Stateful().",
+  r"\b(REGISTER_OP|REGISTER_KERNEL_BUILDER|OpKernel\w*)\b": (
+    "A portable op starts with OPKIT_OP(), and gives plain functions to .Kernels()."
+  ),
+  r"\Wcuda[A-Z]\w+\W+ (was not declared|has not been|does not name)"
+  r"|(undeclared identifier|unknown type name) 'cuda[A-Z]": (
+    "Include <cuda_runtime.h>, and build with CUDA."
+  ),
+}
+_ADVICE = {
   r"\W(MIN|MAX)\W+ was not declared|undeclared identifier '(MIN|MAX)'": (
     "Include <sys/param.h> for MIN and MAX. TensorFlow's headers no longer do."
   ),
@@ -48,10 +68,12 @@ def for_failure(
     command: Its words.
     own: TensorFlow's include folders, as `command` spells them.
   """
+  is_portable = not own and all(x in " ".join(command) for x in flags.PORTABLE)
+  known = (_FOR_PORTABLE if is_portable else _FOR_CLASSIC) | _ADVICE
   advice = [
-    text for pattern, text in _ADVICE.items() if re.search(pattern, output)
+    text for pattern, text in known.items() if re.search(pattern, output)
   ]
-  if old := old_spellings.advice_for(output):
+  if not is_portable and (old := old_spellings.advice_for(output)):
     advice += [
       *old,
       "`opkit port DIR` lists every old spelling at once, by line.",

@@ -21,6 +21,14 @@ _CONTEXT = re.compile(
   r"In file included from |\s+(inlined )?from .*[,:]$|In .*,$"
   r"|\S.*?: (In |At (global scope|top level)|  (recursively )?required |  in )"
 )
+_OUR_HEADER = re.compile(r"\bopkit/(op\.h|private/)")
+# Where a compiler places an error, and what led to it. GCC's, clang's and nvcc's.
+_PLACE = re.compile(r"\S.*?(?=: (?:fatal |catastrophic )?error\b)")
+_CAUSE = re.compile(
+  r"(\S.*?:\d+:\d+): (?:  (?:recursively )?required |note: in (?:expansion|inst))"
+  r"|.* at line (\d+) of (.*)"
+)
+_SYSTEM_HEADER = re.compile(r"/include/c\+\+/")
 _CLANGS_COUNT = re.compile(r"\d+ warnings? generated\.")
 
 
@@ -41,6 +49,24 @@ class _Message:
     return any(x.startswith(folders) for x in places) or bool(
       re.search(r"warning: \W(using )?(tensorflow|tsl)::", self.lines[0])
     )
+
+  def at_users_line(self) -> "_Message":
+    """Moves an error in opkit/op.h to the line of the user's that led there."""
+    place = _PLACE.match(self.lines[0]) if self.kind == "error" else None
+    if not (place and _OUR_HEADER.search(place[0])):
+      return self
+    lines = [*self.before, *self.lines]
+    for cause in filter(None, map(_CAUSE.match, lines)):
+      own = cause[1] or f"{cause[3]}:{cause[2]}"
+      if not (_OUR_HEADER.search(own) or _SYSTEM_HEADER.search(own)):
+        # The innermost instantiation names the type that did not fit.
+        notes = re.findall(
+          " In instantiation of .*(?=:)", "\n".join(self.before)
+        )
+        return _Message(
+          "error", [], [own + self.lines[0][place.end() :], *notes]
+        )
+    return self
 
   def in_short(self) -> list[str]:
     lines = [
@@ -99,7 +125,7 @@ def deprecations(count: int) -> str:
 
 def of_failure(output: str, command: Sequence[str], own: Sequence[str]) -> str:
   """Returns a failed command's first errors, and advice. Arguments are as above."""
-  found = _parse(output)
+  found = [message.at_users_line() for message in _parse(output)]
   wanted = [m for m in found if m.kind != "warning" and m.lines] or found
   lines, shown = list[str](), 0
   for message in wanted:

@@ -137,6 +137,7 @@ class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
       "IndexedSlices arrives.* is wrong",
       lambda x, dy: 2 * x * getattr(dy, "values", dy),
     ),
+    ("IndexedSlices.*convert_to_tensor.* fails", lambda x, dy: 2 * x * dy[:]),
   )
   def test_a_gradient_that_is_right_only_in_eager_mode(self, pattern, gradient):
     self.fails(f"gradient check.*{pattern}", square_with(gradient), [(X,)])
@@ -147,11 +148,6 @@ class CheckOpTest(tf.test.TestCase, parameterized.TestCase):
       return (x * 2, x * 3), lambda a, b: 2 * a + 3 * b * tf.sign(a)
 
     self.fails("only one output is used", both, [(X,)])
-
-  def test_to_refuse_a_sparse_gradient_is_a_warning(self):
-    function = square_with(lambda x, dy: 2 * x * dy[:])
-    with self.assertWarnsRegex(UserWarning, "tf.convert_to_tensor"):
-      self.assertIn("gradient", testing.check_op(function, [(X,)]))
 
   def test_ragged_tensors(self):
     rows = tf.ragged.constant([[1.0, 2.0], [], [3.0]])

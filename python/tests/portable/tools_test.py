@@ -213,12 +213,24 @@ class ToolsTest(parameterized.TestCase):
       source=LIMITS,
     )
 
-  def test_a_parameter_of_no_known_kind_gives_a_short_error(self):
-    source = SOURCE.replace("> y)", "> y, float* z)")
-    said = self.opkit("build op.cc -o op.so", source, status=1)
-    self.assertIn("No input, output or attr fits this type", said)
-    self.assertIn("float*", said)
-    self.assertLess(len(said.splitlines()), 25)
+  @parameterized.parameters("g++", "clang++")
+  def test_a_compile_error_has_the_users_line_and_portable_advice(
+    self, compiler
+  ):
+    if not shutil.which(compiler):
+      self.skipTest(f"there is no {compiler}")
+    source = SOURCE.replace("> y)", "> y, float* z)").replace("x[i]", "x(i, i)")
+    source += "OpKernelContext* context;"
+    said = self.opkit(
+      "build op.cc -o op.so", source, status=1, env={"CXX": compiler}
+    )
+    self.assertRegex(said, r"op.cc:3:\d+: error: .*one index for each axis")
+    self.assertRegex(
+      said, r"op.cc:6:\d+: error: .*No input, output or attr fits"
+    )
+    self.assertRegex(said, r"float ?\*")
+    self.assertIn("Hint: A portable op starts with OPKIT_OP()", said)
+    self.assertNotRegex(said, "opkit/private|op_kernel.h")
 
   def test_each_mistake_in_a_gradient_is_named(self):
     source = '#include "opkit/op.h"\n'
@@ -348,6 +360,20 @@ class ToolsTest(parameterized.TestCase):
     self.assertEqual(error["check"], "out-of-bounds")
     self.assertRegex(error["message"], r"index \d+ is outside x")
     self.assertIn("op.cc:3", error["place"])
+
+  def test_check_gives_a_portable_kernels_line_and_advice(self):
+    source = SOURCE.replace("+ 1", "+ ++calls").replace(
+      "void", "int calls; void"
+    )
+    source = source.replace(".Kernels", '.Gradient("ShiftGrad").Kernels')
+    source += SHIFT_GRAD.replace("b[0] = a[0] + 1;", "")
+    source += SOURCE[SOURCE.index("OPKIT_OP") :].replace('"Shift"', '"Bare"')
+    said = self.opkit("check op.cc --budget=0.1", source, status=1)
+    self.assertRegex(said, r"Shift: .*Add \.Stateful\(\).* at op.cc:2\. ")
+    self.assertRegex(said, r"ShiftGrad: .*unwritten.* at op.cc:9\. ")
+    self.assertRegex(
+      said, r"warning: Bare: It has no gradient.* \.Gradient\(\)"
+    )
 
   def test_debug_places_a_stray_index(self):
     (self.folder / "use.py").write_text(

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_opkit._check.compare import constants
+
 Function = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 
 PRECISE = (tf.float32, tf.float64)
@@ -135,15 +137,18 @@ def check(
   Raises:
     LookupError: An op has no gradient.
   """
+  held, _ = in_real_parts(constants.held(function, inputs), inputs)
   function, parts = in_real_parts(function, inputs)
   # Half types blur the differences, so they count only where there is no other.
-  return _check(function, parts, PRECISE, is_lenient) or (
-    not is_lenient and _check(function, parts, tuple(_EPSILONS), is_lenient)
+  return _check(function, held, parts, PRECISE, is_lenient) or (
+    not is_lenient
+    and _check(function, held, parts, tuple(_EPSILONS), is_lenient)
   )
 
 
 def _check(
   function: Function,
+  held: Function,
   inputs: Sequence[tf.Tensor],
   types: Sequence[tf.DType],
   is_lenient: bool,
@@ -165,7 +170,7 @@ def _check(
     return np.concatenate(values) * all_weights
 
   all_weights = np.concatenate([np.ravel(w).astype(float) for w in weights])
-  centre = weighted(outputs)
+  centre = weighted(held(inputs))
   epsilon = max(
     _EPSILONS[t.dtype] for t in [*outputs, *(inputs[i] for i in watched)]
   )
@@ -184,7 +189,7 @@ def _check(
         x.flat[index] = moved
         try:
           values = weighted(
-            function([*inputs[:which], tf.constant(x), *inputs[which + 1 :]])
+            held([*inputs[:which], tf.constant(x), *inputs[which + 1 :]])
           )
         except (tf.errors.OpError, ValueError):  # We have left its domain.
           return slopes

@@ -68,10 +68,12 @@ def _in_torch(
   ]
   found = function(inputs)
   if sources:
+    live = [i for i in weights if found[i].requires_grad]
     found += torch.autograd.grad(
-      [found[i] for i in weights],
+      [found[i] for i in live],
       [inputs[i] for i in sources],
-      list(map(tensor, weights.values())),
+      [tensor(weights[i]) for i in live],
+      materialize_grads=True,
     )
   return list(map(array, found))
 

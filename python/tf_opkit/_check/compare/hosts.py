@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,13 +133,13 @@ def _with_gradients(
   gradient = gradients.of(op, table.ops_of(op.code)) if is_wanted else None
 
   def chosen(
-    args: Any, names: Sequence[str], tensors: Sequence[Any]
+    args: Any, names: Iterable[str], tensors: Sequence[Any]
   ) -> list[int]:
     places = gradients.grouped(args, values, range(len(tensors)))
     return [
       i
-      for name in names
-      for i in places[name]
+      for name in (*names, *op.no_gradient)
+      for i in places.get(name, ())
       if tensors[i].dtype.is_floating or tensors[i].dtype.is_complex
     ]
 
@@ -161,6 +161,7 @@ def _with_gradients(
       [results[i] for i in weights],
       [inputs[i] for i in sources],
       list(map(tf.constant, weights.values())),
+      unconnected_gradients="zero",
     )
 
   return [*outputs, *call.traced(slopes)(*call.inputs)], sources, weights

@@ -194,6 +194,5 @@ def check_gradient(
       return False
     if has_one and sample.kind not in trained:
       trained.add(sample.kind)
-      if warning := training.check(sample.call, sample.tensors):
-        warnings.warn(f"{warning}.", stacklevel=3)
+      training.check(sample.call, sample.tensors)
     return has_one

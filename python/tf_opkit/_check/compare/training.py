@@ -174,19 +174,12 @@ class _Training:
       with _way("Where only one output is used"):
         self._with([functools.partial(_only, index) for index in range(count)])
 
-  def from_sparse_gradients(self) -> str:
-    way = "Where an IndexedSlices arrives, as from tf.gather"
-    try:
+  def from_sparse_gradients(self) -> None:
+    with _way(
+      "Where an IndexedSlices arrives, as from tf.gather, and does not go through "
+      "tf.convert_to_tensor"
+    ):
       self._with([_gathered])
-    except AssertionError as error:
-      raise AssertionError(f"{way}, the gradient is wrong: {error}") from None
-    except Exception as error:  # It is the user's code.
-      cause = str(error).strip().splitlines()[-1:]
-      return (
-        f"{way}, the gradient fails: {''.join(cause).strip()}. Pass what arrives "
-        "through tf.convert_to_tensor"
-      )
-    return ""
 
   def in_forward_mode(self) -> None:
     pairs = zip(self._watched, self._expected, strict=True)
@@ -242,16 +235,12 @@ def _result_of(function: Callable[..., Any], *arguments: Any) -> Any:
     return None
 
 
-def check(function: derivatives.Function, inputs: _Tensors) -> str:
-  """Raises AssertionError if a gradient that is right in eager mode fails elsewhere.
-
-  Returns:
-    A warning or "". To refuse a sparse gradient is loud, and few models send one.
-  """
+def check(function: derivatives.Function, inputs: _Tensors) -> None:
+  """Raises AssertionError if a gradient that is right in eager mode fails elsewhere."""
   training = _Training(function, inputs)
   training.in_functions()
   training.in_a_loop()
   training.from_each_output()
   training.to_the_second_order()
   training.in_forward_mode()
-  return training.from_sparse_gradients()
+  training.from_sparse_gradients()

@@ -1,4 +1,4 @@
-"""Which of a built-in op's comforts an op has. This runs in the executor."""
+"""Reports a missing gradient, XLA kernel or vectorizing rule, from the executor."""
 
 import functools
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.fuzz import advice
 from tf_opkit._check.fuzz.child import user_code
 from tf_opkit._check.fuzz.inputs import signature
 from tf_opkit._check.fuzz.request import Request
+from tf_opkit._standalone import table
 
 Finding = tuple[str, str, str]  # Its level, check and message.
 
@@ -31,6 +33,21 @@ def _make_xla_kernels() -> None:
   tf.function(lambda: tf.abs(-1.0), autograph=False)()
 
 
+def _lacks_gradient(op: signature.Signature) -> bool:
+  floats = [t for t in signature.TYPES if t.is_floating or t.is_complex]
+  if not (_may_be(op, op.inputs, floats) and _may_be(op, op.outputs, floats)):
+    return False
+  # Only a second derivative needs that of a gradient's op.
+  others = table.ops_of(op.portable.code).values() if op.portable else ()
+  if any(other.gradient == op.name for other in others):
+    return False
+  try:
+    _tensorflow.gradient_function(op.name)
+  except LookupError:
+    return True
+  return False
+
+
 def missing(request: Request, name: str) -> list[Finding]:
   """Returns the warnings that need no call."""
   user_code.run_imports(request)
@@ -46,33 +63,22 @@ def missing(request: Request, name: str) -> list[Finding]:
         f"It declares types that no kernel takes: {', '.join(types)}.",
       )
     )
-  floats = [t for t in signature.TYPES if t.is_floating or t.is_complex]
-  if _may_be(op, op.inputs, floats) and _may_be(op, op.outputs, floats):
-    try:
-      _tensorflow.gradient_function(name)
-    except LookupError:
-      found.append(
-        (
-          "no-gradient",
-          "It has no gradient. Name the module that registers one with --import, or "
-          "call tf.no_gradient.",
-        )
-      )
+  if _lacks_gradient(op):
+    check = "no-gradient"
+    found.append((check, advice.added(name, check, "It has no gradient.")))
   if op.inputs and op.outputs and not op.op_def.is_stateful:
     numeric = not _may_be(
       op, [a for a in op.inputs + op.outputs if a.type], [tf.string, tf.variant]
     )
-    if numeric and not any(
-      "XLA" in kernel.device_type for kernel in op.kernels
-    ):
+    has_xla = any("XLA" in kernel.device_type for kernel in op.kernels)
+    if numeric and (op.portable.obstacle() if op.portable else not has_xla):
       found.append(
         ("no-xla-kernel", "It has no XLA kernel, so jit_compile=True fails.")
       )
     if not _tensorflow.is_vectorized(name):
-      found.append(
-        (
-          "no-vectorizing-rule",
-          "It has no vectorising rule, so tf.vectorized_map loops.",
-        )
+      check, text = (
+        "no-vectorizing-rule",
+        "It has no vectorising rule, so tf.vectorized_map loops.",
       )
+      found.append((check, advice.added(name, check, text)))
   return [("warning", *finding) for finding in found]

@@ -12,8 +12,14 @@ from tf_opkit._check.fuzz.child import invoke, native, user_code
 from tf_opkit._check.fuzz.child.features import Finding
 from tf_opkit._check.fuzz.inputs import calls, knobs
 from tf_opkit._check.fuzz.request import Request
+from tf_opkit._standalone import tensorflow_xla
 
 _NUDGE = 0.02  # Off any kink, step or tie.
+
+
+def _is_refusal(error: BaseException) -> bool:
+  """Whether it says that there is no gradient. An IndexError or a KeyError does not."""
+  return type(error) is LookupError or isinstance(error, NotImplementedError)
 
 
 def form_defect(
@@ -40,11 +46,7 @@ def form_defect(
         op, *(tf.ones_like(t) if t.dtype.is_floating else None for t in outputs)
       )
     except (Exception, SystemExit) as error:  # It is the user's code.
-      level = (
-        "warning"
-        if isinstance(error, NotImplementedError | LookupError)
-        else "error"
-      )
+      level = "warning" if _is_refusal(error) else "error"
       return level, "gradient", f"Its gradient function raises {error!r:.300}."
     gradients = (
       list(returned) if isinstance(returned, list | tuple) else [returned]
@@ -118,6 +120,8 @@ class _Function:
 
   def leave_out_ignored(self, tensors: Sequence[tf.Tensor]) -> None:
     """Sets aside each later output that passes on no gradient, as a wrapper may."""
+    if tensorflow_xla.served(self._op):  # It has .NoGradient() for that.
+      return
     with tf.GradientTape(persistent=True) as tape:
       tape.watch(tensors)
       found = self(tensors)
@@ -144,8 +148,7 @@ def _fault(
     if not seed:
       function.leave_out_ignored(tensors)
     if derivatives.check(function, tensors, is_lenient=True) and is_thorough:
-      warning = training.check(function, tensors)
-      return UserWarning(warning) if warning else None
+      training.check(function, tensors)
   except (Exception, SystemExit) as error:  # It is the user's code.
     return error
   return None
@@ -159,16 +162,14 @@ def value_defect(
   native.lay_out(native.FIRST)
   function = _Function(name, arguments)
   with native.blaming("gradient"):
-    # One point may lie badly.
+    # Retry, in case the first point is on a kink.
     fault = _fault(function, 0, is_thorough) and _fault(
       function, 1, is_thorough
     )
-  if fault is None or isinstance(fault, LookupError | NotImplementedError):
+  if fault is None or _is_refusal(fault):
     return None
   text = " ".join(str(fault).split()).rstrip(".")
   text = text if len(text) < 400 else f"{text[:120]} ... {text[-250:]}"
-  if isinstance(fault, UserWarning):
-    return "warning", "gradient", f"{text}."
   if isinstance(fault, derivatives.FlatError):
     return (
       "warning",

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_opkit import _tensorflow
 from tf_opkit._check import racing
+from tf_opkit._check.fuzz import advice
 from tf_opkit._check.fuzz.child import invoke, native, trial
 from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls
@@ -58,10 +59,5 @@ def run(op: str, arguments: calls.Arguments) -> Outcome:
   has_handles = any(isinstance(value, dict) for value in arguments.values())
   if agree or has_handles or _tensorflow.op_def(op).is_stateful:
     return Outcome()
-  return Outcome(
-    defect=Defect(
-      "race",
-      "Calls from several threads at once give wrong results. They share one kernel, "
-      "so keep scratch memory out of its members, or hold a mutex.",
-    )
-  )
+  text = "Calls from several threads at once give wrong results."
+  return Outcome(defect=Defect("race", advice.added(op, "race", text)))

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.fuzz import advice
 from tf_opkit._check.fuzz.child import (
   comparison,
   datasets,
@@ -150,10 +151,9 @@ def _eager(
     _check_padding(lambda: invoke.outputs(op, arguments, invoke.fresh_tensor))
   for array, tensor in inputs:
     if _digest([array]) != _digest([value_of(tensor)]):
+      text = "It changes an input that its caller still holds."
       raise DefectError(
-        "input-changed",
-        "It changes an input that its caller still holds. To reuse a buffer, use "
-        "forward_input_or_allocate_output.",
+        "input-changed", advice.added(op, "input-changed", text)
       )
   outputs.check_usable(tensors)
   outcome.is_idle = (
@@ -214,7 +214,7 @@ def _check_repeats(
         arguments, again, first
       ):
         return
-      raise _nondeterministic()
+      raise _nondeterministic(op)
   if _digest(run(_FIRST._replace(body=_SECOND.body))) != seen[_FIRST]:
     raise DefectError(
       "unwritten-output",
@@ -225,12 +225,15 @@ def _check_repeats(
   )
 
 
-def _nondeterministic() -> DefectError:
-  return DefectError(
+def _nondeterministic(op: str) -> DefectError:
+  check, text = (
     "nondeterministic",
-    "Equal calls give different results, but it is not stateful, so TensorFlow may "
-    "fold or merge them. Add .SetIsStateful(), or remove the state.",
+    (
+      "Equal calls give different results, but it is not stateful, so TensorFlow may "
+      "fold or merge them."
+    ),
   )
+  return DefectError(check, advice.added(op, check, text))
 
 
 _RESULTS: dict[bytes, bytes] = {}
@@ -346,7 +349,7 @@ def _check_graph(
     for run in (fetched, again)
   )
   if not _are_alike(arguments, found, second):
-    raise _nondeterministic()
+    raise _nondeterministic(op)
   if not _are_alike(arguments, found, eager):
     raise DefectError(
       "eager-vs-graph",
@@ -420,7 +423,7 @@ def run(
       _check_repeats(op, arguments, first, outcome)
     except invoke.REFUSALS:
       if not op_def.is_stateful:
-        raise _nondeterministic() from None
+        raise _nondeterministic(op) from None
     outputs.check_bools(first)
     if not op_def.HasField("deprecation"):
       _check_shapes(op, arguments, first, outcome)
@@ -435,7 +438,7 @@ def run(
       if _RESULTS.setdefault(key, result) != result and not _may_use_threads(
         arguments
       ):
-        raise _nondeterministic()
+        raise _nondeterministic(op)
       if compares:
         _check_against_cpu(op, arguments, first)
       if (

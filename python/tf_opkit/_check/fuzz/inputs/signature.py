@@ -9,7 +9,7 @@ from tensorflow.core.framework import kernel_def_pb2
 
 from tf_opkit import _tensorflow
 from tf_opkit._check.fuzz.inputs import calls
-from tf_opkit._standalone import signatures
+from tf_opkit._standalone import signatures, tensorflow_xla
 
 # The types that we can make values of, the most useful first.
 TYPES = [
@@ -34,6 +34,7 @@ class Signature:
     given_attrs: The attrs that a caller gives, and not inferred from inputs.
     fails: Whether its docs say that failing is its job.
     waits: Whether they say that waiting is.
+    portable: Its declaration, if it is a portable op.
   """
 
   def __init__(self, op: str, docs: str = "", device: str = "CPU") -> None:
@@ -53,6 +54,7 @@ class Signature:
     self.given_attrs = [
       attr for attr in op_def.attr if attr.name not in inferred
     ]
+    self.portable = tensorflow_xla.served(op)
     self.is_deprecated = op_def.HasField("deprecation")
     marks = re.findall(r"@opkit (\w+)", docs)
     self.fails, self.waits = "fails" in marks, "waits" in marks

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check.fuzz import report
+from tf_opkit._check.fuzz import advice, report
 from tf_opkit._check.fuzz.child import trial, user_code
 from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.inputs import calls, generate, signature, vary
@@ -34,8 +34,7 @@ _PATIENCE = 12
 
 _DROPPED = (
   "It has no output and is not stateful, so TensorFlow drops it from each graph and "
-  "each eager call, and its kernel never runs. Add .SetIsStateful(), or .Stateful() "
-  "to a portable op."
+  "each eager call, and its kernel never runs."
 )
 
 # What a dataset op may take, if the library makes no dataset.
@@ -102,7 +101,8 @@ class Campaign:
     if self._obstacle:
       return self._result()
     if op.is_dropped and not op.is_deprecated:
-      probe.found.add("error", Defect("never-runs", _DROPPED))
+      message = advice.added(op.name, "never-runs", _DROPPED)
+      probe.found.add("error", Defect("never-runs", message))
       return self._result()
     if (
       any("dataset" in arg.name for arg in op.inputs)
@@ -284,10 +284,12 @@ class Campaign:
       and probe.knows_shapes is False
       and not self._op.is_deprecated
     ):
-      message = "It has no shape function that gives a rank."
-      probe.found.add(
-        "warning", Defect("no-shape-function", message, "shape function")
+      check, text = (
+        "no-shape-function",
+        "It has no shape function that gives a rank.",
       )
+      message = advice.added(self._op.name, check, text)
+      probe.found.add("warning", Defect(check, message, "shape function"))
 
   def _result(self) -> Result:
     probe, found = self._prober, self._prober.found.all()

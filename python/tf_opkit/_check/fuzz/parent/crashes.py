@@ -67,6 +67,6 @@ def explain(
   if status in _FAULTS and check != "memory" and not (exception or limit):
     cause = f"stray {place.text}"  # Near or far, it is one wrong index.
   elif not place.site and not limit:
-    has_line = ":" in place.text[-6:]
+    has_line = symbols.has_line(place.text)
     cause += " " if has_line else " " + re.sub(r"-?\d+", "", message)
   return Defect(check, message, _short(left.part), place.text, cause)

@@ -4,7 +4,8 @@ import os
 
 from tf_opkit._check.fuzz import report
 from tf_opkit._check.fuzz.child.outcomes import CPU_PART, Defect
-from tf_opkit._check.fuzz.inputs import calls
+from tf_opkit._check.fuzz.inputs import calls, signature
+from tf_opkit._check.fuzz.parent import symbols
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._toolchain.options import PATHS
 
@@ -38,8 +39,10 @@ def _program(request: Request, op: str, arguments: str) -> str:
 class Findings:
   """Collects them."""
 
-  def __init__(self, request: Request, op: str) -> None:
-    self._request, self._op = request, op
+  def __init__(
+    self, request: Request, op: signature.Signature, code: symbols.Symbols
+  ) -> None:
+    self._request, self._op, self._code = request, op, code
     self._found: dict[tuple[str, str], report.Finding] = {}
 
   def __len__(self) -> int:
@@ -53,6 +56,23 @@ class Findings:
       known and (known.check, defect.check) != ("crash", "out-of-bounds")
     )
 
+  def _place(self, defect: Defect, arguments: calls.Arguments) -> str:
+    """Gives a portable kernel's first line, where none of its own is to blame."""
+    op = self._op.portable
+    if not op or defect.part != "kernel" or symbols.has_line(defect.place):
+      return defect.place
+    given = {array.dtype.name for array in calls.arrays(arguments)}
+    kernels = [x for x in op.kernels if x.address in self._code.span]
+    kernels.sort(
+      key=lambda x: (
+        x.device != self._op.device,
+        not given.issuperset(x.types.values()),
+      )
+    )
+    starts = [x.address - self._code.span.start + 1 for x in kernels[:1]]
+    start = self._code.of_offsets(starts).text
+    return start if symbols.has_line(start) else defect.place or start
+
   def add(
     self,
     level: str,
@@ -61,17 +81,17 @@ class Findings:
   ) -> None:
     """Records a defect, and a call that shows it."""
     text = None if arguments is None else calls.source(arguments)
-    program = _program(self._request, self._op, text) if text else None
+    program = _program(self._request, self._op.name, text) if text else None
     is_cpus = defect.part == CPU_PART
     self._found[key(defect)] = report.Finding(
-      self._op,
+      self._op.name,
       level,
       defect.check,
       defect.message,
       text,
       program if level == "error" else None,
       "kernel" if is_cpus else defect.part,
-      defect.place,
+      self._place(defect, arguments or {}),
       "CPU" if is_cpus else self._request.device,
     )
 

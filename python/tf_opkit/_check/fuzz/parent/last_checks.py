@@ -92,7 +92,7 @@ class LastChecks:
   ) -> None:
     """Adds to the prober's findings, and to what was `skipped`."""
     if self._ask(seed, gradients.has_gradient):
-      self._check_gradient(seed, samples)
+      self._check_gradient(seed, samples, skipped)
     self._check_kept_outputs(seed)
     self._check_leaks(seed, skipped)
     self._race(skipped)
@@ -128,11 +128,19 @@ class LastChecks:
     return list(found.values())[:_GRADIENT_CALLS]
 
   def _check_gradient(
-    self, seed: calls.Arguments, samples: Sequence[calls.Arguments]
+    self,
+    seed: calls.Arguments,
+    samples: Sequence[calls.Arguments],
+    skipped: list[str],
   ) -> None:
     questions: list[tuple[Any, ...]] = [(seed, gradients.form_defect)]
     for index, arguments in enumerate(self._for_differences(samples)):
       questions.append((arguments, gradients.value_defect, not index))
+    if not questions[1:] and self._op.device == "CPU":
+      skipped.append(
+        "the gradient's values. That needs an op with no state, and a small call "
+        "in float32 or wider."
+      )
     for arguments, function, *more in questions:
       if found := self._ask(arguments, function, arguments, *more):
         level, check, message = found

@@ -54,7 +54,7 @@ class Prober:
     code: symbols.Symbols,
   ) -> None:
     self._op, self._request, self._child, self._code = op, request, child, code
-    self.found = findings.Findings(request, op.name)
+    self.found = findings.Findings(request, op, code)
     self.checked: list[tuple[calls.Arguments, Outcome, int]] = []
     self.accepted = self.refused = self._timeouts = self._patience = 0
     self.has_run = self.has_started = self._hangs = False
@@ -220,7 +220,8 @@ class Prober:
       )
       raise _StopError
     else:
-      if not defect.place and defect.part == "kernel" and self._blocks:
+      # A portable op's first blocks are ours, or its shape rule's.
+      if defect.part == "kernel" and not (defect.place or self._op.portable):
         start = self._code.of_offsets(self._blocks[:50]).text
         defect = dataclasses.replace(defect, place=start)
       self._hangs |= defect.check == "hang"

@@ -21,6 +21,11 @@ class Place(NamedTuple):
   site: int = 0
 
 
+def has_line(place: str) -> bool:
+  """Whether a Place's text is a source line."""
+  return bool(re.search(r":\d+$", place))
+
+
 class _Symbol(ctypes.Structure):
   _fields_ = (
     ("file", ctypes.c_char_p),

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import numpy as np
+import tensorflow as tf
 from absl.testing import absltest, parameterized
 
 import tf_opkit
@@ -146,12 +147,23 @@ class HostsTest(parameterized.TestCase):
       (lambda x: ops.windows(ops.cube(x, 2)), (X,), set()),
       (lambda x: ops.cube(x), (X[:0].astype(float),), set()),
       (lambda z: ops.sums([z, 2 * z]), (Z,), set()),
-      (lambda x, n: ops.weigh(x, W, n).y, (X, N), set()),
+      (lambda x, w, n: ops.weigh(x, w, n), (X, W, N), set()),
       (lambda x: ops.spread(x, [2, 7], 2), (X,), set()),
       (lambda x: ops.positive(x), (X[0],), {"JAX"}),
     ]:
       ran = testing.check_op(function, [sample], gradients=not lacking)
       self.assertEqual(ran & set(HOSTS.values()), INSTALLED - lacking)
+
+  def test_check_op_holds_only_constants_fixed(self):
+    ops = tf_opkit.load_library(library.path("everywhere"))
+    weigh = tf.function(lambda x: sum(ops.weigh(x, x, N)[:2]))
+    self.assertIn("gradient", testing.check_op(weigh, [(X,)]))
+    with self.assertRaisesRegex(AssertionError, "finite differences give"):
+      testing.check_op(lambda x: weigh(x) + tf.stop_gradient(x), [(X,)])
+    with self.assertRaisesRegex(AssertionError, "Weigh .* inside control flow"):
+      testing.check_op(
+        lambda x: tf.map_fn(weigh, x[None]), [(X,)], gradients=True
+      )
 
   def test_check_op_finds_a_difference(self):
     self.require("torch")

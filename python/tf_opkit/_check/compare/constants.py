@@ -17,6 +17,11 @@ def _declares_any(node_def: Any) -> bool:
   return bool(op and op.no_gradient)
 
 
+def _has_constants(function: _Function, inputs: Sequence[tf.Tensor]) -> bool:
+  graph = tf.function(function).get_concrete_function(list(inputs)).graph
+  return any(map(_declares_any, _tensorflow.nodes_of(graph.as_graph_def())))
+
+
 def _uses(graph: tf.Graph) -> Iterator[tuple[tf.Operation, int]]:
   """Yields each node that reads a constant, with the index of that input."""
   outputs = set[str]()
@@ -68,7 +73,7 @@ def held(function: _Function, inputs: Sequence[tf.Tensor]) -> _Function:
       _tensorflow.set_input(node, index, tf.constant(value))
     return outputs
 
-  if not tensorflow.files:
+  if not (tensorflow.files and _has_constants(function, inputs)):
     return function
   traced = _traced(constants, inputs)
   for body in traced.graph.as_graph_def().library.function:
@@ -77,8 +82,6 @@ def held(function: _Function, inputs: Sequence[tf.Tensor]) -> _Function:
         f"{node_def.op} has a .NoGradient(), and is called inside control flow "
         "or a concrete function"
       )
-  if not traced.outputs:
-    return function
   values = [x.numpy() for x in traced(list(inputs))]
   found: _Function = _traced(with_values, inputs)
   return found

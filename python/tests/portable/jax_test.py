@@ -318,7 +318,8 @@ class EverywhereTest(parameterized.TestCase):
       "print(ops.next([1.0, 2.0]))\n",
     )
     with self.assertRaisesRegex(
-      AssertionError, r"(?s)index 2 is outside x.*use.py:3.*op.cc:3, in Next"
+      AssertionError,
+      r"(?s)index 2 is outside x.*use.py:3[^/]*:\n  op.cc:3, in Next",
     ):
       library.python(
         *("-m", "tf_opkit", "debug", "use.py"),

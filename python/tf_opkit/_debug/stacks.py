@@ -13,7 +13,8 @@ from tf_opkit._load import debugging
 
 _MOST_FRAMES = 30
 _OTHERS_PYTHON = re.compile(
-  r"/(tensorflow|keras|_pytest|pytest|pluggy|absl|unittest|tf_opkit/_debug)/"
+  r"/(tensorflow|keras|_pytest|pytest|pluggy|absl|unittest)/"
+  r"|/tf_opkit/_(debug|standalone)/|-packages/(jax|torch)/"
   r"|/(runpy|threading)\.py$|^<"
 )
 _OTHERS_LIBRARY = re.compile(

@@ -470,6 +470,14 @@ class ReloadTest(absltest.TestCase):
         tf_opkit.register_gradient("my_live")
     """)
 
+  def test_a_new_gradient_reaches_what_was_traced_before_any_load(self):
+    self.run_code("""
+      slope = function(lambda x: tf.gradients(-x, x))
+      gives(-1, lambda: slope(x))
+      tf_opkit.register_gradient("Neg")(lambda op, g: 5 * g)
+      gives(5, lambda: slope(x))
+    """)
+
   def test_what_is_built_to_ship_cannot_reload(self):
     self.run_code("""
       pathlib.Path("live.cc").write_text(source())

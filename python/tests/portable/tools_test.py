@@ -375,6 +375,21 @@ class ToolsTest(parameterized.TestCase):
       said, r"warning: Bare: It has no gradient.* \.Gradient\(\)"
     )
 
+  def test_check_does_not_pass_over_a_gradient_in_silence(self):
+    (self.folder / "slopes.py").write_text(
+      "import tensorflow as tf\n"
+      "tf.RegisterGradient('Shift')(lambda op, dy: op.inputs[1])\n"
+      "tf.RegisterGradient('Kept')(lambda op, dy: dy)"
+    )
+    kept = SOURCE[SOURCE.index("OPKIT_OP") :].replace(
+      '"Shift")', '"Kept").Stateful()'
+    )
+    said = self.opkit(
+      "check op.cc --budget=0.1 --import slopes", SOURCE + kept, status=1
+    )
+    self.assertIn("error: Shift: Its gradient function raises IndexError", said)
+    self.assertRegex(said, r"(?s)Kept +passed.*Skipped: the gradient's values")
+
   def test_debug_places_a_stray_index(self):
     (self.folder / "use.py").write_text(
       "import tf_opkit\ntf_opkit.load_sources('op.cc').shift([1.0, 2.0])"

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tools.benchmarks import measure
+from tools.benchmarks import measure, memory
 
 import tf_opkit.jax
 import tf_opkit.torch
@@ -154,3 +154,4 @@ def run() -> None:
         suite(pathlib.Path(home))
       else:
         print(f"SKIPPED {module}, which this Python lacks.", file=sys.stderr)
+    memory.run(pathlib.Path(home))

@@ -67,6 +67,7 @@ TAKEN = [
   (lambda ops, x: ops.cube(x, k=None), X**3),
   (lambda ops, x: ops.cube(x, k=np.float64(0.5)), X**3 / 2),
   (lambda ops, x: ops.sums((x, x))[1], 4 * X),
+  (lambda ops, x: x * ops.weigh(x[0, 0], 2.0, 3).y, 6 * X * X[0, 0]),
   (lambda ops, x: ops.gains(x, (2,), k=(1, 0.5)), X * [2, 1, 2, 1]),
   (lambda ops, x: ops.gains(x, [3], k=range(1, 3)), X * [3, 6, 3, 6]),
   (lambda ops, x: ops.gains(x, [1], k=np.float32([2])), 2 * X),

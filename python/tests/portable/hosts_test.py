@@ -141,6 +141,23 @@ class HostsTest(parameterized.TestCase):
     if len(BACK_ENDS) < 3:
       self.skipTest(f"it passed on {BACK_ENDS}, and this Python has no more")
 
+  def test_an_export_from_keras_on_jax_is_refused_and_writes_nothing(self):
+    self.require("jax")
+    program = """if True:
+      import keras, numpy as np, os, tf_opkit.keras
+      scale = tf_opkit.keras.load_library("scale_ops.so").scale
+      model = keras.Sequential([keras.Input([1]), keras.layers.Lambda(scale, [1])])
+      model(np.ones([1, 1], "float32"))
+      try:
+        model.export("from_jax", verbose=False)
+      except NotImplementedError as error:
+        print(error, os.path.exists("from_jax"))
+    """
+    said = library.python("-c", program, folder=examples(), KERAS_BACKEND="jax")
+    self.assertRegex(
+      said, "(?s)Scale cannot go from JAX into a TensorFlow.* False"
+    )
+
   def test_check_op_compares_the_installed_hosts(self):
     ops = tf_opkit.load_library(library.path("everywhere"))
     for function, sample, lacking in [

@@ -106,6 +106,8 @@ class JaxTest(parameterized.TestCase):
 
   @parameterized.parameters(1, -1)
   def test_one_process_serves_both_in_either_order(self, order):
+    if not importlib.util.find_spec("tensorflow"):
+      self.skipTest("this Python lacks TensorFlow")
     loads = ["tf_opkit.jax.load_library", "tf.load_op_library"][::order]
     program = "import sys, tf_opkit.jax, tensorflow as tf\n" + "".join(
       f"print(float({load}(sys.argv[1]).times(2.0)))\n" for load in loads

@@ -151,7 +151,9 @@ def _shared_type(declared: attrs.Attr, given: Sequence[Operand]) -> str:
   """Returns the value of a type attr, given the inputs that share it."""
   if typed := [x.type for x in given if not x.is_weak]:
     return typed[0]
-  widest = max((x.type for x in given), key=_kind)
+  widest = (
+    max([x.type for x in given], key=_kind) if given[1:] else given[0].type
+  )
   usual = (
     "int32" if widest == "int64" else widest
   )  # PyTorch's is not the others'.
@@ -166,39 +168,32 @@ def _encoded(value: Any) -> Any:
   return value.encode() if isinstance(value, str) else value
 
 
-def attr_values(
-  op: Op, inputs: Mapping[str, Sequence[Operand]], given: Mapping[str, Any]
+def implied_attrs(
+  op: Op, inputs: Mapping[str, Sequence[Operand]]
 ) -> dict[str, Any]:
-  """Returns the value of every attr in a call, or raises TypeError or ValueError.
+  """Returns the attrs that follow from the inputs, or raises TypeError or ValueError.
 
   Args:
     op: The op.
     inputs: The types of each input's tensors. It leaves out constant inputs.
-    given: What `attr` and `constant` have returned, by name.
   """
-  signature = op.signature
+  signature, values = op.signature, dict[str, Any]()
   args = [arg for arg in signature.inputs if arg.name in inputs]
-  values = {
-    name: _encoded(given[name])
-    if signature.attrs[name].kind == "string"
-    else given[name]
-    for name in signature.given_attrs
-  }
   for arg in args:
     if arg.type_list_attr:
       values.setdefault(arg.type_list_attr, [x.type for x in inputs[arg.name]])
     if arg.number_attr:
       values.setdefault(arg.number_attr, len(inputs[arg.name]))
-    if arg.type_attr and inputs[arg.name] and arg.type_attr not in values:
-      sharing = [x.name for x in args if x.type_attr == arg.type_attr]
-      operands = [operand for name in sharing for operand in inputs[name]]
-      values[arg.type_attr] = _shared_type(
-        signature.attrs[arg.type_attr], operands
+    if arg.type_attr and arg.type_attr not in values:
+      declared = signature.attrs[arg.type_attr]
+      sharing = [
+        y for x in args if x.type_attr == arg.type_attr for y in inputs[x.name]
+      ]
+      if not (sharing or declared.default):
+        raise ValueError(f"no input tells what {arg.type_attr} is")
+      values[arg.type_attr] = (
+        _shared_type(declared, sharing) if sharing else declared.default[0]
       )
-  for name, declared in signature.attrs.items():
-    if name not in values and not declared.default:
-      raise ValueError(f"no input tells what {name} is")
-    values.setdefault(name, *declared.default[:1])
   for arg in args:
     found, wanted = inputs[arg.name], arg.types(values)
     if len(found) != len(wanted):
@@ -208,6 +203,20 @@ def attr_values(
     for own, name in zip(found, wanted, strict=True):
       if own.type != name and not (own.is_weak and _holds(name, own.type)):
         raise TypeError(f"{arg.name} is of {own.type}, and must be of {name}")
+  return values
+
+
+def attr_values(
+  op: Op, inputs: Mapping[str, Sequence[Operand]], given: Mapping[str, Any]
+) -> dict[str, Any]:
+  """Does as `implied_attrs`, for all attrs, and holds them to the op's declaration.
+
+  `given` has what `attr` and `constant` have returned, by name.
+  """
+  signature, values = op.signature, implied_attrs(op, inputs)
+  for name in signature.given_attrs:
+    is_text = signature.attrs[name].kind == "string"
+    values[name] = _encoded(given[name]) if is_text else given[name]
   for arg in signature.inputs:
     if (rank := op.constants.get(arg.name)) is not None and arg.name in given:
       limit = 2 ** (31 if arg.type == "int32" else 63)

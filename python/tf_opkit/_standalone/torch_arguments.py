@@ -11,6 +11,10 @@ from .portable_op import Op
 
 UNKNOWN_RANK = [abi.UNKNOWN + 1]  # A shape attr. A schema's ints go no lower.
 
+_NUMBERS = {
+  float: arguments.Operand("float32", True),
+  int: arguments.Operand("int64", True),
+}
 _AUTOCAST = (torch.float16, torch.bfloat16, torch.float32)
 
 
@@ -61,6 +65,12 @@ def _attr(op: str, declared: attrs.Attr, value: Any) -> Any:
 
 
 def _constant(op: str, name: str, rank: int, value: Any) -> Any:
+  if rank and type(value) in (list, tuple):  # The usual case, sooner.
+    for size in value:
+      if type(size) is not int:
+        break
+    else:
+      return [*value]
   if isinstance(value, torch.fx.Proxy):
     return value
   return arguments.constant(op, name, rank, _HOST, value)
@@ -98,6 +108,8 @@ def _leaves(value: Any) -> list[Any]:
 def _operand(value: Any) -> arguments.Operand:
   if isinstance(value, torch.Tensor):
     return arguments.Operand(type_name(value.dtype))
+  if type(value) in _NUMBERS:
+    return _NUMBERS[type(value)]
   typed = [x for x in _leaves(value) if hasattr(x, "dtype")]
   dtype = torch.as_tensor(typed[0] if typed else value).dtype
   return arguments.Operand(type_name(dtype), not typed)
@@ -106,7 +118,9 @@ def _operand(value: Any) -> arguments.Operand:
 def _tensor(value: Any, dtype: Any, device: Any) -> Any:
   if isinstance(value, torch.Tensor):
     return value
-  if any(isinstance(x, torch.Tensor) for x in _leaves(value)):
+  if type(value) not in _NUMBERS and any(
+    isinstance(x, torch.Tensor) for x in _leaves(value)
+  ):
     # Unlike torch.tensor, this keeps their gradients.
     return torch.stack([_tensor(item, dtype, device) for item in value])
   return torch.tensor(value, dtype=dtype, device=device)
@@ -133,30 +147,51 @@ class Inputs:
     lists = {
       i: arguments.listed(self._name, x, found[i]) for i, x in self._args
     }
-    items = [item for each in lists.values() for item in each]
-    if any(isinstance(item, torch.fx.Proxy) for item in items):
+    others = [
+      x
+      for each in lists.values()
+      for x in each
+      if not isinstance(x, torch.Tensor)
+    ]
+    if others and any(isinstance(x, torch.fx.Proxy) for x in others):
       return found
     if torch._C._is_any_autocast_enabled():
       for places, types in self._groups:
         dtype = _promoted([x for i in places for x in lists[i]], types)
         for i in places if dtype is not None else ():
           lists[i] = [x.to(dtype) if _is_cast(x) else x for x in lists[i]]
+    if others:
+      lists = self._tensors(lists)
     for i, arg in self._args:
       found[i] = lists[i] if arg.is_list else lists[i][0]
-    if all(isinstance(item, torch.Tensor) for item in items):
-      return found
-    devices = [x.device for x in _leaves(items) if isinstance(x, torch.Tensor)]
+    return found
+
+  def _tensors(self, lists: dict[int, list[Any]]) -> dict[int, list[Any]]:
     try:
-      values = attr_values(self._op, found)
+      types = {arg.name: list(map(_operand, lists[i])) for i, arg in self._args}
+      values = arguments.implied_attrs(self._op, types)
     except (TypeError, ValueError) as error:
       raise type(error)(f"{self._name}: {error}") from None
-    for i, arg in self._args:
-      tensors = [
-        _tensor(item, dtype_of(name), devices[0] if devices else None)
+    device = _device_of(list(lists.values()))
+    return {
+      i: [
+        _tensor(item, dtype_of(name), device)
         for item, name in zip(lists[i], arg.types(values), strict=True)
       ]
-      found[i] = tensors if arg.is_list else tensors[0]
-    return found
+      for i, arg in self._args
+    }
+
+
+def _device_of(value: Any) -> Any:
+  """Returns that of the first tensor in nested lists, or None."""
+  for item in value if isinstance(value, (list, tuple)) else ():
+    if (
+      found := item.device
+      if isinstance(item, torch.Tensor)
+      else _device_of(item)
+    ) is not None:
+      return found
+  return None
 
 
 def _is_cast(value: Any) -> bool:

@@ -125,6 +125,7 @@ def _function(served: _Served) -> Any:
     "_is_grad_enabled": torch.is_grad_enabled,
     "_is_tracing": torch._C._is_tracing,
     "_is_transformed": torch._C._are_functorch_transforms_active,
+    "_int": int,
     "_list": list,
     "_prepared": served.inputs.prepared,
     "_record": served.autograd.record,
@@ -151,6 +152,8 @@ def _function(served: _Served) -> Any:
     if attr and not attr.is_list and attr.kind in arguments.PLAIN:
       scope[f"_plain_{name}"] = arguments.PLAIN[attr.kind]
       line = f"if _type({name}) not in _plain_{name}: {line}"
+    elif op.constants.get(part) == 0:
+      line = f"if _type({name}) is not _int: {line}"
     if attr and attr.default:
       scope[f"_default_{name}"] = convert(None)
       lines.append(f"if {name} is None: {name} = _default_{name}")

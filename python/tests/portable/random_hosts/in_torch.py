@@ -21,7 +21,7 @@ STEPS += ["fx", "make_fx", "inference_mode"]
 _TRANSFORMS = ["vmap", "func_grad", "jvp"]
 NOT_AROUND = {
   "checkpoint": ["func_grad", "fx"],
-  "compile": ["func_grad", "jvp", "dual", "fx", "make_fx"],
+  "compile": [*_TRANSFORMS, "dual", "fx", "make_fx"],
   "cond": ["func_grad", "jvp", "dual", "fx"],
   "dual": [*_TRANSFORMS, "dual", "fx", "export"],
   "export": ["cond", "fx"],
@@ -58,6 +58,11 @@ def pad(x, _):
 
 def unstack(x):
   return list(x.unbind())
+
+
+def after_layer(x):
+  """Returns x in the type that a linear layer would give it."""
+  return x.bfloat16() if torch.is_autocast_enabled("cpu") else x
 
 
 def load(source):

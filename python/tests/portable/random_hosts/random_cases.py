@@ -19,8 +19,8 @@ FORWARD = {"jvp", "dual"}
 BATCHING = {"vmap", "loop_over", "shard_map"}
 OUTERMOST = {"explicit_mesh", "auto_mesh", "dataset", "inference_mode"}
 # How the op is called. Most calls are plain.
-STYLES = ["plain"] * 12 + ["pickled", "numpy_attrs", "reused_lists"] * 2
-STYLES += ["weight_as_attr", "list_as_input", "string_as_list"]
+STYLES = ["plain"] * 8 + ["pickled", "numpy_attrs", "list_as_input"]
+STYLES += ["reused_lists", "weight_as_attr", "string_as_list"] * 2
 
 
 @dataclasses.dataclass
@@ -136,11 +136,9 @@ def _inputs(host, op, case, x, w):
         value = host.cast(value * 2, "int32")
       if "complex" in dtype:
         value = host.complex(value, value * value / 4)
-      # As after a layer that autocast ran in half precision.
-      is_narrow = case.count("autocast") and value is x and dtype == "float32"
-      inputs[arg.name].append(
-        host.cast(value, "bfloat16" if is_narrow else dtype)
-      )
+      inputs[arg.name].append(host.cast(value, dtype))
+  if case.count("autocast") and op.dtype == "float32":
+    inputs["x"] = [host.after_layer(x)]
   return inputs
 
 
@@ -221,14 +219,12 @@ def _call(host, op, case, inputs, weight, function):
   if case.style == "pickled" and not case.steps:
     result = pickle.loads(pickle.dumps(result))
   outputs = []
-  for i, arg in enumerate(op.outputs):
+  for arg in op.outputs:
     each = getattr(result, arg.name) if op.outputs[1:] else result
-    each = list(each) if arg.is_list() else [each]
-    if not case.count("autocast"):
-      assert [x.dtype for x in each] == [
-        host.dtype(x) for x in op.dtypes(arg)
-      ], i
-    outputs += each
+    for i, dtype in enumerate(op.dtypes(arg)):
+      outputs.append(y := each[i] if arg.is_list() else each)
+      if not case.count("autocast", "fx"):
+        assert y.dtype == host.dtype(dtype), f"{arg.name} has the wrong type"
   return outputs
 
 

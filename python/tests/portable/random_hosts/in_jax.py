@@ -53,7 +53,9 @@ def load(source):
 
 def run(function, arrays, dtypes):
   with jax.enable_x64(bool(dtypes & {"float64", "int64", "complex128"})):
-    return [np.asarray(y) for y in function(*map(jnp.asarray, arrays))]
+    ys = function(*map(jnp.asarray, arrays))
+  # JAX cannot gather an empty array that is sharded.
+  return [np.asarray(y) if y.size else np.zeros(y.shape) for y in ys]
 
 
 def _mesh(kind):

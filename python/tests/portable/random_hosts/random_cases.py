@@ -165,7 +165,9 @@ def _formula(host, op, case, inputs, weight):
   for tensor in op.tensors(op.outputs):
     arg, parts = tensor.arg, []
     for term in (term for term in op.terms if term.target == tensor):
-      parts.append(term.scale * factors.get(term.attr, 1))
+      parts.append(term.scale)
+      for name in term.attrs:
+        parts[-1] = factors[name] * parts[-1]
       for factor in term.factors:
         parts[-1] = read(factor) * parts[-1]
     y = host.exp(x) if arg == random_ops.EXP else sum(parts[1:], parts[0])
@@ -229,8 +231,8 @@ def _call(host, op, case, inputs, weight, function):
 
 
 def loss(host, function, x, w):
-  """Has a term in x and in w, as a regularizer gives, so no gradient is None."""
-  return sum([host.total(y * y) for y in [*function(x, w), x, w]]) / 8
+  """Has a small term in x and in w, as a regularizer gives, so no gradient is None."""
+  return sum([host.total(y * y) for y in [*function(x, w), x / 16, w / 16]]) / 8
 
 
 def program(host, op, case, function=None):

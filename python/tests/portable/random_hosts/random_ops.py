@@ -96,11 +96,11 @@ class Tensor(NamedTuple):
 
 
 class Term(NamedTuple):
-  """Adds scale * attr * the product of the factors to the target."""
+  """Adds the product of the scale, the attrs and the factors to the target."""
 
   target: Tensor
   scale: float
-  attr: str | None
+  attrs: tuple
   factors: tuple
 
 
@@ -184,14 +184,14 @@ def _random_op(rng, name):
   )
   tensors, terms = op.tensors(inputs), []
   for target in op.tensors(outputs):
-    for first in tensors[0], rng.choice(tensors):
+    for first, attrs in (tensors[0], op.attrs), (rng.choice(tensors), ()):
       factors = first, *rng.choices(tensors, k=rng.randint(0, 2))
-      attr = rng.choice(op.attrs or [None])
-      terms.append(Term(target, rng.choice([0.25, 0.5, 1]), attr, factors))
+      scale = rng.choice([0.5, 1]) * 1.5 ** len(attrs)
+      terms.append(Term(target, scale, attrs, factors))
   optional = [x for x in inputs[1:] + outputs[1:] if x.is_floating()]
   if counts := [x for x in tensors if not x.arg.is_floating()]:
     outputs.append(Arg("twice", "int32"))
-    terms.append(Term(Tensor(outputs[-1], 0), 2, None, tuple(counts)))
+    terms.append(Term(Tensor(outputs[-1], 0), 2, (), tuple(counts)))
   # A second gradient would have both an input and an output called e_grad.
   if order < 2 and rng.random() < 0.6:
     outputs.append(EXP)
@@ -251,7 +251,7 @@ def _gradient(op):
         terms.append(term._replace(target=factor.gradient(), factors=rest))
   if EXP in op.outputs:
     x, e = Tensor(op.inputs[0], 0), Tensor(EXP, 0)
-    terms.append(Term(x.gradient(), 1, None, (e.conjugate(), e.gradient())))
+    terms.append(Term(x.gradient(), 1, (), (e.conjugate(), e.gradient())))
   needed = {x.arg for term in terms for x in term.factors}
   needed |= {x for x in op.inputs if x.layout == "constant"}
   if not op.has_one_shape():
@@ -302,8 +302,8 @@ def _kernel(op):
     yield f"  for (auto& item : {view(tensor)}) item = 0.0f;"
   if EXP in op.outputs:
     yield "  for (int64_t j = 0; j < size; ++j) Add(e[j], std::exp(Wide(x[j])));"
-  for target, scale, attr, factors in op.terms:
-    parts = [str(float(scale)), *([ATTRS[attr].expression] if attr else [])]
+  for target, scale, attrs, factors in op.terms:
+    parts = [str(float(scale)), *(ATTRS[x].expression for x in attrs)]
     for x in factors:
       parts.append(f"{'Conj' * x.is_conjugate}(Wide({element(x)}))")
     tiled = [x for x in (target, *factors) if x.arg.layout == "tiled"]

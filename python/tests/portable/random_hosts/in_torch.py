@@ -20,6 +20,7 @@ STEPS += ["export", "export", "autocast", "jvp", "dual", "checkpoint", "cond"]
 STEPS += ["fx", "make_fx", "inference_mode"]
 _TRANSFORMS = ["vmap", "func_grad", "jvp"]
 NOT_AROUND = {
+  "autocast": ["fx"],  # Its graph keeps no mode.
   "checkpoint": ["func_grad", "fx"],
   "compile": [*_TRANSFORMS, "dual", "fx", "make_fx"],
   "cond": ["func_grad", "jvp", "dual", "fx"],

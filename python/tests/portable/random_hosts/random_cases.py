@@ -217,7 +217,7 @@ def _call(host, op, case, inputs, weight, function):
   if case.style == "reused_lists":
     for value in given.values():
       if isinstance(value, list):
-        value.append(1)
+        value.append(4)
   if case.style == "pickled" and not case.steps:
     result = pickle.loads(pickle.dumps(result))
   outputs = []

@@ -1,19 +1,25 @@
+load("@rules_python//python:defs.bzl", "py_library")
 load("//tools:defs.bzl", "tf_py_test")
 
-tf_py_test(
-    name = "random_hosts_test",
-    size = "medium",
-    srcs = [
-        "in_jax.py",
-        "in_tensorflow.py",
-        "in_torch.py",
-        "random_cases.py",
-        "random_hosts_test.py",
-        "random_ops.py",
-    ],
-    tags = ["noasan"],
+py_library(
+    name = "library",
+    testonly = True,
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
+    data = ["//tf_ops/portable/xla:xla.so"],
+    visibility = ["//python/tests:__pkg__"],
     deps = [
         "//python/tests:support",
         "//python/tf_opkit:cli",
     ],
+)
+
+tf_py_test(
+    name = "random_hosts_test",
+    size = "medium",
+    srcs = ["random_hosts_test.py"],
+    tags = ["noasan"],
+    deps = [":library"],
 )

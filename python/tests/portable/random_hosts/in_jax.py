@@ -15,7 +15,7 @@ NAME = "jax"
 STEPS = ["grad"] * 6 + ["vmap"] * 5 + ["jit", "shard_map", "export"] * 2
 STEPS += ["explicit_mesh", "explicit_mesh", "auto_mesh", "jvp", "checkpoint"]
 STEPS += ["cond", "loop", "loop_over"]
-NOT_AROUND = {"shard_map": ["shard_map"], "export": ["jvp", "vmap"]}
+NOT_AROUND = {"shard_map": ["shard_map", "export"], "export": ["jvp", "vmap"]}
 P = jax.sharding.PartitionSpec
 
 dtype, exp, real, stack, total = (

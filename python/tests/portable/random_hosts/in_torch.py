@@ -26,7 +26,7 @@ NOT_AROUND = {
   "cond": ["func_grad", "jvp", "dual", "fx"],
   "dual": [*_TRANSFORMS, "dual", "fx", "export"],
   "export": ["cond", "fx"],
-  "func_grad": ["fx", "cond"],
+  "func_grad": ["checkpoint", "cond", "export", "fx"],
   "grad": [*_TRANSFORMS, "compile", "cond", "fx", "export", "inference_mode"],
   "jvp": ["dual", "fx"],
   "vmap": ["fx"],

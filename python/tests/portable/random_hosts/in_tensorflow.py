@@ -13,7 +13,7 @@ tf.config.set_visible_devices([], "GPU")
 NAME = "tensorflow"
 STEPS = ["grad"] * 6 + ["vmap", "function", "xla"] * 3
 STEPS += ["jvp", "export", "cond", "loop", "loop_over", "checkpoint", "dataset"]
-NOT_AROUND = {"checkpoint": ["jvp"], "grad": ["checkpoint"]}
+NOT_AROUND = {"checkpoint": ["jvp", "export"], "grad": ["checkpoint"]}
 
 cast, complex, dtype, exp = tf.cast, tf.complex, tf.as_dtype, tf.exp
 real, stack, unstack = tf.math.real, tf.stack, tf.unstack

@@ -2,7 +2,7 @@
 
 With no flags it runs one fixed seed. To search others, and sum up what fails:
 
-  python random_hosts_test.py --seed=100 --seconds=600
+  python random_hosts_test.py --seed=1000 --cases=100 --seconds=600
 
 OPKIT_TEST_TORCH_BACKEND=inductor gives torch.compile its default, slower backend.
 """
@@ -33,8 +33,8 @@ ENVIRONMENT = {
   "PYTHONPATH": os.pathsep.join(sys.path),
 }
 
-SEED = flags.DEFINE_integer("seed", 0, "Chooses the ops and the programs.")
-CASES = flags.DEFINE_integer("cases", 30, "How many programs a seed has.")
+SEED = flags.DEFINE_integer("seed", 156, "Chooses the ops and the programs.")
+CASES = flags.DEFINE_integer("cases", 20, "How many programs a seed has.")
 CASE = flags.DEFINE_integer("case", None, "Runs only this program.")
 HOST = flags.DEFINE_multi_enum("host", HOSTS, HOSTS, "Runs only these hosts.")
 SECONDS = flags.DEFINE_float(

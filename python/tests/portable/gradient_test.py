@@ -1,5 +1,6 @@
 """Declared gradients, sizes and batches in TensorFlow, with and without XLA."""
 
+import functools
 import re
 
 import numpy as np
@@ -111,6 +112,17 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
     with self.assertRaisesRegex(tf.errors.OpError, "b_grad_the_shape_of_b"):
       traced(W[0], W[0, :1])
 
+  def test_a_gradient_whose_shape_is_sure_needs_no_check(self):
+    def function(x):
+      twice = functools.partial(ops.gains, n=[2], k=[1])
+      return tf.cond(x[0] > 0, lambda: twice(x + 1), lambda: twice(twice(x)))
+
+    specs = [tf.TensorSpec([None])]
+    traced = tf.function(
+      gradient(function), specs, autograph=False, jit_compile=True
+    )
+    close(traced(-W[0]), [4, 4, 4, 4])
+
   def test_a_saved_model_trains(self):
     model = tf.Module()
     model.f = tf.function(
@@ -134,6 +146,10 @@ class GradientTest(tf.test.TestCase, parameterized.TestCase):
       self.assertLen(
         ops.formula(tf.zeros([a, b]), how), expected.formula(how, a, b)
       )
+
+  def test_a_tensor_of_any_rank_has_all_its_sizes(self):
+    for shape in [], [2, 3, 4, 5], [1] * 15 + [7]:
+      self.assertAllEqual(ops.sizes(tf.zeros(shape)), shape[::-1])
 
   def test_a_graph_knows_what_it_can(self):
     def shape(function, *sizes):

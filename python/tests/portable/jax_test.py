@@ -168,7 +168,7 @@ class EverywhereTest(parameterized.TestCase):
     ]:
       with self.assertRaisesRegex(NotImplementedError, message):
         jax.jit(jax.grad(lambda x, f=function: f(x).sum()))(w)
-      with self.assertRaisesRegex(TypeError, "forward-mode"):
+      with self.assertRaisesRegex(TypeError, "has no forward mode"):
         jax.jvp(function, [w], [w])
     masked = jax.grad(
       lambda x: (x * jax.lax.stop_gradient(ops.turn(x).T)).sum()

@@ -280,7 +280,7 @@ class ToolsTest(parameterized.TestCase):
     )
     self.assertIn("Give Grad the input z_grad", found["NoOutput"])
     self.assertIn("forward mode wrong", found["Flat"])
-    self.assertIn("Saves2 gives z_grad", found["Saves"])
+    self.assertIn("Saves2 gives the gradient of z", found["Saves"])
 
     source = start + declared("Grad", "y_grad", "x_grad", '.NoGradient("v")')
     said = self.opkit("build op.cc -o op.so", source, status=1)

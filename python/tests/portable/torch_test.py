@@ -253,6 +253,26 @@ class TorchTest(parameterized.TestCase):
     traced = torch.fx.symbolic_trace(self.function(name))
     close(traced(torch.tensor(X)), expected.CASES[name][1])
 
+  def test_torch_func_over_the_operator_and_inside_a_compile(self):
+    x, cube = torch.tensor(X), self.ops.cube
+
+    class Model(torch.nn.Module):
+      def forward(self, x):
+        return self.function(x)
+
+    def exported(function):
+      (model := Model()).function = function
+      return torch.export.export(model, (x,)).module()
+
+    def slope(function):
+      return torch.func.grad(lambda x: function(x).sum())
+
+    close(exported(torch.vmap(cube))(x), X**3)
+    close(slope(exported(cube))(x), 3 * X**2)
+    compiled = torch.compile(slope(cube), fullgraph=True, backend="aot_eager")
+    close(compiled(x), 3 * X**2)
+    close(slope(slope(cube.operator))(x), 6 * X)
+
   def test_torchscript_and_a_call_by_name_keep_the_gradient(self):
     traced = torch.jit.trace(lambda x: self.ops.cube(x), torch.tensor(W))
     traced.save(file := self.create_tempfile().full_path)

@@ -309,6 +309,18 @@ OPKIT_OP("GainsGrad")
     .Shape(opkit::SameAsInput)
     .Kernels(Gains);
 
+// ---- The sizes of a tensor of any rank, from the last to the first.
+
+void Sizes(Input<float> x, Output<int32_t, 1> y) {
+  for (int i = 0; i < x.rank(); ++i) y[i] = x.dim(-1 - i);
+}
+
+OPKIT_OP("Sizes")
+    .Input("x: float")
+    .Output("y: int32")
+    .Shape([](Shapes& s) { s.SetOutput(0, {s.Input(0).rank()}); })
+    .Kernels(Sizes);
+
 // ---- What a host supplies.
 
 void Steps(Output<double, 1> y, int, double step) {

@@ -42,9 +42,9 @@ def _partial_gradient(op: Op, ops: Mapping[str, Op]) -> Iterator[str]:
   for arg in op.signature.outputs if second else ():
     if second and arg.name in op.no_gradient and arg.name in second.inputs:
       yield (
-        f'{second.op.name} gives {arg.name}_grad, which .NoGradient("{arg.name}") '
+        f"{second.op.name} gives the gradient of {arg.name}, which NoGradient() "
         f"would drop. Give {first.op.name} the input "
-        f"{gradients.arriving_name(op, arg.name)} instead."
+        f"{gradients.gradient_name(op, arg.name)} instead."
       )
 
 

@@ -163,6 +163,9 @@ def _load_first(
         versions.functions[op] = vars(module).get(signatures.function_name(op))
       version.start(owner, slots.get(op, ()))
     owner.module = _module(registered, name, {})
+    tensorflow.serve(
+      library, library.path, owner.module
+    )  # Its functions are new.
   return owner.module
 
 

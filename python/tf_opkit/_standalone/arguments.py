@@ -108,7 +108,7 @@ def attr(op: str, declared: attrs.Attr, host: Host, value: Any) -> Any:
 
 def constant(op: str, name: str, rank: int, host: Host, value: Any) -> Any:
   """Returns a copy of what a caller gave for a constant input: a size, or a list."""
-  if hasattr(value, "tolist"):
+  if not host.is_symbol(value) and hasattr(value, "tolist"):
     value = value.tolist()
   try:
     if not isinstance(value, _NOT_LISTS):

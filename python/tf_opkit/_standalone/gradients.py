@@ -85,12 +85,12 @@ def _attrs(op: Op, other: Op) -> list[str]:
   return [name for name in other.signature.given_attrs if name in own]
 
 
-def arriving_name(op: Op, output: str) -> str:
+def gradient_name(op: Op, name: str) -> str:
   """Returns `y_grad` for `y`, or `y_grad_2` and so on where the op uses that name."""
   taken = {x.name for x in (*op.signature.inputs, *op.signature.outputs)}
-  numbered = (f"{output}_grad_{n}" for n in itertools.count(2))
-  names = itertools.chain([f"{output}_grad"], numbered)
-  return next(name for name in names if name not in taken)
+  numbered = (f"{name}_grad_{n}" for n in itertools.count(2))
+  names = itertools.chain([f"{name}_grad"], numbered)
+  return next(x for x in names if x not in taken)
 
 
 def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
@@ -101,8 +101,9 @@ def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
     raise ValueError(f"its gradient, {op.gradient}, is no op of this library")
   inputs, outputs = op.signature.inputs, op.signature.outputs
   plain = {arg.name: arg for arg in (*inputs, *outputs)}
-  arriving = {arriving_name(op, arg.name): arg for arg in outputs}
+  arriving = {gradient_name(op, arg.name): arg for arg in outputs}
   leaving = {f"{arg.name}_grad": arg for arg in inputs}
+  leaving |= {gradient_name(op, arg.name): arg for arg in inputs}
   for role, args, known in [
     ("input", other.signature.inputs, arriving | plain),
     ("output", other.signature.outputs, leaving),
@@ -126,6 +127,10 @@ def of(op: Op, ops: Mapping[str, Op]) -> Gradient | None:
     raise ValueError(
       f"its gradient, {other.name}, must take one of {', '.join(arriving)}, and give "
       f"one of {', '.join(leaving)}"
+    )
+  if len(set(found.inputs)) < len(found.inputs):
+    raise ValueError(
+      f"its gradient, {other.name}, gives one input's gradient twice"
     )
   for name in op.no_gradient:
     if name in (*found.arriving, *found.inputs):
@@ -163,9 +168,7 @@ def missing(op: Op, name: str) -> str:
   if not op.gradient:
     return f"{op.name} has no gradient. Declare one with .Gradient()"
   is_input = any(arg.name == name for arg in op.signature.inputs)
-  needed = (
-    f"output {name}_grad" if is_input else f"input {arriving_name(op, name)}"
-  )
+  needed = f"{'output' if is_input else 'input'} {gradient_name(op, name)}"
   return (
     f"{op.name} has no gradient {'for' if is_input else 'from'} {name}. Give "
     f'{op.gradient} the {needed}, or declare .NoGradient("{name}") if {name} is a '

@@ -86,8 +86,13 @@ def _module_of(
       op.is_elementwise,
     )
     call = jax_call.Call(op, kernel, constants, values, declared[op.name], run)
-    found: list[list[Any]] = jax_call.compiled(call)(*arrays)
-    return found
+    try:
+      return list(jax_call.compiled(call)(*arrays))
+    except TypeError as error:
+      if "forward-mode" not in str(error):
+        raise
+      message = f"{op.name} has no forward mode in JAX. Use reverse mode."
+      raise TypeError(message) from error
 
   def make(op: Op) -> Any:
     names = functions.argument_names(op)

@@ -5,7 +5,6 @@ for a constant, and what an older library's gradient leaves out raises an error.
 """
 
 import functools
-import re
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import functions, gradients
+from . import functions, gradients, tensorflow_shapes
 from .portable_op import Op
 
 
@@ -59,26 +58,6 @@ def _is_needed(node: Any, index: int) -> bool:
       seen.add(source)
       waiting += source.inputs
   return False
-
-
-def _fitted(op: Op, name: str, x: Any, found: Any) -> Any:
-  """Returns the gradient of `x`, which raises unless it has the form of `x`."""
-  if not tf.TensorSpec(x.shape, x.dtype).is_compatible_with(found):
-    forms = (f"{t.dtype.name}{t.shape}" for t in (found, x))
-    raise ValueError(gradients.misshapen(op, name, *forms))
-  if x.shape.is_fully_defined() and found.shape.is_fully_defined():
-    return found
-  # XLA and LiteRT drop or lack assertions, but refuse a negative size.
-  wanted, own = (tf.concat([[tf.rank(t)], tf.shape(t)], 0) for t in (x, found))
-  if x.shape.rank is None or found.shape.rank is None:
-    fits = tf.raw_ops.Equal(x=wanted, y=own, incompatible_shape_error=False)
-  else:
-    fits = tf.equal(wanted, own)
-  sizes = tf.where(tf.reduce_all(fits), wanted[1:], -2)
-  message = f"{op.gradient} must give {name}_grad the shape of {name}"
-  checked = tf.broadcast_to(found, sizes, re.sub(r"\W", "_", message))
-  checked.set_shape(x.shape)
-  return checked
 
 
 def _gradient(
@@ -130,20 +109,13 @@ def _gradient(
     ):
       saved[name] = [known]
   call = functools.partial(functions.call, module)
-  found = gradient.run(call, values | saved, arriving)
-  is_alike = op.is_elementwise and gradient.op.is_elementwise
-  results: list[Any] = []
-  for name, tensors in inputs.items():
-    for x, y in zip(
-      tensors, found.get(name, [None] * len(tensors)), strict=True
-    ):
-      if y is None or not _is_inexact(x):
-        results.append(None)
-      elif is_alike and x.dtype == y.dtype:
-        results.append(y)
-      else:
-        results.append(_fitted(op, name, x, y))
-  return results
+  found: Mapping[str, Any] = gradient.run(call, values | saved, arriving)
+  found = tensorflow_shapes.fitted(op, gradient, inputs, outputs, found)
+  return [
+    found[name][i] if name in found and _is_inexact(x) else None
+    for name, tensors in inputs.items()
+    for i, x in enumerate(tensors)
+  ]
 
 
 def function(

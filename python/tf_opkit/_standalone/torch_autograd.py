@@ -4,14 +4,13 @@ torch.library.register_autograd would not do: under it, `torch.func.jvp` gives z
 and `torch.func.grad` an error.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from . import functions, gradients
+from . import gradients
 from .portable_op import Op
 from .torch_op import Operator
 
@@ -176,18 +175,19 @@ class Autograd:
     grouped = _regrouped(outputs, found)
     return tuple(grouped) if self._has_several else grouped[0]
 
-  def record(self, run: Callable[..., Any], *arguments: Any) -> Any:
+  def record(
+    self, run: Callable[..., Any], *arguments: Any, function: Any = None
+  ) -> Any:
     """Calls `run`, which is one of the operator's kernels."""
     given = self._detached(arguments) if self._held_inputs else arguments
     call: list[Any] = [self, run, given]
-    found = _Recorded.apply(call, *self._at(given, self._inputs))
+    found = (function or _Recorded).apply(call, *self._at(given, self._inputs))
     return self.result(call[-1], found) if self._has_lists else found
 
-  def transform(self, *arguments: Any) -> Any:
-    """Calls the operator under `torch.func`, which must be outside the dispatcher."""
-    call = _Call(self, self.operator.named(given := self._detached(arguments)))
-    found = _Transformed.apply(call, *self._at(given, self._inputs))
-    return self.result(call.outputs, found)
+  def _next_level(self, *arguments: Any) -> Any:
+    """A function turns autograd off, which the transforms around this one need."""
+    with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
+      return self.below(*arguments)
 
   def outputs(self, result: Any) -> list[Any]:
     """Returns the form of a result: for each output, None or a list of those."""
@@ -196,14 +196,27 @@ class Autograd:
 
   def kernel(self, *arguments: Any) -> Any:
     """The operator's kernel for the Autograd key."""
-    if forward_ad._current_level >= 0 or (
+    if forward_ad._current_level < 0 and not (
       torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
     ):
-      return self.record(self.below, *self.operator.completed(arguments))
-    return self.below(*arguments)
+      return self.below(*arguments)
+    given = self.operator.completed(arguments)
+    if not torch._C._are_functorch_transforms_active():
+      return self.record(self.below, *given)
+    # As for PyTorch's own operators, each of torch.func's transforms comes here once.
+    with torch._functorch.utils.enable_single_level_autograd_function():
+      return self.record(self._next_level, *given, function=_OneLevel)
 
 
-class _Function(torch.autograd.Function):  # type: ignore[misc]
+class _OneLevel(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+  @staticmethod
+  def forward(context: Any, call: list[Any], *_: Any) -> Any:
+    owner, run, arguments = call
+    kept = owner.keep(context, arguments, result := run(*arguments))
+    if kept is not result:
+      call.append(owner.outputs(result))
+    return kept
+
   @staticmethod
   def backward(context: Any, *cotangents: Any) -> Any:
     return None, *context.owner.backward(context, cotangents)
@@ -216,39 +229,5 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
     )
 
 
-class _Recorded(_Function):
-  """Several times quicker than the next, but not for `torch.func`."""
-
-  @staticmethod
-  def forward(context: Any, call: list[Any], *_: Any) -> Any:
-    owner, run, arguments = call
-    kept = owner.keep(context, arguments, result := run(*arguments))
-    if kept is not result:
-      call.append(owner.outputs(result))
-    return kept
-
-
-@dataclasses.dataclass
-class _Call:
-  owner: Autograd
-  named: dict[str, Any]
-  outputs: Sequence[Any] = ()  # Once it has run.
-
-
-class _Transformed(_Function):
-  generate_vmap_rule = True
-
-  @staticmethod
-  def forward(call: _Call, *tensors: Any) -> Any:
-    owner = call.owner
-    result = owner.below(*owner.operator.arguments(call.named, tensors))
-    call.outputs = owner.outputs(result)
-    return tuple(_flat(functions.outputs(owner.operator.op, result)))
-
-  @staticmethod
-  def setup_context(context: Any, inputs: Any, outputs: Any) -> None:
-    call, *tensors = inputs
-    arguments = call.owner.operator.arguments(call.named, tensors)
-    call.owner.keep(
-      context, arguments, call.owner.result(call.outputs, outputs)
-    )
+class _Recorded(_OneLevel, torch.autograd.Function):  # type: ignore[misc]
+  """The same outside `torch.func`."""

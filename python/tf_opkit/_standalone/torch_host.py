@@ -69,8 +69,6 @@ class _Served:
   def watched(self, *given: Any) -> Any:
     """Calls the operator in any of PyTorch's modes, on values of any kind."""
     prepared = self.inputs.prepared(self.operator.completed(given))
-    if torch._C._are_functorch_transforms_active():
-      return self.autograd.transform(*prepared)
     return self.operator.call(*prepared)
 
 

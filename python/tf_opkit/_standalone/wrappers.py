@@ -126,6 +126,13 @@ def _copied(name: str, value: Any) -> Any:
   return value.copy() if isinstance(value, np.ndarray) else value
 
 
+def _recorded(kind: str, value: Any) -> Any:
+  """Returns a node's attr for a tape. Forward mode cannot take a protocol buffer."""
+  if kind == "list(shape)":
+    return list(map(tf.TensorShape, value))
+  return tf.TensorShape(value) if kind == "shape" else value
+
+
 def may_be_constant(op_def: Any) -> bool:
   """Whether a call may have no input, and no state."""
   least = {attr.name: attr.minimum for attr in op_def.attr}
@@ -333,7 +340,7 @@ class _Call:
       flat = [
         x
         for attr in self.op_def.attr
-        for x in (attr.name, op.get_attr(attr.name))
+        for x in (attr.name, _recorded(attr.type, op.get_attr(attr.name)))
       ]
       execute.record_gradient(self.name, op.inputs, tuple(flat), results)
     if not self.output:

@@ -288,7 +288,7 @@ class Tensor {
   int64_t size_;
   const internal::Buffer* buffer_;
   int rank_;
-  int64_t dims_[kRank > 0 ? kRank : kRank ? 1 : kMaxRank];
+  int64_t dims_[kRank > 0 ? kRank : kRank == kAnyRank ? kMaxRank : 1];
 };
 
 template <typename T, int kRank = kAnyRank>

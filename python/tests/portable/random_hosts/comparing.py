@@ -19,16 +19,17 @@ def lacks_gradient(case, op):
   return case.derivatives() + more > op.order
 
 
-def has_func_grad_in_compile(case, _):
-  names = " ".join(step.name for step in case.steps)
-  return re.search("func_grad.* (compile|cond)", names)
+def is_in_tensorflows_loop(case, op):
+  is_elementwise = (
+    op.has_one_shape() and op.layouts() == {"same"} and not op.fixes_rank
+  )
+  return case.host == "tensorflow" and case.count("vmap") and not is_elementwise
 
 
 # What the docs say is refused: when, and with what words beside the op's name.
 REFUSALS = [
   (lacks_gradient, "has no gradient|No gradient defined|gradient registry has no"),
   (lambda case, _: case.host != "tensorflow" and case.count("jvp", "dual"), "no forward mode"),
-  (has_func_grad_in_compile, "torch.func"),
   (lambda case, _: case.style == "weight_as_attr", "k is an attr"),
   (lambda case, _: case.style == "string_as_list", "tags is 'abc'"),
 ]  # fmt: skip
@@ -36,7 +37,18 @@ REFUSALS = [
 EXPIRED = "load the SavedModel or build the graph again"
 
 
+# The hosts' own errors, which name no op. docs/hosts.md has these limits.
+HOSTS_LIMITS = [
+  (lambda case, _: case.host == "jax" and case.count("jvp"), "forward-mode autodiff|'custom_lin'"),
+  (is_in_tensorflows_loop, "TensorList|[Tt]ensor ?[Ll]ist|empty list|DT_VARIANT|unsupported operations"),
+  (lambda case, _: case.host == "tensorflow" and case.count("cond") and case.derivatives(), "dynamic dimension|compile-time constant"),
+]  # fmt: skip
+
+
 def is_acceptable(error, case, op, is_rebuilt):
+  for applies, words in HOSTS_LIMITS:
+    if applies(case, op) and re.search(words, str(error)):
+      return True
   allowed = [words for applies, words in REFUSALS if applies(case, op)]
   if is_rebuilt and case.host == "tensorflow" and case.count("export"):
     allowed.append(EXPIRED)

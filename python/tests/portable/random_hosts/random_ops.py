@@ -192,8 +192,7 @@ def _random_op(rng, name):
   if counts := [x for x in tensors if not x.arg.is_floating()]:
     outputs.append(Arg("twice", "int32"))
     terms.append(Term(Tensor(outputs[-1], 0), 2, (), tuple(counts)))
-  # A second gradient would have both an input and an output called e_grad.
-  if order < 2 and rng.random() < 0.6:
+  if rng.random() < 0.6:
     outputs.append(EXP)
   if any(x.layout == "tiled" for x in outputs):
     copies = Arg("copies", rng.choice(["int32", "int64"]), "constant")
@@ -240,6 +239,12 @@ def _gradient(op):
   def varies(arg):
     return arg.is_floating() and arg not in op.no_gradient
 
+  def leaving(arg):
+    found = arg.gradient()
+    return (
+      found._replace(name=found.name + "_2") if found in op.inputs else found
+    )
+
   terms = []
   for term in (x for x in op.terms if varies(x.target.arg)):
     for i, factor in enumerate(term.factors):
@@ -248,7 +253,8 @@ def _gradient(op):
         rest = tuple(x.conjugate() for x in rest)
       if varies(factor.arg):
         rest += (term.target.gradient(factor.is_conjugate),)
-        terms.append(term._replace(target=factor.gradient(), factors=rest))
+        target = Tensor(leaving(factor.arg), factor.index)
+        terms.append(term._replace(target=target, factors=rest))
   if EXP in op.outputs:
     x, e = Tensor(op.inputs[0], 0), Tensor(EXP, 0)
     terms.append(Term(x.gradient(), 1, (), (e.conjugate(), e.gradient())))
@@ -261,7 +267,7 @@ def _gradient(op):
     op,
     name=op.name + "Grad",
     inputs=(*saved, *(x.gradient() for x in op.outputs if varies(x))),
-    outputs=tuple(x.gradient() for x in op.inputs if varies(x)),
+    outputs=tuple(leaving(x) for x in op.inputs if varies(x)),
     terms=tuple(terms),
     # What is constant to the op stays so, whether or not its gradient says so too.
     no_gradient=tuple(

@@ -22,9 +22,7 @@ FLOORS = {
 # Copied into users' packages, and never imported by ours.
 RESOURCES = {
   "_ship.editable_finder",
-  "_standalone.wheel_host",
-  "_standalone.wheel_init",
-  "_standalone.wheel_tensorflow",
+  "_runtime.wheel.wheel_tensorflow",
 }
 # What must start without TensorFlow, and so imports in functions.
 ENTRY_POINTS = {
@@ -47,6 +45,12 @@ MODULES = {
   for path in PACKAGE.rglob("*.py")
 }
 
+for module, tree in MODULES.items():  # Makes relative imports absolute.
+  for node in ast.walk(tree):
+    if isinstance(node, ast.ImportFrom) and node.level:
+      start = f"tf_opkit.{module}".rsplit(".", node.level)[0]
+      node.module = ".".join(filter(None, [start, node.module]))
+
 
 def imported_by(node):
   """Yields the full name of everything that is imported under a node."""
@@ -54,10 +58,7 @@ def imported_by(node):
     if isinstance(child, ast.Import):
       yield from (alias.name for alias in child.names)
     elif isinstance(child, ast.ImportFrom):
-      start = child.module
-      if child.level:
-        start = ".".join(filter(None, ["tf_opkit._standalone", child.module]))
-      yield from (f"{start}.{alias.name}" for alias in child.names)
+      yield from (f"{child.module}.{alias.name}" for alias in child.names)
 
 
 def ours(node):
@@ -107,7 +108,7 @@ class LayoutTest(absltest.TestCase):
     self.assertEqual(found, ENTRY_POINTS | ON_THE_QUICK_PATH)
 
   def test_what_wheels_copy_imports_nothing_else_of_ours(self):
-    for name in (x for x in GRAPH if room(x) == "_standalone"):
+    for name in (x for x in GRAPH if room(x) == "_runtime"):
       self.assertNotIn("from tf_opkit", ast.unparse(MODULES[name]), name)
 
   def test_what_build_actions_run_needs_only_the_standard_library(self):

@@ -10,15 +10,18 @@ py_library(
     ),
     data = [
         "_build/cache/tracer.c",
-        "_build/reloadable.cc",
         "_debug/crash.c",
+        "_reload/reloadable.cc",
         "py.typed",
         ":toolchain_files",
         "//python/tf_opkit/_simulator:files",
         "//tf_ops/portable:headers",
         "//tf_ops/streams:files",
         "//third_party/tensorflow:override_files",
-    ] + glob(["_check/fuzz/native/*"]) + if_simulated(["//python/tf_opkit/_simulator:simulator.so"]),
+    ] + glob([
+        "_check/fuzz/native/*",
+        "_ship/templates/*",
+    ]) + if_simulated(["//python/tf_opkit/_simulator:simulator.so"]),
     imports = [".."],
     visibility = ["//visibility:public"],
     deps = ["//third_party/tensorflow:tensorflow_py"],
@@ -59,9 +62,9 @@ filegroup(
         "_binary/*.py",
         "_drivers/bazel/*.py",
         "_opdef/*.py",
-        "_standalone/*.py",
+        "_runtime/**/*.py",
+        "_ship/*.py",
         "_toolchain/**/*.py",
-        "_wheel/*.py",
     ]),
     visibility = ["//tools:__subpackages__"],
 )
@@ -104,6 +107,9 @@ cc_library(
 # What a library's Python package has a copy of.
 filegroup(
     name = "module_sources",
-    srcs = glob(["_standalone/*.py"]),
+    srcs = glob([
+        "_runtime/**/*.py",
+        "_ship/templates/*",
+    ]),
     visibility = ["//tools:__subpackages__"],
 )

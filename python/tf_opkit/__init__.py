@@ -62,7 +62,7 @@ def load_library(path: Path) -> ModuleType:
       already has, or would end the process. Nothing has been registered.
   """
   with _with_tensorflow():
-    from tf_opkit._hosts import tensorflow
+    from tf_opkit._load import tensorflow
   return tensorflow.load_library(path)
 
 
@@ -97,7 +97,7 @@ def load_sources(srcs: Paths, **options: Any) -> ModuleType:
       the earlier build of these cannot be replaced. That stays in place.
   """
   with _with_tensorflow():
-    from tf_opkit._live import sources
+    from tf_opkit._reload import sources
     from tf_opkit._toolchain.options import BuildOptions
   return sources.load(BuildOptions.parse(srcs, **options))
 
@@ -123,7 +123,7 @@ def load_inline(
     OpLibraryError: The ops are taken, or cannot be replaced.
   """
   with _with_tensorflow():
-    from tf_opkit._live import inline
+    from tf_opkit._reload import inline
   return inline.load(source, name, srcs, **options)
 
 
@@ -163,7 +163,7 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
     LookupError: There is no such op.
   """
   with _with_tensorflow():
-    from tf_opkit._live import gradients
+    from tf_opkit._reload import gradients
   return gradients.register_gradient(op_name)
 
 

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tf_opkit._build import bundled
-from tf_opkit._hosts import tensorflow
-from tf_opkit._load import loader
-from tf_opkit._standalone import signatures
+from tf_opkit._load import loader, tensorflow
+from tf_opkit._runtime.opdef import signatures
 
 
 @functools.cache

@@ -11,9 +11,8 @@ import types
 import tf_opkit
 from tf_opkit._binary import elf
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._hosts import others
-from tf_opkit._load import loaded, pickling
-from tf_opkit._standalone import identity
+from tf_opkit._load import loaded, other_hosts, pickling
+from tf_opkit._runtime.portable import identity
 
 __path__: list[str] = []
 
@@ -22,7 +21,7 @@ def _load(
   digest: str, path: str, source: str = "", when: str = "0"
 ) -> types.ModuleType:
   if digest in identity.TITLES:
-    return others.load_library(digest, path)
+    return other_hosts.load_library(digest, path)
   for known in () if source else loaded.libraries.values():
     if known.digest.hex().startswith(digest):
       return known.module
@@ -30,7 +29,7 @@ def _load(
     raise OpLibraryError(f"{path} has changed since.")
   if not source:
     return tf_opkit.load_library(path)
-  from tf_opkit._live import reloading  # It imports TensorFlow.
+  from tf_opkit._reload import reloading  # It imports TensorFlow.
 
   return reloading.load(path, object(), frozenset([source]), int(when))
 
@@ -51,7 +50,7 @@ class _Finder:
     try:
       if fields[-1] == "keras":
         found = _load(*fields[:-1])
-        found = others.host_module("keras").over(found)
+        found = other_hosts.host_module("keras").over(found)
       else:
         found = _load(*fields)
       sys.modules[module.__name__] = found

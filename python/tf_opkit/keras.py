@@ -4,7 +4,7 @@ import importlib
 import os
 import types
 
-from tf_opkit._hosts import others
+from tf_opkit._load import other_hosts
 
 __all__ = ["load_library"]
 
@@ -22,15 +22,15 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
     OpLibraryError: The file is missing or damaged, or is not portable.
     ImportError: Keras 3 is missing, or has a back end that cannot run such ops.
   """
-  keras_host = others.host_module("keras")
-  others.portable_file(path)
+  keras_host = other_hosts.host_module("keras")
+  other_hosts.portable_file(path)
   module: types.ModuleType = keras_host.module_of(
     {
       "tensorflow": lambda: importlib.import_module("tf_opkit").load_library(
         path
       ),
-      "jax": lambda: others.load_library("jax", path),
-      "torch": lambda: others.load_library("torch", path),
+      "jax": lambda: other_hosts.load_library("jax", path),
+      "torch": lambda: other_hosts.load_library("torch", path),
     }
   )
   return module

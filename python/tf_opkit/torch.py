@@ -3,7 +3,7 @@
 import os
 import types
 
-from tf_opkit._hosts import others
+from tf_opkit._load import other_hosts
 
 __all__ = ["load_library"]
 
@@ -25,4 +25,4 @@ def load_library(path: str | os.PathLike[str]) -> types.ModuleType:
     OpLibraryError: The file is missing or damaged, or is not portable.
     ImportError: PyTorch is missing, or older than 2.10.
   """
-  return others.load_library("torch", path)
+  return other_hosts.load_library("torch", path)

@@ -21,7 +21,7 @@ namespace tf = ::tensorflow;
 extern "C" __attribute__((weak)) void opkit_add_stream(int device,
                                                        void* stream);
 
-// _build/reloadable.cc calls it too, for the kernels of a later build.
+// _reload/reloadable.cc calls it too, for the kernels of a later build.
 HIDDEN void opkit_note_device(const tf::DeviceBase* device) {
   const auto* gpu =
       device ? device->tensorflow_accelerator_device_info() : nullptr;

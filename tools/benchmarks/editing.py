@@ -17,7 +17,7 @@ from tools.benchmarks import measure
 from tools.benchmarks import project as projects
 
 import tf_opkit
-from tf_opkit._live import reloading
+from tf_opkit._reload import reloading
 
 _RELOADS = 200
 _NEW_PROCESS = (

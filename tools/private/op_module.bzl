@@ -9,11 +9,11 @@ OpStubInfo = provider("The type stub of an op library, and whether that is porta
 def _op_modules_impl(ctx):
     files, needed = [], []
 
-    # As in _wheel/op_module.py.
-    sources = {"_opkit/" + f.basename: f for f in ctx.files._sources}
-    sources["__init__.py"] = sources.pop("_opkit/wheel_init.py")
-    host = sources.pop("_opkit/wheel_host.py")
-    sources.update({name + ".py": host for name in ["jax", "keras", "torch"]})
+    # As in _ship/op_module.py.
+    templates = {f.basename: f for f in ctx.files._sources if f.extension == "in"}
+    sources = {"_opkit/" + f.path.rpartition("/_runtime/")[2]: f for f in ctx.files._sources if f.extension == "py"}
+    sources["__init__.py"] = templates["library.py.in"]
+    sources.update({name + ".py": templates["host.py.in"] for name in ["jax", "keras", "torch"]})
     adapters = {f.basename.removesuffix(".so") + "-adapter.so": f for f in ctx.files._adapters}
     for target in ctx.attr.libraries:
         library = target[DefaultInfo].files.to_list()[0]

@@ -13,7 +13,7 @@ from tf_opkit import testing
 from tf_opkit._binary import elf, record
 from tf_opkit._check.fuzz import launch
 from tf_opkit._check.fuzz.request import Request
-from tf_opkit._standalone import wire
+from tf_opkit._runtime.opdef import wire
 
 GRADIENTS = "tests.testdata.planted_gradients"
 

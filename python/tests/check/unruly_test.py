@@ -12,7 +12,7 @@ from absl.testing import absltest
 
 from tests import support
 from tf_opkit._binary import elf, record
-from tf_opkit._standalone import wire
+from tf_opkit._runtime.opdef import wire
 
 
 def is_running(pid):

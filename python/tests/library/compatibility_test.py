@@ -10,7 +10,7 @@ from tensorflow.core.framework import kernel_def_pb2, node_def_pb2, op_def_pb2
 import tf_opkit
 from tests import support
 from tf_opkit._opdef import compatibility, contents
-from tf_opkit._standalone import wire
+from tf_opkit._runtime.opdef import wire
 
 TYPES = ["DT_FLOAT", "DT_DOUBLE", "DT_INT32"]
 

@@ -11,7 +11,7 @@ from tests import support
 from tf_opkit._binary import elf, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import wire
+from tf_opkit._runtime.opdef import wire
 
 
 def whole_library():

@@ -16,7 +16,7 @@ from tensorflow.python.framework import op_def_registry
 
 from tf_opkit._binary import registry
 from tf_opkit._opdef import stubs
-from tf_opkit._standalone import signatures, wrappers
+from tf_opkit._runtime.opdef import signatures, wrappers
 
 # Python's words, and the names that a generated function might use itself.
 NAMES = """name op_type_name in lambda print exec len list tuple dict isinstance ctx

@@ -15,8 +15,9 @@ from absl.testing import absltest, parameterized
 from tests.portable import library
 from tests.portable.expected import X, close
 from tf_opkit._binary import elf
-from tf_opkit._hosts import adapters, others
-from tf_opkit._standalone import table, wire, xla
+from tf_opkit._load import adapters, other_hosts
+from tf_opkit._runtime.opdef import wire
+from tf_opkit._runtime.portable import table, xla
 from tf_opkit._toolchain import simulated
 
 TO_GPU, TO_HOST, NOT_BLOCKING = 1, 2, 1
@@ -58,7 +59,7 @@ def mocks():
 @functools.cache
 def ops():
   file = elf.Elf(library.with_gpu_kernels())
-  return table.ops_of(others.load(file, file.data))
+  return table.ops_of(other_hosts.load(file, file.data))
 
 
 def cuda(name, *arguments):

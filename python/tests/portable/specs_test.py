@@ -10,7 +10,7 @@ from absl.testing import absltest
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
-from tf_opkit._standalone import attrs, specs
+from tf_opkit._runtime.opdef import attrs, specs
 from tf_opkit._toolchain import target
 
 VALUES = {

@@ -16,11 +16,10 @@ import tf_opkit
 from tests import support
 from tf_opkit._binary import elf, record
 from tf_opkit._drivers.bazel import wheel
-from tf_opkit._ship import sources
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
+from tf_opkit._ship import manylinux, op_module, scrubbing, sources
 from tf_opkit._toolchain import simulated, target
 from tf_opkit._toolchain.options import BuildOptions
-from tf_opkit._wheel import manylinux, op_module, scrubbing
 
 WHOLE = "python/tests/testdata/whole.so"
 

@@ -13,7 +13,7 @@ import tf_opkit
 from tests import calling
 from tests.simulator import planted
 from tf_opkit import testing
-from tf_opkit._standalone import signatures
+from tf_opkit._runtime.opdef import signatures
 
 X = np.float32([-1, 2, 3])
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from tf_opkit._binary import elf, gpu_handles, probe, record, remarks, statics
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import signatures
+from tf_opkit._runtime.opdef import signatures
 from tf_opkit._toolchain import commands
 
 # opkit/op.h leaves it where GPU kernels are declared to another compiler.

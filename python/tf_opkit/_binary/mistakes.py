@@ -7,8 +7,8 @@ import ctypes
 from collections.abc import Iterator, Mapping
 
 from tf_opkit._binary import dwarf, elf, portable
-from tf_opkit._standalone import gradients
-from tf_opkit._standalone.portable_op import Op
+from tf_opkit._runtime.portable import gradients
+from tf_opkit._runtime.portable.portable_op import Op
 
 
 def _without_kernel(op: Op) -> Iterator[str]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import attrs, table, wire
-from tf_opkit._standalone.portable_op import Kernel, Op
+from tf_opkit._runtime.opdef import attrs, wire
+from tf_opkit._runtime.portable import table
+from tf_opkit._runtime.portable.portable_op import Kernel, Op
 
 
 def ops_of(library: ctypes.CDLL) -> list[Op]:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from tf_opkit._binary import checksum, elf
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import commands, target
 
 _SECTION = ".tf_opkit"

@@ -12,7 +12,7 @@ import os
 from tf_opkit._binary import dynamic_linker
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import wire
+from tf_opkit._runtime.opdef import wire
 from tf_opkit._toolchain import target
 
 # OpRegistry::Global(). Whatever can register anything reaches it.

@@ -12,7 +12,7 @@ from tf_opkit._binary import elf, record
 from tf_opkit._build import builder, threads
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError, OpLibraryError
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import cuda, simulated, target
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 

@@ -31,7 +31,9 @@ from tf_opkit._toolchain.plan import Plan
 
 _PRECOMPILED_MEGABYTES = 1000  # In a smaller cache it would crowd out all else.
 _OBJECT = "object.o"
-_RELOADABLE = pathlib.Path(__file__).resolve().with_name("reloadable.cc")
+_RELOADABLE = (
+  pathlib.Path(__file__).resolve().parents[1] / "_reload/reloadable.cc"
+)
 _OVERRIDES = _layout.real_folder("third_party/tensorflow/overrides/assert.h")
 
 _Work = Callable[[pathlib.Path, commands.Run], None]

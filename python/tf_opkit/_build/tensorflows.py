@@ -16,7 +16,7 @@ from tf_opkit import _text
 from tf_opkit._build.cache import dependencies, store
 from tf_opkit._build.cache.dependencies import Dependencies
 from tf_opkit._errors import BuildError
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import target
 
 VARIABLE = "OPKIT_TENSORFLOW"

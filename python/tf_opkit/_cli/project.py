@@ -18,7 +18,7 @@ import click
 
 from tf_opkit import _layout, _text
 from tf_opkit._errors import BuildError
-from tf_opkit._standalone import signatures
+from tf_opkit._runtime.opdef import signatures
 from tf_opkit._toolchain import target
 
 BUILDS = ("bazel", "pip", "cmake")

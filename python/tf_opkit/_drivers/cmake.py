@@ -19,7 +19,8 @@ from tf_opkit._binary import finish, probe
 from tf_opkit._build import bundled, tensorflows
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError, OpLibraryError
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
+from tf_opkit._ship import op_module, scrubbing
 from tf_opkit._toolchain import (
   commands,
   compiler,
@@ -32,7 +33,6 @@ from tf_opkit._toolchain import (
 )
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 from tf_opkit._toolchain.plan import Plan
-from tf_opkit._wheel import op_module, scrubbing
 
 _IF_WITHOUT_NVCC = "List it in both SOURCES and GPU_SOURCES, or pass CUDA OFF."
 

@@ -13,10 +13,11 @@ from typing import Any
 
 from tf_opkit import _layout
 from tf_opkit._binary import elf
-from tf_opkit._hosts import others
+from tf_opkit._load import other_hosts
 from tf_opkit._opdef.compatibility import Change
-from tf_opkit._standalone import abi, identity, table, torch_schema
-from tf_opkit._standalone.portable_op import Op
+from tf_opkit._runtime.hosts import torch_schema
+from tf_opkit._runtime.portable import abi, identity, table
+from tf_opkit._runtime.portable.portable_op import Op
 
 _Ops = dict[str, dict[str, Any]]
 
@@ -32,7 +33,7 @@ def _is_from_first_release(op: Op) -> bool:
 
 def _described(file: str) -> _Ops:
   library = elf.Elf(file)
-  ops = table.ops_of(others.load(library, library.data))
+  ops = table.ops_of(other_hosts.load(library, library.data))
   old_name = identity.name_in_old_exports("jax", ops)
   return {
     name: {

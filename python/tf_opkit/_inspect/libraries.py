@@ -8,7 +8,7 @@ import zlib
 from tf_opkit._binary import elf, probe, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import target
 
 

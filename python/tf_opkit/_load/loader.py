@@ -14,7 +14,7 @@ from tf_opkit._binary import diagnose, dynamic_linker, elf, record, statics
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import clashes, copies, debugging, loaded, pickling
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import wrappers
+from tf_opkit._runtime.opdef import wrappers
 from tf_opkit._toolchain import simulated, target
 
 _OnLoad = Callable[[elf.Elf, str, types.ModuleType], object]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tf_opkit._opdef import contents
-from tf_opkit._standalone import wire
+from tf_opkit._runtime.opdef import wire
 
 # Field numbers in op_def.proto and attr_value.proto.
 _NAME = 1

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
-from tf_opkit._standalone import attrs, wire
+from tf_opkit._runtime.opdef import attrs, wire
 
 _BOOL_FIELD, _TYPE_FIELD = 5, 6  # In AttrValue and in its ListValue.
 TYPE_NAMES: dict[object, str] = dict(enumerate(attrs.TYPE_NAMES))

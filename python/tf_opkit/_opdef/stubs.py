@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Collection
 
-from tf_opkit._standalone import signatures, wire
+from tf_opkit._runtime.opdef import signatures, wire
 
 _TYPES = {
   "arg": "_TensorLike",

@@ -16,10 +16,9 @@ from tf_opkit._binary import elf, finish, probe, record
 from tf_opkit._build import builder, bundled, tensorflows, threads
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError, OpLibraryError
-from tf_opkit._ship import settings
+from tf_opkit._ship import manylinux, op_module, scrubbing, settings
 from tf_opkit._toolchain import cuda, target
 from tf_opkit._toolchain.options import BuildOptions
-from tf_opkit._wheel import manylinux, op_module, scrubbing
 
 _REBUILD = "pip install --force-reinstall, of the package that it came in"
 _FEWEST_TO_PRECOMPILE = 3  # Sources. The header takes as long as two of them.

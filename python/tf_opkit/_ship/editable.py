@@ -9,10 +9,10 @@ from tf_opkit import _text
 from tf_opkit._build import builder
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError
-from tf_opkit._hosts import others
-from tf_opkit._load import debugging
+from tf_opkit._load import debugging, other_hosts
+from tf_opkit._runtime.portable import functions
+from tf_opkit._runtime.wheel import deferring
 from tf_opkit._ship import binaries, settings
-from tf_opkit._standalone import deferring, functions
 from tf_opkit._toolchain import target
 from tf_opkit._toolchain.options import BuildOptions
 
@@ -45,9 +45,9 @@ def _fill_for_tensorflow(
   module: types.ModuleType, library: settings.Library
 ) -> None:
   target.import_tensorflow()
-  from tf_opkit._hosts import tensorflow
-  from tf_opkit._live import sources
-  from tf_opkit._standalone import wrappers
+  from tf_opkit._load import tensorflow
+  from tf_opkit._reload import sources
+  from tf_opkit._runtime.opdef import wrappers
 
   if isinstance(library, BuildOptions):
     ops = sources.load(library)
@@ -76,12 +76,14 @@ def fill_for_host(module: types.ModuleType, root: str) -> None:
       f"{package} has classic ops, which only TensorFlow can run."
     )
   if host == "keras":
-    ops = others.host_module(host).module_of(functions.back_ends_of(package))
+    ops = other_hosts.host_module(host).module_of(
+      functions.back_ends_of(package)
+    )
   elif isinstance(library, BuildOptions):
     options = debugging.for_debugging(library)
     with builder.built(options, _config(library)) as built:
-      ops = others.load_library(host, built.file, package)
+      ops = other_hosts.load_library(host, built.file, package)
   else:
     binaries.run(library, _config(library))
-    ops = others.load_library(host, library.output, package)
+    ops = other_hosts.load_library(host, library.output, package)
   functions.export(ops, vars(module))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from tf_opkit import _layout, _text
 from tf_opkit._errors import BuildError
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import (
   commands,
   compiler,

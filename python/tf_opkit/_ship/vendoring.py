@@ -11,8 +11,8 @@ from collections.abc import Mapping
 
 from tf_opkit._binary import elf
 from tf_opkit._errors import BuildError
+from tf_opkit._ship import archive, manylinux
 from tf_opkit._toolchain import commands, plan, target
-from tf_opkit._wheel import archive, manylinux
 
 REQUIREMENTS = ("auditwheel>=6.4", "patchelf>=0.14.5")
 

@@ -6,16 +6,18 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 
 from tf_opkit._binary import elf
+from tf_opkit._runtime import filenames
 from tf_opkit._ship import (
   binaries,
   editable_finder,
+  manylinux,
+  op_module,
+  scrubbing,
   settings,
   sources,
   vendoring,
 )
-from tf_opkit._standalone import filenames
 from tf_opkit._toolchain.options import BuildOptions
-from tf_opkit._wheel import manylinux, op_module, scrubbing
 
 
 def add_finder(

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 
 from tf_opkit import _layout, _text
 from tf_opkit._errors import BuildError
-from tf_opkit._standalone import filenames
+from tf_opkit._runtime import filenames
 
 FRAMEWORK = "libtensorflow_framework.so.2"
 TENSORFLOW_CC = "libtensorflow_cc.so.2"

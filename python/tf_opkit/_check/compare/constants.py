@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._hosts import tensorflow
-from tf_opkit._standalone import gradients, tensorflow_xla
+from tf_opkit._load import tensorflow
+from tf_opkit._runtime.hosts import tensorflow_xla
+from tf_opkit._runtime.portable import gradients
 
 _Function = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 

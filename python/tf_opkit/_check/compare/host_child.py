@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tf_opkit._binary import elf
-from tf_opkit._hosts import adapters, others
-from tf_opkit._load import loaded
-from tf_opkit._standalone import gradients, identity, signatures, table
+from tf_opkit._load import adapters, loaded, other_hosts
+from tf_opkit._runtime.opdef import signatures
+from tf_opkit._runtime.portable import gradients, identity, table
 
 _Function = Callable[[Sequence[Any]], list[Any]]
 
@@ -80,14 +80,14 @@ def _in_torch(
 
 @functools.cache
 def _code(path: str, data: bytes) -> ctypes.CDLL:
-  return others.load(elf.Elf(path), data)
+  return other_hosts.load(elf.Elf(path), data)
 
 
 def _load(host: str, path: str, data: bytes) -> tuple[ctypes.CDLL, Any]:
   # Each takes the place of the last, as two may have ops of one name.
   build = identity.Build(__name__, loaded.digest(data).hex(), "_checked")
   code, adapter = _code(path, data), adapters.for_library(path)
-  return code, others.host_module(host).module_of(code, adapter, build)
+  return code, other_hosts.host_module(host).module_of(code, adapter, build)
 
 
 def _answer(

@@ -18,9 +18,10 @@ from tensorflow.core.framework import node_def_pb2
 
 from tf_opkit import _layout, _text
 from tf_opkit._check.compare.sample import Sample
-from tf_opkit._hosts import adapters, tensorflow
-from tf_opkit._standalone import gradients, table, tensorflow_xla
-from tf_opkit._standalone.portable_op import Op
+from tf_opkit._load import adapters, tensorflow
+from tf_opkit._runtime.hosts import tensorflow_xla
+from tf_opkit._runtime.portable import gradients, table
+from tf_opkit._runtime.portable.portable_op import Op
 
 _TITLES = {"jax": "JAX", "torch": "PyTorch"}
 

@@ -15,7 +15,7 @@ from tf_opkit import _tensorflow
 from tf_opkit._check import racing
 from tf_opkit._check.compare import derivatives, training
 from tf_opkit._check.compare.sample import Sample
-from tf_opkit._standalone import tensorflow_xla
+from tf_opkit._runtime.hosts import tensorflow_xla
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
 _NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")

@@ -1,6 +1,6 @@
 """How to mend each defect, in what a classic or a portable op can write."""
 
-from tf_opkit._standalone import tensorflow_xla
+from tf_opkit._runtime.hosts import tensorflow_xla
 
 # By check: for a classic op, and for a portable one.
 _ADVICE = {

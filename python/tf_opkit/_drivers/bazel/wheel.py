@@ -9,8 +9,8 @@ from packaging import version  # TensorFlow depends on it.
 from tf_opkit import _text
 from tf_opkit._binary import elf, record
 from tf_opkit._errors import BuildError, OpLibraryError
+from tf_opkit._ship import archive, manylinux, scrubbing
 from tf_opkit._toolchain import target
-from tf_opkit._wheel import archive, manylinux, scrubbing
 
 
 def _are_portable(binaries: list[pathlib.Path]) -> bool:

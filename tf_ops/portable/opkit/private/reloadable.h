@@ -1,5 +1,5 @@
 // Compiled into what `load_sources` builds, so that a later build can take
-// over. It offers what _build/reloadable.cc does for classic ops, and says
+// over. It offers what _reload/reloadable.cc does for classic ops, and says
 // there why.
 //
 // Here an op has one slot for the CPU, whatever the types, and one for each

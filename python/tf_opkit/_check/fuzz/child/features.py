@@ -10,7 +10,7 @@ from tf_opkit._check.fuzz import advice
 from tf_opkit._check.fuzz.child import user_code
 from tf_opkit._check.fuzz.inputs import signature
 from tf_opkit._check.fuzz.request import Request
-from tf_opkit._standalone import table
+from tf_opkit._runtime.portable import table
 
 Finding = tuple[str, str, str]  # Its level, check and message.
 

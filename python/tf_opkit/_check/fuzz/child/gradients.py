@@ -12,7 +12,7 @@ from tf_opkit._check.fuzz.child import invoke, native, user_code
 from tf_opkit._check.fuzz.child.features import Finding
 from tf_opkit._check.fuzz.inputs import calls, knobs
 from tf_opkit._check.fuzz.request import Request
-from tf_opkit._standalone import tensorflow_xla
+from tf_opkit._runtime.hosts import tensorflow_xla
 
 _NUDGE = 0.02  # Off any kink, step or tie.
 

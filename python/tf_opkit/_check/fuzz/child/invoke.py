@@ -12,7 +12,7 @@ from tensorflow.core.framework import op_def_pb2
 from tf_opkit import _tensorflow
 from tf_opkit._check.fuzz.child import devices
 from tf_opkit._check.fuzz.inputs import calls
-from tf_opkit._standalone import signatures, wrappers
+from tf_opkit._runtime.opdef import signatures, wrappers
 
 # How an op, or its Python function, refuses a call.
 REFUSALS = (

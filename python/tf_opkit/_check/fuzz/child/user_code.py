@@ -17,9 +17,8 @@ from tf_opkit import _tensorflow
 from tf_opkit._check.fuzz.inputs import calls
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._hosts import tensorflow
-from tf_opkit._live import reloading, sources
-from tf_opkit._load import loader
+from tf_opkit._load import loader, tensorflow
+from tf_opkit._reload import reloading, sources
 from tf_opkit._toolchain.options import BuildOptions
 
 

@@ -9,7 +9,8 @@ from tensorflow.core.framework import kernel_def_pb2
 
 from tf_opkit import _tensorflow
 from tf_opkit._check.fuzz.inputs import calls
-from tf_opkit._standalone import signatures, tensorflow_xla
+from tf_opkit._runtime.hosts import tensorflow_xla
+from tf_opkit._runtime.opdef import signatures
 
 # The types that we can make values of, the most useful first.
 TYPES = [

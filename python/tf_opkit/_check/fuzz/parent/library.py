@@ -27,8 +27,7 @@ from tf_opkit._check.fuzz.parent import (
 )
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._hosts import tensorflow
-from tf_opkit._load import loader
+from tf_opkit._load import loader, tensorflow
 
 _MOST_STEPS = 3  # That a handle goes through before an op gets it.
 _MOST_WORKERS = 8

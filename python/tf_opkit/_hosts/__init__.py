@@ -1,1 +1,0 @@
-"""Loads libraries into each place where ops run. The adapters are in `_standalone`."""

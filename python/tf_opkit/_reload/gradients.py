@@ -1,0 +1,73 @@
+"""Gradients that can be registered again."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from tf_opkit import _tensorflow
+from tf_opkit._reload import holders, saving, traces, tracking, versions
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
+  """See `tf_opkit.register_gradient`."""
+  if not isinstance(op_name, str):
+    raise TypeError('Give the op\'s name: @tf_opkit.register_gradient("MyOp").')
+  if not _tensorflow.op_exists(name := versions.present_name(op_name)):
+    raise LookupError(
+      f"There is no op {op_name!r}. Load it first, and spell it as REGISTER_OP "
+      "does."
+    )
+
+  def register(function: _Function) -> _Function:
+    graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    @functools.wraps(function)
+    def gradient(op: Any, *gradients: Any) -> Any:
+      if not tf.executing_eagerly():
+        graphs.add(tf.compat.v1.get_default_graph())
+        if isinstance(op, tf.Operation):  # Its function keeps its gradient's.
+          graphs.add(op.graph)
+      return function(op, *gradients)
+
+    vars(gradient)["_graphs"] = graphs
+    try:
+      last = _tensorflow.gradient_function(name)
+    except LookupError:
+      last = gradient
+    _tensorflow.set_gradient_function(name, gradient)
+    if last is not gradient:
+      expire_users(last, name, op_name)
+    return function
+
+  return register
+
+
+def expire_users(gradient: Any, name: str, op: str) -> None:
+  """Has the functions that hold a gradient, which is replaced, traced again."""
+  graphs = getattr(gradient, "_graphs", None)
+  if not versions.of(op) and (graphs is None or graphs):
+    tracking.add_older()
+  if (
+    graphs is None
+  ):  # It kept no list, so any function with the op may hold it.
+    graphs = holders.Holders({name: op}).graphs()
+  for graph in list(graphs):
+    if graph.building_function:
+      traces.expire(graph, f"the gradient of {op} was replaced")
+      saving.guard()
+
+
+def inherit(old: str, new: str) -> None:
+  """Gives a new version of an op the gradient of the last, unless it has one."""
+  for source in (new, old):
+    try:
+      gradient = _tensorflow.gradient_function(source)
+    except LookupError:
+      continue
+    _tensorflow.set_gradient_function(new, gradient)
+    return

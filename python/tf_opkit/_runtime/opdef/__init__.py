@@ -1,0 +1,1 @@
+"""OpDefs, and the Python functions that TensorFlow gets for them."""

@@ -1,0 +1,110 @@
+"""What a portable library says of one of its ops."""
+
+import ctypes
+import dataclasses
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..opdef import attrs, specs
+from . import abi
+
+
+class Kernel(NamedTuple):
+  """A kernel.
+
+  Attributes:
+    device: "CPU" or "GPU".
+    types: The type that some attrs must be.
+    address: Of its function, in this process, or 0.
+    parameters: The role and the name of what each gets, or two empty strings.
+  """
+
+  device: str
+  types: Mapping[str, str]
+  address: int = 0
+  parameters: Sequence[tuple[str, str]] = ()
+
+
+@dataclasses.dataclass(eq=False)
+class Op:
+  """A portable op.
+
+  Attributes:
+    code: Its library.
+    signature: What its specs say.
+    doc: The text of its Doc().
+    kernels: All of them.
+    is_stateful: Whether equal calls may differ.
+    is_elementwise: Whether it may be given a whole batch at once.
+    dynamic: The outputs whose sizes depend on the data.
+    constants: The rank of each input that its shape rule reads.
+    gradient: The name of its gradient's op, or "".
+    entry: The table and the address of its OpkitOp. See format2.py for None.
+    no_gradient: The inputs and outputs that every gradient holds constant.
+  """
+
+  code: ctypes.CDLL
+  signature: specs.Signature
+  doc: str
+  kernels: Sequence[Kernel]
+  is_stateful: bool
+  is_elementwise: bool
+  dynamic: Collection[str]
+  constants: Mapping[str, int] = dataclasses.field(default_factory=dict)
+  gradient: str = ""
+  entry: tuple[abi.Table, int] | None = None
+  no_gradient: Collection[str] = ()
+
+  @property
+  def name(self) -> str:
+    """Its name in its library."""
+    return self.signature.name
+
+  @functools.cached_property
+  def op_def(self) -> bytes:
+    """Its serialized OpDef, with its docs."""
+    return self.signature.serialized(self.doc, self.is_stateful)
+
+  def types_of(self, arg: specs.Arg) -> set[str]:
+    """Returns the types that some kernel takes for an input or an output."""
+    if arg.type:
+      return {arg.type}
+    attr = self.signature.attrs[arg.type_attr or arg.type_list_attr]
+    bound = {kernel.types.get(attr.name, "") for kernel in self.kernels}
+    return set(attr.allowed or attrs.ELEMENT_TYPES) if "" in bound else bound
+
+  def obstacle(self, allows_dynamic: bool = False) -> str:
+    """Says why a host that compiles pure functions cannot run it, if so."""
+    args = [*self.signature.inputs, *self.signature.outputs]
+    if self.is_stateful:
+      return "it is stateful"
+    if not self.signature.outputs:
+      return "it has no output"
+    if self.dynamic and not allows_dynamic:
+      return "the size of an output depends on the data"
+    if any(arg.type == "string" for arg in args):
+      return "it has a string tensor"
+    return ""
+
+  def check(self, values: Mapping[str, Any]) -> None:
+    """Raises ValueError unless it allows those attrs, and has a kernel for them."""
+    for name, attr in self.signature.attrs.items():
+      attr.check(values[name])
+    if not any(
+      all(values[attr] == name for attr, name in kernel.types.items())
+      for kernel in self.kernels
+    ):
+      args = [*self.signature.inputs, *self.signature.outputs]
+      types = [name for arg in args for name in arg.types(values)]
+      raise ValueError(f"it has no kernel for {', '.join(types)}")
+
+
+def text(raw: bytes | None) -> str:
+  """Decodes what a library says, or raises UnicodeError with the way out."""
+  try:
+    return (raw or b"").decode()
+  except UnicodeError:
+    raise UnicodeError(
+      f"has text that is not UTF-8: {raw!r:.80}. Save its sources as UTF-8."
+    ) from None

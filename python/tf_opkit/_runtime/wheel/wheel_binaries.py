@@ -1,0 +1,76 @@
+"""Loads the portable binary of a wheel into JAX, PyTorch or Keras."""
+
+import ctypes
+import functools
+import hashlib
+import importlib
+import pathlib
+import re
+import shutil
+import tempfile
+import types
+from typing import Any
+
+from .. import filenames
+from ..portable import abi, functions, identity
+
+_FOLDER = pathlib.Path(__file__).absolute().parents[2]
+_BINARY = _FOLDER / filenames.PORTABLE
+
+
+@functools.cache
+def adapter(name: str) -> ctypes.CDLL:
+  """Loads the wheel's adapter for "xla" or "torch"."""
+  if not (file := _FOLDER / filenames.adapter(name)).exists():
+    raise ImportError(
+      f"Beside classic ops, portable ones need tf-opkit for {name}."
+    )
+  return ctypes.CDLL(str(file))
+
+
+def _load_beside(file: str) -> ctypes.CDLL:
+  """Loads a file from elsewhere, after the wheel's libraries that it needs."""
+  try:
+    return ctypes.CDLL(file)
+  except OSError as error:
+    name = re.match(r"[^/:]*", str(error))[0]  # type: ignore[index]
+    patterns = name, f"*.libs/{name}"
+    folders = [_BINARY.resolve().parent, *_FOLDER.parents] if name else []
+    found = next(
+      (x for f in folders for p in patterns for x in f.glob(p)), None
+    )
+    if not found or "cannot open" not in str(error):
+      raise ImportError(
+        f"Cannot load a copy of {_BINARY}: {error}. Does TMPDIR let code run?"
+      ) from None
+  ctypes.CDLL(str(found))
+  return _load_beside(file)
+
+
+@functools.cache
+def _code() -> ctypes.CDLL:
+  with tempfile.TemporaryDirectory() as scratch:
+    copy = f"{scratch}/{_FOLDER.name}{abi.WITHOUT_TENSORFLOW}"
+    return _load_beside(shutil.copyfile(_BINARY, copy))
+
+
+def fill(namespace: dict[str, Any]) -> None:
+  """Fills the submodule `jax`, `keras` or `torch`."""
+  package, _, host = namespace["__name__"].rpartition(".")
+  if not _BINARY.exists():
+    raise ImportError(
+      f"{package} has classic ops, which only TensorFlow can run."
+    )
+  code = importlib.import_module(f"..hosts.{host}_host", __package__)
+  if host == "keras":
+    ops: types.ModuleType = code.module_of(functions.back_ends_of(package))
+  else:
+    digest = hashlib.sha256(_BINARY.read_bytes()).hexdigest()
+    build = identity.Build(
+      str(_BINARY.resolve()), digest, f"{package}._loaded_{host}"
+    )
+    try:
+      ops = code.module_of(_code(), adapter, build)
+    except ValueError as error:
+      raise ImportError(f"{package} {error}", name=package) from None
+  functions.export(ops, namespace)

@@ -1,1 +1,0 @@
-"""What every driver does to a library that goes into a wheel."""

@@ -11,7 +11,7 @@ import torch
 from torch.autograd import forward_ad
 
 from ..opdef import signatures
-from ..portable import arguments, functions, gradients, identity, table
+from ..portable import functions, gradients, identity, table
 from ..portable.portable_op import Op
 from . import torch_arguments, torch_op, torch_schema
 from .torch_autograd import Autograd
@@ -139,8 +139,8 @@ def _function(served: _Served) -> Any:
     name, attr = signatures.identifier(part), op.signature.attrs.get(part)
     scope[f"_convert_{name}"] = convert = torch_arguments.converter(op, part)
     line = f"{name} = _convert_{name}({name})"
-    if attr and not attr.is_list and attr.kind in arguments.PLAIN:
-      scope[f"_plain_{name}"] = arguments.PLAIN[attr.kind]
+    if attr and not attr.is_list and attr.kind in signatures.PLAIN:
+      scope[f"_plain_{name}"] = signatures.PLAIN[attr.kind]
       line = f"if _type({name}) not in _plain_{name}: {line}"
     elif op.constants.get(part) == 0:
       line = f"if _type({name}) is not _int: {line}"

@@ -12,6 +12,14 @@ from . import wire
 # TensorFlow also avoids two words that were keywords in Python 2.
 _RESERVED = frozenset([*keyword.kwlist, "exec", "print"])
 
+# By kind of attr, the classes whose values need no conversion.
+PLAIN: dict[str, tuple[type, ...]] = {
+  "bool": (bool,),
+  "float": (float, int),
+  "int": (int,),
+  "string": (str,),
+}
+
 # Field numbers in op_def.proto.
 _NAME = 1
 _OP_INPUTS, _OP_OUTPUTS, _OP_ATTRS, _OP_SUMMARY, _OP_DESCRIPTION = 2, 3, 4, 5, 6

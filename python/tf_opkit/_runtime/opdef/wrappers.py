@@ -24,7 +24,6 @@ from tensorflow.python.eager import context, core, execute
 from tensorflow.python.framework import op_def_library, ops
 from tensorflow.python.util import dispatch, tf_export
 
-from ..portable import arguments
 from . import signatures, wire
 
 Around = Callable[[str], AbstractContextManager[None]]
@@ -52,10 +51,10 @@ _globals: dict[str, Any] = {
   "_list": list,
   "_plain_list": (list, tuple),
   "_plain_type": (tf.DType,),
-  **{f"_plain_{kind}": classes for kind, classes in arguments.PLAIN.items()},
+  **{f"_plain_{kind}": classes for kind, classes in signatures.PLAIN.items()},
 }
 # By kind of parameter, the global with the classes that need no conversion.
-_PLAIN = {x: f"_plain_{x}" for x in (*arguments.PLAIN, "type")} | {
+_PLAIN = {x: f"_plain_{x}" for x in (*signatures.PLAIN, "type")} | {
   "list(arg)": "_plain_list"
 }
 _numbers = itertools.count()

@@ -8,16 +8,9 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..opdef import attrs, specs
+from ..opdef import attrs, signatures, specs
 from .portable_op import Op
 
-# By kind of attr, the classes whose values need no conversion.
-PLAIN: dict[str, tuple[type, ...]] = {
-  "bool": (bool,),
-  "float": (float, int),
-  "int": (int,),
-  "string": (str,),
-}
 _NOT_LISTS = (str, bytes, bytearray, dict, set, frozenset)
 _WIDENING = ["bool", "int", "float", "complex"]
 
@@ -55,7 +48,7 @@ def naming(op: Op) -> Iterator[None]:
 
 def _item(kind: str, value: Any, host: Host) -> Any:
   """Returns one value of an attr. Raises LookupError for a tensor, or TypeError."""
-  if type(value) in PLAIN.get(kind, ()):
+  if type(value) in signatures.PLAIN.get(kind, ()):
     return value
   if isinstance(value, host.tensors):
     raise LookupError

@@ -1,7 +1,9 @@
 """What opkit/op.h offers, through plain tf.load_op_library."""
 
 import concurrent.futures
+import pathlib
 import re
+import subprocess
 
 import numpy as np
 import tensorflow as tf
@@ -166,6 +168,25 @@ class HeaderTest(tf.test.TestCase, parameterized.TestCase):
       "(1, 2)" if calling.SEES_ATTRS and not only_c_api else "(None, None)"
     )
     self.assertEqual(output, f"{shared} {shape}\n[[2. 2.]] 2.0\n")
+
+  def test_tf_opkit_gives_a_library_the_bindings_of_a_later_tensorflow(self):
+    # This copy knows no version of TensorFlow, as if all had come after it.
+    data = pathlib.Path(library.path()).read_bytes()
+    hidden, count = re.subn(rb"(?m)^\d\d \d\d (\w+ [_\d])", rb"10 10 \1", data)
+    self.assertGreater(count, 10)
+    file = self.create_tempfile("hidden.so", hidden, "wb").full_path
+    subprocess.check_call(["objcopy", "--remove-section=.tf_opkit", file])
+    program = """
+      import tf_opkit
+      tf.config.threading.set_intra_op_parallelism_threads(2)
+      ops = (tf_opkit.load_library if by_us else tf.load_op_library)(path)
+      print(len(set(ops.threads().numpy())) > 1, float(ops.times(2.0)))
+    """
+    for by_us in False, True:
+      self.assertEqual(
+        support.in_new_process(program, path=file, by_us=by_us),
+        f"{by_us and calling.HAS_THREADS} 4.0\n",
+      )
 
   @parameterized.parameters(
     ("exception", [], "Internal", r"Exception: boom \?"),

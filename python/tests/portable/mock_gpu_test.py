@@ -17,7 +17,7 @@ from tests.portable.expected import X, close
 from tf_opkit._binary import elf
 from tf_opkit._load import adapters, other_hosts
 from tf_opkit._runtime.opdef import wire
-from tf_opkit._runtime.portable import table, xla
+from tf_opkit._runtime.portable import table
 from tf_opkit._toolchain import simulated
 
 TO_GPU, TO_HOST, NOT_BLOCKING = 1, 2, 1
@@ -85,7 +85,7 @@ def on_gpu(array):
 
 
 def in_jax(op, values, operands, _):
-  xla.serve(adapter := adapters.own("xla"), op.name, op)
+  op.entry.serve_xla(op, adapter := adapters.own("xla"), op.name)
   node, count = op.signature.node_def(values), len(operands)
   return mocks().call_ffi(
     adapter.opkit_ffi_cuda, op.name.encode(), node, c_size_t(len(node)),
@@ -94,7 +94,7 @@ def in_jax(op, values, operands, _):
 
 
 def in_tensorflows_xla(op, values, operands, _):
-  xla.serve(adapter := adapters.own("xla"), op.name, op)
+  op.entry.serve_xla(op, adapter := adapters.own("xla"), op.name)
   start = [
     op.name,
     op.signature.node_def(values),

@@ -1,5 +1,7 @@
 """Portable ops under jit_compile=True."""
 
+import ctypes
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
@@ -7,6 +9,7 @@ from absl.testing import parameterized
 import tf_opkit
 from tests import support
 from tests.portable import library
+from tf_opkit._load import adapters
 
 tf.ones([]) + 1  # After this, TensorFlow ignores an ordinary XLA kernel.
 ops = tf_opkit.load_library(library.path())
@@ -83,6 +86,19 @@ class XlaTest(tf.test.TestCase, parameterized.TestCase):
       """,
       path=library.path(),
     )
+
+  @parameterized.parameters((0, 1, 1), (0, 9, 9), (1, 0, 1))
+  def test_the_adapter_answers_with_the_hosts_version_of_the_ffi(
+    self, major, minor, wanted
+  ):
+    def words(*values):
+      return (ctypes.c_uint64 * 8)(*values)
+
+    metadata, api = words(), words(0, 0, 0, 0, major | minor << 32)
+    request = words(0, 1, 0, ctypes.addressof(metadata))
+    frame = words(0, ctypes.addressof(request), ctypes.addressof(api))
+    adapters.own("xla").opkit_ffi_cpu(frame)
+    self.assertEqual(metadata[3], wanted << 32)
 
 
 if __name__ == "__main__":

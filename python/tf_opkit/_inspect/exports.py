@@ -3,7 +3,6 @@
 The libraries are asked in a child process, which runs this module.
 """
 
-import ctypes
 import json
 import os
 import subprocess
@@ -16,19 +15,9 @@ from tf_opkit._binary import elf
 from tf_opkit._load import other_hosts
 from tf_opkit._opdef.compatibility import Change
 from tf_opkit._runtime.hosts import torch_schema
-from tf_opkit._runtime.portable import abi, identity, table
-from tf_opkit._runtime.portable.portable_op import Op
+from tf_opkit._runtime.portable import identity, table
 
 _Ops = dict[str, dict[str, Any]]
-
-
-def _is_from_first_release(op: Op) -> bool:
-  """Whether it was built before ops were known by their names."""
-  if not op.entry:
-    return True
-  entry = abi.Op.from_address(op.entry[1])
-  specs = (entry.specs[i][0][0] for i in range(3) if entry.counts[i])
-  return any(spec.size < ctypes.sizeof(abi.Spec) for spec in specs)
 
 
 def _described(file: str) -> _Ops:
@@ -45,7 +34,7 @@ def _described(file: str) -> _Ops:
       "JAX": op.obstacle(),
       "PyTorch": op.obstacle(allows_dynamic=True),
       "old_name": old_name,
-      "is_old": _is_from_first_release(op),
+      "is_old": op.entry.is_named_by_hash,
     }
     for name, op in ops.items()
   }

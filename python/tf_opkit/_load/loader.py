@@ -12,7 +12,14 @@ import tensorflow as tf
 from tf_opkit import _forks, _tensorflow
 from tf_opkit._binary import diagnose, dynamic_linker, elf, record, statics
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import clashes, copies, debugging, loaded, pickling
+from tf_opkit._load import (
+  bindings,
+  clashes,
+  copies,
+  debugging,
+  loaded,
+  pickling,
+)
 from tf_opkit._opdef import contents
 from tf_opkit._runtime.opdef import wrappers
 from tf_opkit._toolchain import simulated, target
@@ -150,6 +157,8 @@ def _load(
     if not dynamic_linker.loaded_path(file):
       file = stack.enter_context(_with_own_statics(library))
       overridden = _overridden(registered)
+      if library.has_portable_ops:
+        bindings.offer(library.data)
       try:
         tf.load_library(file)
       except (tf.errors.OpError, UnicodeError) as error:

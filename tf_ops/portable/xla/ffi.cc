@@ -82,7 +82,11 @@ void Execute(const Frame& frame, int device) {
 void* Handle(const Frame& frame, int device) try {
   Extension* asked = frame.head.extension;
   if (!asked || asked->type != 1) return Execute(frame, device), nullptr;
-  asked->metadata->version = {{sizeof(Version), nullptr}, 0, 1};
+  // XLA drops old minor versions, and refuses one above its own. They differ
+  // only by additions, so this handler fits the host's.
+  const bool is_known = frame.api && frame.api->version.major == 0;
+  asked->metadata->version = {
+      {sizeof(Version), nullptr}, 0, is_known ? frame.api->version.minor : 1};
   asked->metadata->traits = 0;
   return nullptr;
 } catch (...) {

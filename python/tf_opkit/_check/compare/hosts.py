@@ -69,7 +69,7 @@ def _calls(sample: Sample) -> Iterator[_Call]:
     )
     assert op
     is_plain = not any(x.is_quantized or x == tf.string for x in types)
-    if is_plain and op.entry and not op.obstacle(allows_dynamic=True):
+    if is_plain and not (op.entry.obstacle or op.obstacle(allows_dynamic=True)):
       attrs = {
         k: v for k, v in node.node_def.attr.items() if k in op.signature.attrs
       }

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.ffi
 
-from ..portable import functions, gradients, identity, table, xla
+from ..portable import functions, gradients, identity, table
 from ..portable.portable_op import Op
 from . import jax_arguments, jax_call, jax_primitive
 
@@ -19,25 +19,20 @@ from . import jax_arguments, jax_call, jax_primitive
 _handlers: dict[str, ctypes.CDLL] = {}
 
 
-def _key(op: Op) -> str:
-  return f"jax/{op.name}" if op.entry else f"{op.name}\0"
-
-
 def _serve(
-  target: str, key: str, op: Op, adapter: Callable[[], ctypes.CDLL]
-) -> None:
-  """Has the custom calls of `target` that give `key` run an op."""
-  code = _handlers.get(target) or (adapter() if op.entry else op.code)
-  if op.entry and hasattr(code, "opkit_xla_serve"):
-    xla.serve(code, key, op)
-    handlers = {"cpu": code.opkit_ffi_cpu, "CUDA": code.opkit_ffi_cuda}
-  elif code is op.code:
-    handlers = {"cpu": code.opkit_ffi_1}
-  else:
+  target: str, name: str, op: Op, adapter: Callable[[], ctypes.CDLL]
+) -> str:
+  """Has the custom call `target` run an op, and returns the name that a call gives."""
+  earlier = _handlers.get(target)
+  # A rebuild is served by the adapter that has the target.
+  is_adapter = earlier and hasattr(earlier, "opkit_xla_serve")
+  code, key, handlers = op.entry.serve_ffi(
+    op, lambda: earlier if earlier and is_adapter else adapter(), name
+  )
+  if _handlers.setdefault(target, code) is not code:
     raise ValueError("has changed since it was loaded. Restart Python.")
-  if target in _handlers:
-    return
-  _handlers[target] = code
+  if earlier:
+    return key
   for platform, handler in handlers.items():
     jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform)
   with contextlib.suppress(
@@ -45,6 +40,7 @@ def _serve(
   ):  # It has no public list.
     export = importlib.import_module("jax._src.export._export")
     export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(target)
+  return key
 
 
 def _let_export(result: Any, name: str) -> None:
@@ -58,8 +54,10 @@ def _module_of(
   earlier: types.ModuleType | None,
 ) -> types.ModuleType:
   old = identity.name_in_old_exports("jax", ops)
+  keys = {}
   for op in ops.values():
-    _serve(jax_primitive.target(op.name), _key(op), op, adapter)
+    target = jax_primitive.target(op.name)
+    keys[op.name] = _serve(target, f"jax/{op.name}", op, adapter)
     if old:
       _serve(old, f"{old}/{op.name}", op, adapter)
   if earlier:
@@ -72,7 +70,7 @@ def _module_of(
     arrays, constants, values, results = jax_arguments.check(op, given)
     kernel = jax_primitive.Kernel(
       op.name,
-      _key(op),
+      keys[op.name],
       op.signature.node_def(values),
       results,
       op.is_elementwise,

@@ -18,7 +18,7 @@ from tensorflow.core.framework import node_def_pb2
 from tensorflow.python.framework import kernels
 
 from ..opdef import attrs, wire
-from ..portable import abi, shapes, xla
+from ..portable import abi, shapes
 from ..portable.portable_op import Op
 
 _INVALID_ARGUMENT = 3
@@ -174,7 +174,7 @@ def _compile(
   with _compiling:
     if name not in _compiled:
       _ask(adapter.opkit_xla_start, context, target)
-      xla.serve(adapter, name, op)
+      op.entry.serve_xla(op, adapter, name)
       _compiled.add(name)
   data = node.SerializeToString()
   _ask(adapter.opkit_xla_emit, context, device, data, c_size_t(len(data)))
@@ -202,10 +202,10 @@ def serve(name: str, op: Op, adapter: Callable[[], ctypes.CDLL]) -> None:
   """Has XLA, and what it has compiled already, run an op for TensorFlow's `name`."""
   _ops[name] = op, adapter
   if name in _compiled:
-    xla.serve(adapter(), name, op)
+    op.entry.serve_xla(op, adapter(), name)
   present = kernels.get_registered_kernels_for_op(name).kernel
   for device in (
-    [b"XLA_CPU_JIT", b"XLA_GPU_JIT"] if op.entry else [b"XLA_CPU_JIT"]
+    [b"XLA_CPU_JIT"] if op.entry.obstacle else [b"XLA_CPU_JIT", b"XLA_GPU_JIT"]
   ):
     if all(kernel.device_type != device.decode() for kernel in present):
       callbacks = (

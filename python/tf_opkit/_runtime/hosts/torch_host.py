@@ -181,9 +181,7 @@ def _module_of(
     return functions.call(module, op, given)
 
   def make(op: Op) -> Any:
-    obstacle = op.obstacle(allows_dynamic=True)
-    if obstacle or not op.entry:
-      cause = obstacle or "its library is too old. Rebuild it"
+    if cause := op.obstacle(allows_dynamic=True) or op.entry.obstacle:
       message = f"PyTorch cannot run {op.name}, as {cause}."
       return functions.refusal(NotImplementedError, message)
     schemas, schema = _served.setdefault(op.name, {}), torch_schema.text(op)

@@ -47,7 +47,6 @@ class Operator:
     self, op: Op, digest: str, adapter: ctypes.CDLL, version: int
   ) -> None:
     """Defines the operator. `version` counts the op's earlier schemas."""
-    assert op.entry
     self._adapter, self._version = adapter, version
     self._take(op, digest)
     # PyTorch cannot change a schema that is in use.
@@ -61,8 +60,7 @@ class Operator:
     adapter.opkit_torch_serve.restype = ctypes.c_char_p
     if message := adapter.opkit_torch_serve(
       *(text.encode() for text in (library.ns, *names)),
-      ctypes.byref(op.entry[0]),
-      ctypes.c_void_p(op.entry[1]),
+      *op.entry.pointers(),
     ):
       raise RuntimeError(message.decode(errors="replace"))
     packet = getattr(getattr(torch.ops, library.ns), name)
@@ -87,12 +85,9 @@ class Operator:
     """Runs another build's op from now on, or with None raises an error."""
     if not hasattr(self._adapter, "opkit_torch_replace"):
       raise ValueError("has changed since it was loaded. Restart Python.")
-    assert self.op.entry
-    table, address = op.entry if op and op.entry else (None, None)
     self._adapter.opkit_torch_replace(
-      ctypes.c_void_p(self.op.entry[1]),
-      table and ctypes.byref(table),
-      ctypes.c_void_p(address),
+      self.op.entry.pointers()[1],
+      *(op.entry.pointers() if op else (None, None)),
     )
     self._take(op or self.op, digest)
 

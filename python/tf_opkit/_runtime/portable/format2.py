@@ -1,7 +1,7 @@
 """Reads a library of record format 2, which has no table. Users have such files."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ..opdef import specs
@@ -62,6 +62,7 @@ def _op(code: ctypes.CDLL, fields: Mapping[str, list[str]]) -> portable_op.Op:
   is_dynamic = "depends on the data" in "".join(fields.get("obstacle", []))
   return portable_op.Op(
     code,
+    _Entry(),
     signature,
     "".join(fields.get("doc", [])),
     [
@@ -74,22 +75,44 @@ def _op(code: ctypes.CDLL, fields: Mapping[str, list[str]]) -> portable_op.Op:
   )
 
 
-def infer(
-  op: portable_op.Op,
-  values: Mapping[str, Any],
-  shapes: Sequence[Sequence[Any]],
-  count: int,
-) -> list[Any]:
-  """Returns the shapes of `count` outputs, or raises ValueError."""
-  if not all(isinstance(size, int) for shape in shapes for size in shape):
-    raise ValueError("its library is too old for symbolic sizes. Rebuild it")
-  operands = (_Operand * (len(shapes) + count))()
-  for operand, shape in zip(operands, shapes, strict=False):
-    operand.rank, operand.dims = len(shape), tuple(shape[:_MAX_RANK])
-  node_def = op.signature.node_def(values)
-  request = _Request(
-    op.name.encode(), node_def, len(node_def), operands, len(operands)
-  )
-  if op.code.opkit_call_1(ctypes.byref(request)):
-    raise ValueError(request.message.decode(errors="replace"))
-  return [tuple(x.dims[: x.rank]) for x in operands[len(shapes) :]]
+class _Entry:
+  """An op of such a library. See `portable_op.Entry`."""
+
+  obstacle = "its library is too old. Rebuild it"
+  is_named_by_hash = True
+
+  def infer(
+    self, op: portable_op.Op, values: Mapping[str, Any], *rest: Any
+  ) -> list[Any]:
+    shapes, count = rest[:2]
+    if not all(isinstance(size, int) for shape in shapes for size in shape):
+      raise ValueError("its library is too old for symbolic sizes. Rebuild it")
+    operands = (_Operand * (len(shapes) + count))()
+    for operand, shape in zip(operands, shapes, strict=False):
+      operand.rank, operand.dims = len(shape), tuple(shape[:_MAX_RANK])
+    node_def = op.signature.node_def(values)
+    request = _Request(
+      op.name.encode(), node_def, len(node_def), operands, len(operands)
+    )
+    if op.code.opkit_call_1(ctypes.byref(request)):
+      raise ValueError(request.message.decode(errors="replace"))
+    return [tuple(x.dims[: x.rank]) for x in operands[len(shapes) :]]
+
+  def serve_xla(
+    self, op: portable_op.Op, adapter: ctypes.CDLL, name: str
+  ) -> None:
+    adapter.opkit_xla_serve_format2(
+      name.encode(), op.code.opkit_call_1, op.name.encode()
+    )
+
+  def serve_ffi(
+    self, op: portable_op.Op, adapter: Any, name: str
+  ) -> tuple[ctypes.CDLL, str, dict[str, Any]]:
+    return (
+      op.code,
+      f"{op.name}\0",
+      {"cpu": op.code.opkit_ffi_1},
+    )  # It needs no adapter.
+
+  def pointers(self) -> tuple[Any, Any]:
+    raise ValueError(self.obstacle)

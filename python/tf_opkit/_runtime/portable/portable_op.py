@@ -3,11 +3,10 @@
 import ctypes
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ..opdef import attrs, specs
-from . import abi
 
 
 class Kernel(NamedTuple):
@@ -26,12 +25,42 @@ class Kernel(NamedTuple):
   parameters: Sequence[tuple[str, str]] = ()
 
 
+class Entry(Protocol):
+  """How a host reaches an op's code: table.py's way, or format2.py's.
+
+  Attributes:
+    obstacle: Why only TensorFlow and XLA's CPU can run the op, or "".
+    is_named_by_hash: Whether its release's exports name ops as `name_in_old_exports`.
+  """
+
+  @property
+  def obstacle(self) -> str: ...
+
+  @property
+  def is_named_by_hash(self) -> bool: ...
+
+  def infer(self, op: "Op", values: Mapping[str, Any], *rest: Any) -> list[Any]:
+    """Does the work of `shapes.infer`."""
+
+  def serve_xla(self, op: "Op", adapter: ctypes.CDLL, name: str) -> None:
+    """Has the adapter run the op for `name`, even in what is compiled already."""
+
+  def serve_ffi(
+    self, op: "Op", adapter: Callable[[], ctypes.CDLL], name: str
+  ) -> tuple[ctypes.CDLL, str, dict[str, Any]]:
+    """Returns the library that serves JAX, its name for the op, and its handlers."""
+
+  def pointers(self) -> tuple[Any, Any]:
+    """Returns its OpkitTable and its OpkitOp, for an adapter. See `obstacle`."""
+
+
 @dataclasses.dataclass(eq=False)
 class Op:
   """A portable op.
 
   Attributes:
     code: Its library.
+    entry: How a host reaches its code.
     signature: What its specs say.
     doc: The text of its Doc().
     kernels: All of them.
@@ -40,11 +69,11 @@ class Op:
     dynamic: The outputs whose sizes depend on the data.
     constants: The rank of each input that its shape rule reads.
     gradient: The name of its gradient's op, or "".
-    entry: The table and the address of its OpkitOp. See format2.py for None.
     no_gradient: The inputs and outputs that every gradient holds constant.
   """
 
   code: ctypes.CDLL
+  entry: Entry
   signature: specs.Signature
   doc: str
   kernels: Sequence[Kernel]
@@ -53,7 +82,6 @@ class Op:
   dynamic: Collection[str]
   constants: Mapping[str, int] = dataclasses.field(default_factory=dict)
   gradient: str = ""
-  entry: tuple[abi.Table, int] | None = None
   no_gradient: Collection[str] = ()
 
   @property

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..opdef import attrs
-from . import abi, format2
+from . import abi
 from .portable_op import Op
 
 _Binary = Callable[[Any, Any], Any]
@@ -130,9 +130,21 @@ def infer(
     ValueError: The rule refuses the inputs, or asks what a symbol does not tell.
   """
   count = sum(len(arg.types(values)) for arg in op.signature.outputs)
-  if not op.entry:
-    return format2.infer(op, values, shapes, count)
-  (table, address), symbols, errors = op.entry, _Symbols(algebra), []
+  return op.entry.infer(op, values, shapes, count, constants, algebra)
+
+
+def infer_by_table(
+  table: abi.Table,
+  address: int,
+  op: Op,
+  values: Mapping[str, Any],
+  shapes: Sequence[Sequence[Any]],
+  count: int,
+  constants: Mapping[int, Sequence[Any]],
+  algebra: Algebra,
+) -> list[Any]:
+  """Does `infer` for the OpkitOp at `address`, which has `count` outputs."""
+  symbols, errors = _Symbols(algebra), []
   host = abi.Host(
     ctypes.sizeof(abi.Host),
     abi.Fail(lambda _, __, message: errors.append(message)),

@@ -1,11 +1,47 @@
 """Reads a portable library's ops from its table."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..opdef import attrs, specs
-from . import abi, format2, gradients
+from . import abi, format2, gradients, shapes
 from .portable_op import Kernel, Op, text
+
+
+class Entry(NamedTuple):
+  """An op of a table. See `portable_op.Entry`."""
+
+  table: abi.Table
+  address: int
+  obstacle: str = ""
+
+  @property
+  def is_named_by_hash(self) -> bool:
+    op = abi.Op.from_address(self.address)
+    firsts = (op.specs[role][0][0] for role in range(3) if op.counts[role])
+    return any(spec.size < ctypes.sizeof(abi.Spec) for spec in firsts)
+
+  def infer(self, op: Op, values: Mapping[str, Any], *rest: Any) -> list[Any]:
+    return shapes.infer_by_table(self.table, self.address, op, values, *rest)
+
+  def serve_xla(self, op: Op, adapter: ctypes.CDLL, name: str) -> None:
+    declared = op.signature.attrs.items()
+    defaults = op.signature.node_def(
+      {k: x.default[0] for k, x in declared if x.default}
+    )
+    adapter.opkit_xla_serve(
+      name.encode(), *self.pointers(), defaults, ctypes.c_size_t(len(defaults))
+    )
+
+  def serve_ffi(
+    self, op: Op, adapter: Callable[[], ctypes.CDLL], name: str
+  ) -> tuple[ctypes.CDLL, str, dict[str, Any]]:
+    self.serve_xla(op, code := adapter(), name)
+    return code, name, {"cpu": code.opkit_ffi_cpu, "CUDA": code.opkit_ffi_cuda}
+
+  def pointers(self) -> tuple[Any, Any]:
+    return ctypes.byref(self.table), ctypes.c_void_p(self.address)
 
 
 def _kernel(entry: abi.Kernel, attr_names: Sequence[str]) -> Kernel:
@@ -45,6 +81,7 @@ def _op(code: ctypes.CDLL, table: abi.Table, entry: abi.Op) -> Op:
   kernels = abi.chain(abi.Kernel, entry.kernels)
   op = Op(
     code,
+    Entry(table, ctypes.addressof(entry)),
     signature,
     text(entry.doc),
     [_kernel(kernel, list(signature.attrs)) for kernel in kernels],
@@ -53,7 +90,6 @@ def _op(code: ctypes.CDLL, table: abi.Table, entry: abi.Op) -> Op:
     [text(spec.name) for spec in outputs if spec.is_dynamic],
     {text(spec.name): spec.rank for spec in inputs if spec.is_constant},
     text(entry.gradient),
-    (table, ctypes.addressof(entry)),
     [text(spec.name) for spec in (*inputs, *outputs) if spec.no_gradient],
   )
   _check_kernels(op)

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 
+#include "opkit/private/bindings.h"
 #include "opkit/private/errors.h"
 
 // Or a library that is built on glibc 2.34 or later would need that.
@@ -145,41 +146,67 @@ OPKIT_PRIVATE_COLD void* LibraryOf(Text name) {
   return dladdr(Symbol(name), &found) ? found.dli_fbase : nullptr;
 }
 
+// Fills `extras` from a table like that of bindings.h. Returns whether the
+// table has a line for this minor version.
+OPKIT_PRIVATE_COLD bool BindExtras(Text table, unsigned long minor) {
+#define OPKIT_PRIVATE_EXTRA(name) \
+  {                               \
+    #name, &extras.name           \
+  }
+  const struct {
+    Text name;
+    void* member;
+  } members[] = {
+      OPKIT_PRIVATE_EXTRA(cpu_of),       OPKIT_PRIVATE_EXTRA(gpu_of),
+      OPKIT_PRIVATE_EXTRA(input),        OPKIT_PRIVATE_EXTRA(data),
+      OPKIT_PRIVATE_EXTRA(dim_size),     OPKIT_PRIVATE_EXTRA(forward),
+      OPKIT_PRIVATE_EXTRA(allocate),     OPKIT_PRIVATE_EXTRA(constant_shape),
+      OPKIT_PRIVATE_EXTRA(constant_dim), OPKIT_PRIVATE_EXTRA(find_attr),
+      OPKIT_PRIVATE_EXTRA(serialize)};
+  // strtoul and sscanf would need a recent glibc.
+  const auto number = [](Text digits) {
+    unsigned long value = 0;
+    while (*digits >= '0' && *digits <= '9')
+      value = 10 * value + *digits++ - '0';
+    return value;
+  };
+  bool is_listed = false;
+  char *copy = strdup(table ? table : ""), *rest = copy;
+  while (char* line = strsep(&rest, "\n")) {
+    Text first = strsep(&line, " "), last = strsep(&line, " ");
+    Text name = strsep(&line, " "), value = line;
+    if (!value || minor < number(first) || minor > number(last)) continue;
+    is_listed = true;
+    if (!std::strcmp(name, "attrs_offset")) extras.attrs_offset = number(value);
+    for (const auto& each : members) {
+      if (!std::strcmp(each.name, name)) BindAt(each.member, value);
+    }
+  }
+  std::free(copy);
+  return is_listed;
+}
+
 OPKIT_PRIVATE_COLD void FindExtras() {
 #if defined(__x86_64__)
   const char *version = tf.Version(), *only = std::getenv("OPKIT_ONLY_C_API");
-  const int minor = (version[2] - '0') * 10 + version[3] - '0';
   if ((only && *only && *only != '0') || std::strncmp(version, "2.", 2) ||
-      version[4] != '.' || version[std::strspn(version, "0123456789.")] ||
-      minor < 16 || minor > 22) {
+      std::strlen(version) < 5 || version[4] != '.' ||
+      version[std::strspn(version, "0123456789.")]) {
     return;
   }
-  // clang-format off
-  Bind(extras.cpu_of, "_ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen16ThreadPoolDeviceEEERKT_v");
-  Bind(extras.gpu_of, "_ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen9GpuDeviceEEERKT_v");
-  Bind(extras.constant_shape, "_ZN10tensorflow15shape_inference16InferenceContext24MakeShapeFromShapeTensorEiPNS0_11ShapeHandleE");
-  Bind(extras.constant_dim, "_ZN10tensorflow15shape_inference16InferenceContext21MakeDimForScalarInputEiPNS0_15DimensionHandleE");
-  if (Bind(extras.data, "_ZNK10tensorflow6Tensor4dataEv") &&
-      Bind(extras.dim_size, "_ZNK10tensorflow15TensorShapeBaseINS_11TensorShapeEE8dim_sizeEi") &&
-      Bind(extras.forward, "_ZN10tensorflow15OpKernelContext34forward_input_to_output_with_shapeEiiRKNS_11TensorShapeEPPNS_6TensorE") &&
-      Bind(extras.allocate, "_ZN10tensorflow15OpKernelContext15allocate_outputEiRKNS_11TensorShapeEPPNS_6TensorE")) {
-    Bind(extras.input, "_ZNK10tensorflow15OpKernelContext5inputEi");
-  }
-  // clang-format on
-  // The offset depends on protobuf's release, which is known only if that is
-  // the one inside the wheel.
-  if (LibraryOf(
+  const int minor = (version[2] - '0') * 10 + version[3] - '0';
+  // tf_opkit sets this variable, and may be newer than this library.
+  if (!BindExtras(std::getenv("OPKIT_TENSORFLOW_BINDINGS"), minor))
+    BindExtras(kBindings, minor);
+  if (!extras.data || !extras.dim_size || !extras.forward || !extras.allocate)
+    extras.input = nullptr;
+  // The offset depends on protobuf's release, which is known only if protobuf
+  // is inside TensorFlow's own library.
+  if (!extras.find_attr || !extras.serialize ||
+      LibraryOf(
           "_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev") !=
-      LibraryOf("_ZN10tensorflow10OpRegistry6GlobalEv")) {
-    return;
-  }
-  if (Bind(extras.find_attr,
-           "_ZNK10tensorflow9AttrSlice4FindESt17basic_string_viewIcSt11char_"
-           "traitsIcEE") &&
-      Bind(extras.serialize,
-           "_ZN10tensorflow15MessageToBufferERKN6google8protobuf11MessageLiteEP"
-           "9TF_Buffer")) {
-    extras.attrs_offset = minor <= 20 ? 344 : 352;
+          LibraryOf("_ZN10tensorflow10OpRegistry6GlobalEv")) {
+    extras.attrs_offset = 0;
   }
 #endif
 }

@@ -34,10 +34,11 @@ OPKIT_PRIVATE_COLD void Schedule(void* pool, void (*task)(void*), void* data) {
 // Says, once for the library, what this TensorFlow costs.
 OPKIT_PRIVATE_COLD void SayUnknown(int64_t& times, Text loss) {
   if (Increase(times, 1)) return;
-  std::fprintf(stderr,
-               "opkit: %s, as this library has only the C API of TensorFlow %s "
-               "to go by. A build with a later tf-opkit may mend that.\n",
-               loss, tf.Version());
+  std::fprintf(
+      stderr,
+      "opkit: %s, as this library knows only the C API of TensorFlow %s. "
+      "Upgrading tf-opkit, and loading the library with it, may mend that.\n",
+      loss, tf.Version());
 }
 OPKIT_PRIVATE_VARIABLE int64_t times_on_one_thread, times_without_gpu;
 

@@ -16,7 +16,10 @@ py_library(
         size = "large",
         srcs = [name + ".py"],
         tags = ["noasan"] + manual_if_slow(name),
-        deps = [":project"],
+        deps = [
+            ":project",
+            "//python/tf_opkit:cli",
+        ],
     )
     for name in [
         "cache_test",

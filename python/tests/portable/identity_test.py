@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import pathlib
 import shutil
 
@@ -10,6 +11,8 @@ from absl.testing import absltest, parameterized
 import tf_opkit
 from tests import support
 from tests.portable import library
+
+os.environ["OPKIT_CACHE"] = support.CACHE
 
 SOURCE = """#include "opkit/op.h"
 void Norm(opkit::Input<float> x, opkit::Output<float> y MORE_PARAMETERS) {

@@ -189,8 +189,7 @@ class TorchCall : Host {
   }
 
   OpkitValue TakeValue(int kind, Value value) {
-    if (kind == kOpkitFloat)  // It has 32 bits in every other host.
-      return {0, static_cast<float>(SameBits<double>(value)), nullptr};
+    if (kind == kOpkitFloat) return {0, SameBits<double>(value), nullptr};
     if (kind == kOpkitBool) return {static_cast<uint8_t>(value), 0, nullptr};
     if (kind == kOpkitType)
       return {TypeFor(static_cast<int32_t>(value)), 0, nullptr};

@@ -198,8 +198,8 @@ class Step : Host {
     ImplyTypes(kOpkitOutput, inputs_, indexes_.size(), values);
     OpkitAttr attrs[kOpkitMaxSpecs];
     for (int i = 0; i < count; ++i) {
-      // A type that only empty lists have is in the attrs alone. So is a uint8
-      // for sure, as the converter makes one of each quint8 tensor.
+      // Only the attrs tell the type of an empty list. They also tell uint8
+      // from quint8, which the converter turns into uint8.
       if (!specs[i]->is_list && specs[i]->kind == kOpkitType &&
           (values[i].empty() || Type(values[i][0].number) == Type::kUInt8))
         values[i] = ValuesOf(options.Find(specs[i]->name), *specs[i]);
@@ -291,8 +291,8 @@ int Claim(Context* context, Delegate* delegate) {
   ours.invoke = Step::Call<&Step::Invoke>;
   Ints* plan;
   if (context->plan(context, &plan)) return 1;
-  // One at a time, or neighbours would become one node, and the tensors between
-  // them would get no memory.
+  // One node at a time. Otherwise neighbours would become one node, and the
+  // tensors between them would get no memory.
   for (int index : std::vector<int>(plan->begin(), plan->end())) {
     Node* node;
     Registration* registration;

@@ -1,5 +1,6 @@
-// Portable ops: one binary for every TensorFlow from 2.16 on, and for XLA, JAX,
-// PyTorch and LiteRT. This header needs C++17 and nothing else.
+// Portable ops: one binary for TensorFlow 2.16 and later (tested up to 2.22),
+// and for XLA, JAX, PyTorch and LiteRT. This header needs C++17 and nothing
+// else.
 //
 //   #include "opkit/op.h"
 //
@@ -19,8 +20,9 @@
 //       .Kernels(OPKIT_EACH(Scale, float, double));
 //
 // A kernel returns void or a Status. Its parameters of each kind follow the
-// order of the op's declaration. The build refuses one that has the name of
-// another than it would get, and a declared type that has no kernel.
+// order of the op's declaration. The build refuses a parameter that is named
+// after a different input, output or attr than it would get. It also refuses a
+// declared type that has no kernel.
 //
 //   Input("x: T")         Input<T>, or Input<T, 2> to insist on a rank
 //   Output("y: T")        Output<T>, or DynamicOutput<T> if data sets its size
@@ -137,7 +139,7 @@ Condition operator<=(Dim a, Dim b);
 Condition operator>(Dim a, Dim b);
 Condition operator>=(Dim a, Dim b);
 
-// One that is not known yet passes, and is checked when the op runs.
+// A condition that is not known yet passes, and is checked when the op runs.
 template <typename... Parts>
 void Require(Condition condition, const Parts&... parts) {
   Require(!condition.known() || condition, parts...);
@@ -170,7 +172,8 @@ Condition operator==(const Shape& a, const Shape& b);
 Condition operator!=(const Shape& a, const Shape& b);
 Shape Join(Shape a, const Shape& b);  // The axes of `a`, and then those of `b`.
 
-// What is known of two that must be equal. It is an error if they differ.
+// Returns what is known of two sizes or shapes that must be equal. It is an
+// error if they differ.
 Dim Merge(Dim a, Dim b);
 Shape Merge(const Shape& a, const Shape& b);
 
@@ -202,7 +205,8 @@ class Shapes : public Attrs {
   int outputs() const;
   Shape Input(int index) const;
   Shape Constant(int index) const;  // The values of a ConstantInput().
-  // Only that of a DynamicOutput may be left unset, or have a kUnknown in it.
+  // Only the shape of a DynamicOutput may be left unset, or have a kUnknown in
+  // it.
   void SetOutput(int index, const Shape& shape);
 
  private:
@@ -267,7 +271,7 @@ class Tensor {
   OPKIT_PRIVATE_ANYWHERE int64_t dim(int axis) const;
   const Shape& shape() const;
 
-  // The first counts through all elements. The second takes kRank indexes.
+  // x[i] takes a flat index, and x(i, j) takes kRank indexes.
   OPKIT_PRIVATE_ANYWHERE Element& operator[](int64_t index) const;
   template <typename... Indexes>
   OPKIT_PRIVATE_ANYWHERE Element& operator()(Indexes... indexes) const;
@@ -401,7 +405,7 @@ class Declaration {
   template <typename... Functions>
   Declaration& Kernels(Functions... kernels);
   // Has the Kernels() above run on a GPU too. They may touch elements only in
-  // an OPKIT_LAMBDA. Without nvcc, this and the next do nothing.
+  // an OPKIT_LAMBDA. Without nvcc, OnGpu() and GpuKernels() do nothing.
   template <bool = internal::kIsCuda>
   Declaration& OnGpu();
   // Other functions, for a GPU.

@@ -1,5 +1,5 @@
-// The functions of PyTorch's stable C ABI that we use, as of 2.10. A test holds
-// them to PyTorch's headers.
+// The functions of PyTorch's stable C ABI that we use, as of 2.10. A test
+// compares them with PyTorch's headers.
 
 #ifndef TF_OPS_PORTABLE_TORCH_SHIMS_H_
 #define TF_OPS_PORTABLE_TORCH_SHIMS_H_

@@ -67,7 +67,7 @@ void BindCudaShims() {
   OPKIT_PRIVATE_CUDA_SHIMS(OPKIT_PRIVATE_BIND)
 }
 
-// One build of an op. It stays for good, as a call may be running it.
+// One build of an op. It is never freed, as a call may be running it.
 struct Served {
   Served(const OpkitTable* table, const OpkitOp* op) : table(table), op(op) {
     for (bool& each : is_argument) each = true;
@@ -120,7 +120,7 @@ class TorchCall : Host {
   }
 
   void Run(Value* stack) {
-    // All that is on the stack is ours to free, so nothing is judged before.
+    // We must free everything on the stack, so take it all before any check.
     const Value* next = stack;
     for (int i = 0; i < op_.counts[kOpkitInput]; ++i) TakeInput(i, *next++);
     for (int i = 0; i < op_.counts[kOpkitAttr]; ++i)

@@ -7,7 +7,7 @@
 namespace opkit::internal::xla {
 namespace {
 
-// An op's code. It stays for good, as a call may be running it.
+// An op's code. It is never freed, as a call may be running it.
 struct Served {
   const OpkitTable* table;
   const OpkitOp* op;

@@ -17,8 +17,8 @@ struct FfiCall : CustomCall {
     for (const auto& [bytes, data] : taken) Ask(frame.api->free, bytes, data);
   }
 
-  // Calls a function with the context and more, and returns the last word as
-  // that leaves it, or 0 after an error.
+  // Calls a function of the FFI with the context and `words`. Returns the last
+  // word, which holds the result, or 0 after an error.
   template <typename... Words>
   uintptr_t Ask(Function* function, Words... words) const {
     Arguments arguments = {{offsetof(Arguments, words) +

@@ -1,5 +1,5 @@
-// The parts of XLA's FFI that we use, as of its version 0.1. A test holds them
-// to jaxlib's header.
+// The parts of XLA's FFI that we use, which are the same in its versions 0.1 to
+// 0.6. A test compares them with XLA's header.
 
 #ifndef TF_OPS_PORTABLE_XLA_FFI_H_
 #define TF_OPS_PORTABLE_XLA_FFI_H_

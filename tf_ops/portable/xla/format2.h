@@ -1,5 +1,5 @@
-// The way into a library of record format 2, which has no table. Users have
-// such files, so none of this may change.
+// The entry point of a library of record format 2, which has no table. Users
+// have such files, so none of this may change.
 
 #ifndef TF_OPS_PORTABLE_XLA_FORMAT2_H_
 #define TF_OPS_PORTABLE_XLA_FORMAT2_H_

@@ -169,8 +169,8 @@ OPKIT_PRIVATE_EXPORT void opkit_xla_run_cuda(void* stream, void** buffers,
   Execute(kOpkitCuda, stream, buffers, nullptr, {config, size}, failure);
 }
 
-// Gives a name by which custom calls reach this adapter. Call it once for each,
-// with the context of an op that XLA compiles.
+// Registers a name by which custom calls reach this adapter. Call it once for
+// each name, with the context of an op that XLA compiles.
 OPKIT_PRIVATE_EXPORT Text opkit_xla_start(Handle context, Text target) {
   return Try([&] {
     const Api& api = GetApi();

@@ -41,7 +41,7 @@ def _with(sharding: Any, *axes: Any) -> Any:
 
 
 def of_batch(array: Any) -> Any:
-  """Does as `of`, for the first axis alone."""
+  """Like `of`, but keeps only the sharding of the first axis."""
   sharding = of(array)
   return _with(sharding, sharding.spec[0]) if sharding else None
 
@@ -57,5 +57,5 @@ def gathered(array: Any) -> Any:
 
 
 def like(array: Any, sharding: Any) -> Any:
-  """Does as `apply`, and for None as `gathered`."""
+  """Gives an array a sharding from `of`, or for None replicates it."""
   return apply(array, sharding) if sharding else gathered(array)

@@ -26,7 +26,7 @@ def _flat(values: Iterable[Any]) -> list[Any]:
 
 
 def _regrouped(like: Iterable[Any], items: Iterable[Any]) -> list[Any]:
-  """The other way."""
+  """Undoes `_flat`, given a value of the same structure."""
   rest = iter(items)
   return [
     [next(rest) for _ in x] if isinstance(x, list) else next(rest) for x in like
@@ -73,7 +73,7 @@ class Autograd:
     return _flat(found) if self._has_lists else found
 
   def below(self, *arguments: Any) -> Any:
-    """Runs the operator, for all but autograd to see."""
+    """Runs the operator with autograd turned off, and other dispatch keys on."""
     with torch._C._AutoDispatchBelowAutograd():
       return self.operator.call(*arguments)
 
@@ -86,7 +86,7 @@ class Autograd:
     return found
 
   def keep(self, context: Any, arguments: Sequence[Any], result: Any) -> Any:
-    """Notes what `backward` needs, and returns the result as autograd takes it."""
+    """Saves what `backward` needs, and returns the result as autograd takes it."""
     parts = [*arguments, *result] if self._has_several else [*arguments, result]
     context.save_for_backward(*self._at(parts, self._saved))
     if self._held_outputs:
@@ -185,7 +185,7 @@ class Autograd:
     return self.result(call[-1], found) if self._has_lists else found
 
   def _next_level(self, *arguments: Any) -> Any:
-    """A function turns autograd off, which the transforms around this one need."""
+    """Turns autograd on again inside `forward`, as the outer transforms need it."""
     with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
       return self.below(*arguments)
 

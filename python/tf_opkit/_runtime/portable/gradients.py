@@ -19,7 +19,7 @@ class Gradient:
   """How to get an op's gradient from another op.
 
   Attributes:
-    op: That other op.
+    op: The op that computes the gradient.
     saved: The inputs and outputs that it takes.
     arriving: The outputs whose gradients it takes, each with its name for that.
     inputs: The inputs whose gradients it gives, in the order of its outputs.
@@ -184,6 +184,6 @@ def misshapen(op: Op, name: str, found: object, wanted: object) -> str:
 def grouped(
   args: Iterable[specs.Arg], values: Mapping[str, Any], items: Iterable[_Item]
 ) -> dict[str, list[_Item]]:
-  """Splits what stands for each tensor among the inputs, or among the outputs."""
+  """Splits a flat list, with an item for each tensor, by input or by output."""
   rest = iter(items)
   return {arg.name: [next(rest) for _ in arg.types(values)] for arg in args}

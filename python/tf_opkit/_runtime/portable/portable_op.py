@@ -16,7 +16,7 @@ class Kernel(NamedTuple):
     device: "CPU" or "GPU".
     types: The type that some attrs must be.
     address: Of its function, in this process, or 0.
-    parameters: The role and the name of what each gets, or two empty strings.
+    parameters: For each, the role and name of its spec, or two empty strings.
   """
 
   device: str
@@ -63,7 +63,7 @@ class Op:
     entry: How a host reaches its code.
     signature: What its specs say.
     doc: The text of its Doc().
-    kernels: All of them.
+    kernels: Its kernels, for every device.
     is_stateful: Whether equal calls may differ.
     is_elementwise: Whether it may be given a whole batch at once.
     dynamic: The outputs whose sizes depend on the data.

@@ -24,7 +24,7 @@ _PLAIN = Algebra()
 
 
 class _Symbols:
-  """Stands between the rule and a host's sizes. A comparison waits to be asked."""
+  """Maps a host's symbolic sizes to the rule's numbers. Comparisons are lazy."""
 
   def __init__(self, algebra: Algebra) -> None:
     self._algebra, self._known = algebra, list[Any]()
@@ -124,7 +124,7 @@ def infer(
     values: Those of its attrs.
     shapes: That of each of its tensors that is an input.
     constants: The values of its constant inputs, by their places in `shapes`.
-    algebra: For sizes that are no ints.
+    algebra: For symbolic sizes.
 
   Raises:
     ValueError: The rule refuses the inputs, or asks what a symbol does not tell.
@@ -187,7 +187,7 @@ def is_whole(shape: Sequence[Any] | None) -> bool:
 
 
 def require_whole(found: Sequence[Any]) -> None:
-  """Raises ValueError unless it has given all of each."""
+  """Raises ValueError unless `infer` has given every size of every shape."""
   for index, shape in enumerate(found):
     if not is_whole(shape):
       raise ValueError(

@@ -103,8 +103,9 @@ void BindIn(const char* library, Function*& function, const char* name) {
 
 }  // namespace opkit::internal
 
-// The standard containers call for these two, which only recent systems have.
-// With its own, an adapter leaves a wheel's manylinux tag as it was.
+// The standard containers need these two symbols, which only recent systems
+// have. An adapter defines them, so that it does not raise a wheel's manylinux
+// tag.
 #if defined(__GLIBCXX__)
 extern "C" {
 __attribute__((weak, used)) char __libc_single_threaded = 0;

@@ -60,7 +60,7 @@ T Converted(const OpkitValue& value, const OpkitSpec& spec) {
     }
     return shape;
   } else if constexpr (kKind == kOpkitFloat) {
-    return static_cast<float>(value.real);  // TensorFlow keeps no more.
+    return static_cast<float>(value.real);  // As in TensorFlow.
   } else {
     const T result = static_cast<T>(value.number);
     if (static_cast<int64_t>(result) != value.number ||

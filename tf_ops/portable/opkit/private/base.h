@@ -10,7 +10,7 @@
 #error "opkit/op.h needs -std=c++17 or later, and exceptions."
 #endif
 
-// Not <cstdlib> alone, after which abs(0.5f) would be the integer 0.
+// With only <cstdlib>, abs(0.5f) would be the integer 0.
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>

@@ -9,7 +9,8 @@
 #include "opkit/private/bindings.h"
 #include "opkit/private/errors.h"
 
-// Or a library that is built on glibc 2.34 or later would need that.
+// Without these, a library that is built on glibc 2.34 or later would need that
+// version.
 #define OPKIT_PRIVATE_GLIBC(version)             \
   __asm__(".symver dladdr,dladdr@GLIBC_" version \
           "\n"                                   \
@@ -85,9 +86,9 @@ struct CApi {
 };
 OPKIT_PRIVATE_VARIABLE CApi tf;
 
-// What TensorFlow does not promise. Each is null, or 0, unless this TensorFlow
-// is one on which it has been run. A `status` is where a C++ function puts the
-// one that it returns, which must have been OK.
+// TensorFlow's private functions. Each is null, or 0, unless bindings.h lists
+// it for this version. A `status` parameter is the hidden pointer to a returned
+// absl::Status, which must hold OK before the call.
 struct Extras {
   struct Cpu {  // Eigen::ThreadPoolDevice
     Handle pool;

@@ -41,7 +41,7 @@ struct Call {
   Buffer room[kRoom];
 };
 
-// Throws again what a rule threw, with the shapes that it was given.
+// Rethrows a shape rule's error, with the shapes that the rule was given.
 [[noreturn]] OPKIT_PRIVATE_COLD void Blame(const Call& call,
                                            const Status& status) {
   Message said;
@@ -132,7 +132,7 @@ OPKIT_PRIVATE_COLD void CheckGpu(const Gpu& gpu) {
     Fail(Code::kInternal, "CUDA failed: ", error);
 }
 
-// Does as the rule Elementwise, and sooner. Returns false where that would
+// A fast path for the rule Elementwise. Returns false where the rule would
 // fail.
 inline bool CopyShape(Call& call) {
   const Node& node = call.node;

@@ -1,4 +1,4 @@
-// What only nvcc compiles: loops on a GPU, and the way to CUDA's runtime.
+// What only nvcc compiles: loops on a GPU, and the calls of CUDA's runtime.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_CUDA_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_CUDA_H_
@@ -11,8 +11,8 @@
 #error "With nvcc, opkit/op.h needs --extended-lambda."
 #endif
 
-// nvcc's lambdas for both sides cannot be inlined on the CPU, which makes a
-// loop many times slower. So each side gets its own.
+// nvcc cannot inline a __host__ __device__ lambda on the CPU, which makes a
+// loop many times slower. So the CPU and the GPU each get a lambda.
 #define OPKIT_PRIVATE_LAMBDA(...)   \
   ::opkit::internal::ForEachDevice( \
       __VA_ARGS__,                  \
@@ -62,7 +62,7 @@ void Context::ParallelFor(int64_t n, const internal::Lambda<OnCpu, OnGpu>& work,
                           int64_t cost) const {
   if (!on_gpu()) return ParallelFor(n, work.cpu, cost);
   if (n <= 0) return;
-  // With at most 255 registers for each, this many threads always fit.
+  // A thread has at most 255 registers, so this many threads always fit.
   constexpr int64_t kThreads = 256, kMostBlocks = 1 << 16;
   const unsigned blocks = Min((n - 1) / kThreads + 1, kMostBlocks);
   // clang-format off

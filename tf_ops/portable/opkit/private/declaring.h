@@ -110,7 +110,7 @@ OPKIT_PRIVATE_COLD Spec* AddSpec(Op& op, int role, const char* text) {
   return &spec;
 }
 
-// `Tag` makes its functions those of one op.
+// `Tag` gives each op its own copy of these callbacks.
 template <typename Tag>
 struct Site {
   OPKIT_PRIVATE_COLD static void* CreateOnCpu(void* construction) {

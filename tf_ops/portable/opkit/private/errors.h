@@ -1,4 +1,4 @@
-// Messages, and the way from an exception to a Status.
+// Error messages, and converting an exception to a Status.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_ERRORS_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_ERRORS_H_

@@ -12,7 +12,7 @@
 #define OPKIT_PRIVATE_INLINE __attribute__((always_inline)) inline
 #define OPKIT_PRIVATE_SHARED __attribute__((noinline)) inline
 
-// Or all the libraries of a process would share one.
+// Otherwise all the libraries in a process would share one variable.
 #define OPKIT_PRIVATE_VARIABLE __attribute__((visibility("hidden"))) inline
 
 #ifdef __CUDACC__

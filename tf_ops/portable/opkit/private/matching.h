@@ -1,5 +1,5 @@
 // Reads an op's specs, and pairs them with its kernels' parameters. It does not
-// read defaults, and is lenient: the build judges the rest of a spec.
+// read defaults, and is lenient: the build checks the rest of a spec.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_MATCHING_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_MATCHING_H_
@@ -187,8 +187,7 @@ OPKIT_PRIVATE_COLD void Match(Op& op, Kernel& kernel, int number) {
   }
 }
 
-// Completes an op whose declaration has ended, or throws what is wrong with
-// that.
+// Completes an op whose declaration has ended, or throws if it has a mistake.
 OPKIT_PRIVATE_COLD void Complete(Op& op) {
   if (op.problem) Fail(Code::kInvalidArgument, op.problem);
   if (std::strlen(op.name) > 100)

@@ -41,9 +41,9 @@ struct Parameter {
   int index;  // Among the op's specs of its role.
 };
 
-// The little that needs CUDA's runtime. See cuda.h.
+// The functions that need CUDA's runtime. See cuda.h.
 struct Gpu {
-  bool (*fits)();  // If not, it has said why.
+  bool (*fits)();  // Whether the GPU can run the kernels. Prints why not.
   const char* (*take_error)();
 };
 
@@ -67,7 +67,7 @@ struct Op : OpkitOp {
   void (*infer)(void* context, void* status);
 };
 
-// The table shows as constant what is ours to change.
+// The table has const pointers to kernels that this library owns.
 inline Kernel* Own(const OpkitKernel* kernel) {
   return static_cast<Kernel*>(const_cast<OpkitKernel*>(kernel));
 }
@@ -119,8 +119,7 @@ struct Node : OpkitNode {
   const Op& own_op() const { return *static_cast<const Op*>(op); }
 
   OpkitAttr attrs[kOpkitMaxSpecs];
-  // The index of each input's and output's first tensor, and that past the
-  // last.
+  // The index of each input's and output's first tensor, and then the end.
   int starts[2][kOpkitMaxSpecs + 1];
   const Kernel* kernel;  // Null if it only infers shapes.
   void* state;

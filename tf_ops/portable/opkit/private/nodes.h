@@ -7,7 +7,8 @@
 
 namespace opkit::internal {
 
-// It lets pass what only a family of types or an escape could tell.
+// Whether an attr's set allows a value. A set that names a family of types, or
+// has an escape in a string, allows any.
 OPKIT_PRIVATE_COLD bool IsChoice(const Spec& spec, const OpkitValue& value) {
   const char* text = spec.choices;
   for (Bytes item; (item = Item(text)).size && !Is(item, "}");) {
@@ -23,7 +24,8 @@ OPKIT_PRIVATE_COLD bool IsChoice(const Spec& spec, const OpkitValue& value) {
   return false;
 }
 
-// Not every host holds attrs to their specs, and kernels rely on those.
+// Not every host checks attrs against their specs, and kernels rely on the
+// specs.
 OPKIT_PRIVATE_COLD OpkitAttr CheckedCopy(const Spec& spec, OpkitAttr attr,
                                          Arena& arena) {
   if (attr.count < 0) return attr;

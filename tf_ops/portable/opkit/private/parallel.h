@@ -9,7 +9,7 @@
 namespace opkit {
 namespace internal {
 
-// Null, unless cuda.h says otherwise.
+// Returns null, unless cuda.h specializes it.
 template <bool kHasCuda>
 const Gpu* GpuIf() {
   return nullptr;

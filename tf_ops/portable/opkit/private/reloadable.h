@@ -1,6 +1,6 @@
 // Compiled into what `load_sources` builds, so that a later build can take
-// over. It offers what _reload/reloadable.cc does for classic ops, and says
-// there why.
+// over. It does for portable ops what _reload/reloadable.cc does for classic
+// ops. That file explains the design.
 //
 // Here an op has one slot for the CPU, whatever the types, and one for each
 // GPU kernel, as TensorFlow must place the other types on the CPU.
@@ -27,7 +27,7 @@ struct Slot {
   Message kernel_def;
   Slot* target;
   Text failure;  // Why there is no target.
-  // Those of the slot's own build.
+  // The functions of the slot's own build.
   void (*infer)(const OpkitOp&, Handle context, Handle status);
   Handle (*create)(const OpkitOp&, int device, Bytes node_def, Handle failure);
   KernelFunction* compute;
@@ -135,7 +135,7 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_register(Slot* slot,
   tf.RegisterKernelBuilder(name.chars, builder, TfStatus().handle);
 }
 
-// Puts a definition in the place of TensorFlow's, if that has one of the name.
+// Replaces TensorFlow's definition of an op, if it has one of that name.
 OPKIT_PRIVATE_COLD bool Redefine(Handle builder, Text name, bool has_changed) {
   struct {  // A std::string.
     Bytes text;

@@ -11,7 +11,7 @@ namespace internal {
 // Past this, TensorFlow's own arithmetic on a size could overflow and abort.
 constexpr int64_t kMostElements = int64_t{1} << 56;
 
-// While a rule runs on sizes that may be symbols, the host that knows them.
+// The host that evaluates symbolic sizes, while a shape rule runs on them.
 OPKIT_PRIVATE_VARIABLE thread_local OpkitHost* symbols;
 
 OPKIT_PRIVATE_COLD Dim AskHost(int64_t x, char operation, int64_t y) {

@@ -31,7 +31,7 @@ OPKIT_PRIVATE_COLD void Schedule(void* pool, void (*task)(void*), void* data) {
   (**static_cast<void (***)(void*, Closure*)>(pool))(pool, &closure);
 }
 
-// Says, once for the library, what this TensorFlow costs.
+// Prints, once for the library, a feature that an unknown TensorFlow turns off.
 OPKIT_PRIVATE_COLD void SayUnknown(int64_t& times, Text loss) {
   if (Increase(times, 1)) return;
   std::fprintf(
@@ -106,7 +106,7 @@ struct Step : OpkitHost {
     for (int k = 0; k < input.ndim && k < kMaxRank; ++k)
       input.shape[k] = tf.Dim(tensor, k);
     if (tf.TensorByteSize(tensor)) input.data = tf.TensorData(tensor);
-    tf.DeleteTensor(tensor);  // Or no output could take its memory.
+    tf.DeleteTensor(tensor);  // Lets an output take its memory.
   }
 
   OPKIT_PRIVATE_COLD bool AllocateByCApi(int output, int reusable,
@@ -127,7 +127,7 @@ struct Step : OpkitHost {
     return true;
   }
 
-  // The quick way borrows the TensorShape of a small first input.
+  // The fast path borrows the TensorShape of a small first input.
   static int Allocate(OpkitHost* host, int32_t output, int32_t reusable,
                       OpkitTensor* wanted) {
     Step& step = *static_cast<Step*>(host);
@@ -200,7 +200,7 @@ void RunKernel(Handle kernel, Handle context) {
 
 using KernelFunction = void(Handle kernel, Handle context);
 
-// Only a source that nvcc compiles spends time on the GPU's.
+// Only a source that nvcc compiles instantiates the GPU's version.
 OPKIT_PRIVATE_VARIABLE KernelFunction* run_on_gpu;
 
 OPKIT_PRIVATE_COLD KernelFunction* RunOn(int device) {

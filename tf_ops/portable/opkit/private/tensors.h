@@ -9,7 +9,8 @@
 namespace opkit {
 namespace internal {
 
-// Stops as a sanitizer would, so that the tool that asked can show the stack.
+// Aborts as a sanitizer does, so that `opkit check` or `opkit debug` can show
+// the stack.
 [[noreturn]] OPKIT_PRIVATE_COLD void StrayIndex(const Buffer& buffer, int axis,
                                                 int64_t index) {
   const Status along(Code::kOk, " along axis ", axis);
@@ -126,7 +127,7 @@ void String::operator=(const Text& text) {
   } else if (const uintptr_t old = reinterpret_cast<uintptr_t>(data());
              reinterpret_cast<uintptr_t>(text.data) - old >= size()) {
     internal::tf.StringCopy(this, text.size ? text.data : "", text.size);
-  } else {  // A part of itself, which resizing could free.
+  } else {  // A substring of itself, which resizing could free.
     internal::Arena arena;
     void* copy = arena.Copy(text.data, text.size);
     internal::tf.StringCopy(this, static_cast<char*>(copy), text.size);

@@ -42,5 +42,5 @@ own_wheel(
     sources = "@opkit_sources//:sources.tar",
     tags = ["manual"],  # Another Python may lack hatchling.
     target_compatible_with = if_simulated(["@platforms//:incompatible"]),
-    version = "0.1.0",
+    version = "0.2.0",
 )

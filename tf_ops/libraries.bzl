@@ -14,5 +14,5 @@ LIBRARIES = {
     "tutorial/custom_add": ("tf_opkit.tutorial", "CustomAdd"),
 }
 
-# The adapters have no ops. They run portable ones in other hosts.
+# The adapters have no ops. They run portable ops in other frameworks.
 FOLDERS = list(LIBRARIES.keys()) + ["portable/litert", "portable/torch", "portable/xla"]

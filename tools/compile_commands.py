@@ -31,7 +31,8 @@ def main() -> None:
   execution_root = pathlib.Path(
     _bazel("info", *sys.argv[1:], "execution_root").strip()
   )
-  # The links in the execution root come and go with each build; these folders stay.
+  # The symlinks in the execution root change with each build, but these folders are
+  # stable.
   homes = {"external": execution_root.parents[1], "bazel-out": execution_root}
   commands = {}
   for action in actions:

@@ -97,7 +97,7 @@ class _Builder:
 def _on_real_gpu(
   program: pathlib.Path, expected: str, has_benchmark: bool
 ) -> int:
-  """Returns the exit status, or 1 if it prints other than the simulated GPU did."""
+  """Returns the exit status, or 1 if the output differs from the simulated GPU's."""
   result = commands.run([str(program)])
   if result.returncode:
     failures = [x for x in result.stdout.splitlines(True) if "FAILED" in x]

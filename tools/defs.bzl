@@ -1,4 +1,4 @@
-"""Rules for TensorFlow custom ops, named and shaped as TensorFlow's own."""
+"""Rules for TensorFlow custom ops, with the names and arguments of TensorFlow's own."""
 
 load("//tools/private:check_test.bzl", _tf_custom_op_check_test = "tf_custom_op_check_test")
 load("//tools/private:cuda.bzl", _if_cuda = "if_cuda")

@@ -6,14 +6,14 @@ def opkit_extension(python = None):
     """Returns a module extension that does what `opkit_workspace` does.
 
     Args:
-      python: The interpreter to use where PYTHON_BIN_PATH is not set. By default,
-        that of a private environment.
+      python: The interpreter to use if PYTHON_BIN_PATH is not set. By default, TF OpKit
+        creates a private virtual environment.
     """
 
     def implementation(ctx):
         repositories(python, bzlmod = True)
 
-        # So the lock file holds no path of one machine.
+        # This keeps machine-specific paths out of the lock file.
         return ctx.extension_metadata(reproducible = True)
 
     return module_extension(implementation)

@@ -8,15 +8,15 @@ def opkit_workspace(python = None):
     """Finds TensorFlow and CUDA, and runs Python targets on TensorFlow's Python.
 
     Args:
-      python: The interpreter to use where PYTHON_BIN_PATH is not set. By default,
-        that of a private environment.
+      python: The interpreter to use if PYTHON_BIN_PATH is not set. By default, TF OpKit
+        creates a private virtual environment.
     """
     repositories(python, bzlmod = False)
     native.register_toolchains("@opkit_toolchains//:all")
 
 # buildifier: disable=unnamed-macro
 def opkit_offline_rules():
-    """Stands in for the rule sets that Bazel itself needs, with no download.
+    """Defines offline replacements for the rule sets that Bazel would download.
 
     A rule set that the WORKSPACE has already declared is kept.
     """

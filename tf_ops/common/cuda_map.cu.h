@@ -38,7 +38,7 @@ cudaError_t LaunchMapKernel(cudaStream_t stream, Fn fn, int64_t n, T* out,
   constexpr int kThreads = 256;
   const unsigned blocks = std::min<int64_t>(n / kWidth / kThreads + 1, 1 << 30);
   void* arguments[] = {&fn, &n, &out, &in...};
-  // Unlike <<<>>> and cudaGetLastError(), this reports its own launch alone.
+  // Unlike <<<>>> with cudaGetLastError(), this reports no earlier error.
   return cudaLaunchKernel(MapKernel<kWidth, Fn, T, In...>, blocks, kThreads,
                           arguments, 0, stream);
 }

@@ -119,7 +119,7 @@ constexpr int Arity() {
 // takes one T for each input that it reads, or none to fill the output. The
 // output has the shape of input 0, and so must those inputs.
 //
-// * An input's buffer becomes the output if nobody else holds it, so do not
+// * An input's buffer becomes the output if nothing else holds it, so do not
 //   read the inputs afterwards.
 // * The loop uses the widest vectors that this CPU has. For that, `fn` should
 //   be a lambda that the compiler can inline. The compiler may fuse a * b + c,
@@ -127,8 +127,8 @@ constexpr int Arity() {
 // * Large tensors are split over TensorFlow's intra-op threads, so `fn` must be
 //   safe to call from several at once.
 // * An output of 32 MiB or more that `fn` does not read gets transparent huge
-//   pages, by madvise(MADV_HUGEPAGE), and on x86-64 is written past the cache.
-//   The advice stays with that memory for as long as the allocator keeps it.
+//   pages, by madvise(MADV_HUGEPAGE), and on x86-64 non-temporal stores. The
+//   madvise setting lasts for as long as the allocator keeps that memory.
 template <typename T, typename Fn>
 absl::Status Elementwise(tensorflow::OpKernelContext* context, Fn fn) {
   return internal::ElementwiseOver<T>(

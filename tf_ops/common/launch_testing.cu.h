@@ -29,7 +29,7 @@ inline void RequireOk(cudaError_t error) {
   Require(error == cudaSuccess, cudaGetErrorString(error));
 }
 
-// Whether there is a GPU. One that is there but cannot be used is a failure.
+// Returns whether there is a GPU. Fails the test if one exists but is unusable.
 inline bool HasGpu() {
   int gpus = 0, driver = 0;
   const cudaError_t error = cudaGetDeviceCount(&gpus);
@@ -128,7 +128,7 @@ void Benchmark(Launch launch, int inputs) {
               shares.front(), shares.back());
 }
 
-// Holds launch(a, b, n, out, stream) against reference(a[i], b[i]) at many
+// Compares launch(a, b, n, out, stream) with reference(a[i], b[i]) at many
 // sizes and alignments. Without a GPU, it checks that the launch reports its
 // failure, and exits with kSkipped.
 template <typename T, typename Launch, typename Reference>

@@ -1,4 +1,4 @@
-// No mix of element types makes CudaMap assume an alignment that it lacks.
+// Tests that no mix of element types makes CudaMap assume too much alignment.
 
 #include <complex>
 #include <cstdint>

@@ -15,7 +15,7 @@
 namespace tf_opkit {
 namespace internal {
 
-// Each includes those before it. kBaseline is whatever the compiler targets.
+// Each is a superset of the earlier ones. kBaseline is the compiler's target.
 enum class Isa { kBaseline, kAvx2, kAvx512 };
 
 inline Isa BestIsa() {
@@ -29,13 +29,13 @@ inline Isa BestIsa() {
 // How to write the output. It changes the speed, and never the result.
 enum class Stores {
   kCached,
-  kStreaming,  // They bypass the cache, so the old output is never fetched.
+  kStreaming,  // Non-temporal stores, which bypass the cache.
 };
 
 template <typename Fn, typename T, typename... In>
 __attribute__((always_inline)) inline void Loop(Fn& fn, int64_t n, T* out,
                                                 const In*... in) {
-  // No step reads what another writes, even where `out` is one of the inputs.
+  // No iteration reads what another writes, even if `out` is one of the inputs.
 #if defined(__clang__)
 #pragma clang loop vectorize(assume_safety)
 #else
@@ -45,7 +45,8 @@ __attribute__((always_inline)) inline void Loop(Fn& fn, int64_t n, T* out,
   for (int64_t i = 0; i < n; ++i) out[i] = fn(in[i]...);
 }
 
-// Streams whole cache lines from the start of `out`. Returns the elements done.
+// Writes whole cache lines from the start of `out` with non-temporal stores.
+// Returns the number of elements written.
 template <typename Fn, typename T, typename... In>
 __attribute__((always_inline)) inline int64_t StreamLines(Fn& fn, int64_t n,
                                                           T* out,

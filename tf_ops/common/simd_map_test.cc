@@ -1,4 +1,4 @@
-// Holds each instruction set that this CPU has against a scalar loop.
+// Compares each instruction set that this CPU has with a scalar loop.
 
 #include <cstdio>
 #include <random>

@@ -27,21 +27,22 @@
 
 namespace tf_opkit {
 
-// One call of a kernel, waiting. It ends once: when its time is up, when its
-// run is cancelled, or at the run's deadline. Safe from any thread.
+// One waiting call of a kernel. It ends exactly once: when its time is up, when
+// its run is cancelled, or at the run's deadline. Thread-safe.
 //
 // Env::SchedClosureAfter would start a thread for each call, and cannot be
 // cancelled. All waits of a library share four threads.
 //
-// A forked child starts its own threads. There the parent's waits count as
-// ended, and their `done` is never called: their callers are gone.
+// A forked child starts its own threads. In the child, the parent's waits count
+// as ended, and their `done` is never called, as their callers are gone.
 class __attribute__((visibility("hidden"))) Wait
     : public std::enable_shared_from_this<Wait> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // Starts a wait with no end of its own. When it ends, `done` is called; if it
-  // was cut short, the context has an error by then, else `outcome`.
+  // Starts a wait with no timeout. When it ends, `done` is called. By then the
+  // context's status is `outcome`, or an error if the run was cancelled or
+  // passed its deadline.
   static std::shared_ptr<Wait> Begin(tensorflow::OpKernelContext* context,
                                      std::function<void()> done,
                                      absl::Status outcome = absl::OkStatus()) {
@@ -103,7 +104,8 @@ class __attribute__((visibility("hidden"))) Wait
       if (!current_timer_.compare_exchange_strong(timer, fresh.get())) {
         return *timer;
       }
-      // `done` may run the ops that follow, which must not hold up other waits.
+      // Use several threads: `done` may run the ops that follow, which must not
+      // delay other waits.
       for (int i = 0; i < 4; ++i) {
         std::thread(&Timer::Run, fresh.get()).detach();
       }
@@ -126,7 +128,7 @@ class __attribute__((visibility("hidden"))) Wait
         } else {
           auto wait = std::move(queue.extract(queue.begin()).mapped());
           wait->ended_ = true;
-          if (!queue.empty()) changed.notify_one();  // Another takes over.
+          if (!queue.empty()) changed.notify_one();  // Wake another thread.
           return wait;
         }
       }

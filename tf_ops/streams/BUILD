@@ -15,7 +15,7 @@ filegroup(
     visibility = ["//python/tf_opkit:__pkg__"],
 )
 
-# CUDA's runtime, with the default stream in order with the ops' streams.
+# The CUDA runtime, with the default stream ordered with the ops' streams.
 cc_library(
     name = "default_stream",
     srcs = [

@@ -1,8 +1,8 @@
-// Stands before each function of CUDA's runtime that can use the default
-// stream, by the linker's --wrap. The build finds their names by reading this
+// Wraps each CUDA runtime function that can use the default stream, with the
+// linker's --wrap. _toolchain/streams.py finds their names by reading this
 // file.
 
-#undef CUDA_API_PER_THREAD_DEFAULT_STREAM  // Both kinds are named here.
+#undef CUDA_API_PER_THREAD_DEFAULT_STREAM  // Both variants are wrapped here.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 #include <tuple>
@@ -21,7 +21,7 @@ bool IsLegacy(cudaStream_t stream) {
   return !stream || stream == cudaStreamLegacy;
 }
 
-// Runs `work`, which uses a default stream, in order with the ops' streams.
+// Runs `work`, which uses a default stream, ordered with the ops' streams.
 template <typename Work>
 cudaError_t Fenced(Work work) {
   if (const cudaError_t error = DefaultWaitsForOps()) return error;
@@ -79,7 +79,8 @@ cudaError_t Call(decltype(cudaLaunchKernelExC)* real,
 }
 #endif
 
-// A fence is work itself, so a loop of fenced queries might never end.
+// Queries are not fenced. A fence is itself work on the stream, so a polling
+// loop might never end.
 template <bool kIsPerThread>
 cudaError_t Query(decltype(cudaStreamQuery)* real, cudaStream_t stream) {
   if ((kIsPerThread && !stream) || !IsLegacy(stream) || FindOpStream(&stream))
@@ -88,8 +89,9 @@ cudaError_t Query(decltype(cudaStreamQuery)* real, cudaStream_t stream) {
   return error ? error : real(stream);
 }
 
-// Many ops clear their output with this, so it is worth sparing the fences. On
-// memory that the host can read, it must also wait.
+// Many ops clear their output with cudaMemset, so avoid the fences if possible.
+// That needs device memory: on memory that the host can read, the call must
+// block.
 template <bool kIsPerThread>
 cudaError_t Memset(decltype(cudaMemset)* real, void* to, int value,
                    size_t size) {
@@ -126,7 +128,7 @@ std::tuple_element_t<kIndex, std::tuple<Arguments...>> ParameterOf(
 #define PARAMETER(name, i) decltype(ParameterOf<i>(name)) a##i
 #define ARGUMENT(name, i) a##i
 
-// Starts the function that stands before `symbol`, with the parameters a0, a1...
+// Starts the definition of `symbol`'s wrapper, with the parameters a0, a1...
 #define BEFORE(symbol, name, count)                           \
   extern "C" decltype(name) __real_##symbol;                  \
   extern "C" __attribute__((visibility("hidden"))) cudaError_t \
@@ -201,7 +203,7 @@ NO_STREAM(cudaMemcpyToSymbol, 5)
 NO_STREAM(cudaMemset2D, 5)
 NO_STREAM(cudaMemset3D, 3)
 
-// These have no per-thread twin.
+// These have no per-thread variant.
 #define PEER(name, count)                                                 \
   BEFORE(name, name, count) {                                             \
     return Call<false>(__real_##name, LIST_##count(ARGUMENT, ));          \

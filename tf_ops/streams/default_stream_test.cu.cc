@@ -1,6 +1,6 @@
-// Work on the default stream, between two pieces of work on an op's stream. A
-// real GPU shows a missing order by a wrong result, as each piece starts late.
-// The simulated one reports it.
+// Tests work on the default stream, between two pieces of work on an op's
+// stream. Each piece is delayed, so on a real GPU missing synchronization gives
+// a wrong result. The simulated GPU reports it as a defect.
 
 #include <functional>
 #include <thrust/execution_policy.h>
@@ -163,7 +163,7 @@ const std::pair<const char*, Work> kCases[] = {
          RequireOk(cudaStreamSynchronize(stream));
          return cudaStreamQuery(other) == cudaSuccess;
        };
-       // Under a sanitizer or the simulator, all work waits for all before it.
+       // A sanitizer or the simulator serializes all work.
        Require(!waits_for_other(nullptr) || waits_for_other(op), "it waited");
      }},
 };
@@ -173,7 +173,8 @@ void TestAll(const char* title, cudaStream_t op) {
   std::printf("PASSED %s\n", title);
 }
 
-// Prints what a call costs the host on the default stream, over the op's.
+// Prints the extra host time of a call on the default stream, compared with the
+// op's stream.
 template <typename OnDefault, typename OnOps>
 void Benchmark(const char* name, OnDefault on_default, OnOps on_ops) {
   const auto nanoseconds = [](auto call) {
@@ -210,7 +211,7 @@ int main() {
   if (!tf_opkit::testing::HasGpu()) tf_opkit::testing::Skip();
   const cudaStream_t first = NewStream(), second = NewStream();
 
-  // What a library sets up before it has an op.
+  // Work that a library does before any op runs.
   DeviceArray<int> zero(kSize), copy(kSize);
   RequireOk(cudaMemset(zero.data, 1, kBytes));
   Delay(nullptr);

@@ -1,4 +1,5 @@
-// What the binary that holds this code takes from other shared libraries.
+// Lists and redirects the symbols that this binary imports from other shared
+// libraries.
 
 #ifndef TF_OPS_STREAMS_IMPORTS_H_
 #define TF_OPS_STREAMS_IMPORTS_H_
@@ -30,7 +31,7 @@ inline ElfW(Addr) Dynamic(ElfW(Sxword) tag) {
   return 0;
 }
 
-// Returns the names of the libraries that it links to.
+// Returns the names of the libraries that this binary links to.
 inline std::vector<std::string_view> Libraries() {
   std::vector<std::string_view> found;
   for (const ElfW(Dyn)* entry = _DYNAMIC; entry->d_tag; ++entry) {
@@ -42,10 +43,10 @@ inline std::vector<std::string_view> Libraries() {
 
 struct Symbol {
   const char* name;
-  void** slot;  // Where the binary looks for its address.
+  void** slot;  // Its entry in the global offset table.
 };
 
-// Returns the symbols that it uses and does not define. One may have two slots.
+// Returns the symbols that this binary imports. A symbol may have two slots.
 inline std::vector<Symbol> Symbols() {
   const char* names = At<char>(Dynamic(DT_STRTAB));
   const auto* symbols = At<ElfW(Sym)>(Dynamic(DT_SYMTAB));

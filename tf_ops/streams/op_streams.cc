@@ -6,7 +6,8 @@
 
 #include "op_streams.h"
 
-// The linker sends the plain names to default_stream.cc.
+// The linker redirects the unprefixed names to the wrappers in
+// default_stream.cc.
 extern "C" {
 decltype(cudaEventRecord) RecordEvent __asm__("__real_cudaEventRecord");
 decltype(cudaStreamWaitEvent) WaitEvent __asm__("__real_cudaStreamWaitEvent");
@@ -17,7 +18,7 @@ namespace tf_opkit::streams {
 namespace {
 
 struct Device {
-  // Returns the streams of both kinds, less the default one.
+  // Returns the streams in both lists, except the default stream.
   std::vector<cudaStream_t> Streams() const {
     std::vector<cudaStream_t> all;
     for (const auto* kind : {&lasting, &of_calls}) {
@@ -27,7 +28,7 @@ struct Device {
     return all;
   }
 
-  // The device must be the current one.
+  // Makes `second` wait for `first`. The device must be current.
   cudaError_t Order(cudaStream_t first, cudaStream_t second) {
     cudaError_t error = cudaSuccess;
     if (!fence)
@@ -51,7 +52,8 @@ thread_local std::optional<Call> this_call;
 std::atomic<bool> has_blocking_stream;
 std::mutex mutex;
 
-// Needs the mutex. Static initializers and destructors may call it.
+// The caller must hold the mutex. Static initializers and destructors may call
+// it.
 Device& DeviceAt(size_t index) {
   static auto& devices = *new std::vector<Device>;
   if (devices.size() <= index) devices.resize(index + 1);
@@ -68,8 +70,8 @@ int CurrentDevice() {
   return device;
 }
 
-// Has a new stream wait for what came before any op, such as a table's upload.
-// An error stays for cudaGetLastError.
+// Makes a new stream wait for default-stream work from before any op, such as a
+// table's upload. Any error is left for cudaGetLastError.
 void CatchUp(int index, cudaStream_t stream) {
   Device& device = DeviceAt(index);
   if (!device.has_default_work) return;
@@ -84,7 +86,8 @@ void CatchUp(int index, cudaStream_t stream) {
   if (current != index) cudaSetDevice(current);
 }
 
-// Calls `use` with the current device, and each stream that work may be for.
+// Calls `use` with the current device, and each op stream that default-stream
+// work may belong to.
 template <typename Use>
 cudaError_t ForEachOpStream(Use use) {
   const int index = CurrentDevice();
@@ -106,7 +109,8 @@ bool FindOpStream(cudaStream_t* stream) {
   const int index = CurrentDevice();
   if (this_call && this_call->device == index)
     return *stream = this_call->stream, true;
-  // TensorFlow runs all ops of a GPU on one stream, unless it is split.
+  // TensorFlow runs all ops of a GPU on one stream, unless the GPU is split
+  // into logical devices.
   const std::lock_guard lock(mutex);
   const Device& device = DeviceAt(index);
   if (device.lasting.size() != 1 || !device.of_calls.empty()) return false;

@@ -1,8 +1,9 @@
-// Keeps the work of other binaries, such as cuBLAS, in order with the ops'.
+// Orders the work of other binaries, such as cuBLAS, with the ops' streams.
 //
-// A handle of NVIDIA's libraries starts on the default stream, and they reach
-// that without our copy of CUDA's runtime. So when this library is loaded, its
-// calls of them are redirected to here, and fenced while a handle may be there.
+// A new handle of an NVIDIA library uses the default stream, and those
+// libraries do not go through our copy of the CUDA runtime. So when this op
+// library is loaded, its calls to them are redirected here, and are fenced
+// while any handle may be on the default stream.
 
 #include <algorithm>
 #include <array>
@@ -30,13 +31,13 @@ bool StartsWithAny(std::string_view text, Names starts) {
   });
 }
 
-// Here the first integers and the first 8 floating values of a call go in
-// registers of their own, and the rest in words on the stack. So one signature
-// can pass on any call.
+// On these architectures, a call's first integer arguments and first 8
+// floating-point arguments go in separate registers, and the rest go in words
+// on the stack. So one signature can forward any call.
 #if defined(__x86_64__) || defined(__aarch64__)
 
-constexpr size_t kMostWords = 40;
-constexpr size_t kMostFunctions = 256;  // As in _binary/gpu_handles.py.
+constexpr size_t kMaxWords = 40;
+constexpr size_t kMaxFunctions = 256;  // As in _binary/gpu_handles.py.
 
 bool ContainsAny(std::string_view text, Names parts) {
   return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) {
@@ -47,8 +48,8 @@ bool ContainsAny(std::string_view text, Names parts) {
 // The handles of one of NVIDIA's libraries.
 class Handles {
  public:
-  // Until one gets a stream, there may be a handle that was not seen being
-  // made, as in the first API of cuBLAS.
+  // True until some handle is given a stream, as there may be a handle whose
+  // creation we did not see, as in the legacy cuBLAS API.
   bool MayUseDefault() const { return !all_have_streams_; }
 
   void NoteStream(uintptr_t handle, cudaStream_t stream) {
@@ -134,7 +135,7 @@ void Note(const Function& function, uintptr_t first, uintptr_t second) {
   }
 }
 
-// What a function returns in the registers for floating values.
+// The floating-point return registers.
 struct Floats {
   double first, second;
 };
@@ -145,13 +146,13 @@ using Word = uintptr_t;
 #define FLOATS(type) \
   type f0, type f1, type f2, type f3, type f4, type f5, type f6, type f7
 
-// It reads more words than the caller gave. A fence's error stays for
-// cudaGetLastError.
+// It reads more words than the caller passed, so ASan is off. A fence's error
+// is left for cudaGetLastError.
 template <typename Result, size_t... kWord>
 __attribute__((noinline, no_sanitize_address)) Result
 Forward(const Function& function, FLOATS(double), va_list rest,
         std::index_sequence<kWord...>) {
-  uintptr_t words[kMostWords];
+  uintptr_t words[kMaxWords];
   for (uintptr_t& word : words) word = va_arg(rest, uintptr_t);
   const bool is_fenced = (function.kind == Kind::kOnDefault ||
                           (function.kind != Kind::kSetStream &&
@@ -169,7 +170,7 @@ Forward(const Function& function, FLOATS(double), va_list rest,
 }
 
 template <typename Result>
-Function functions[kMostFunctions];
+Function functions[kMaxFunctions];
 
 template <typename Result, size_t kIndex>
 Result StandIn(FLOATS(double), ...) {
@@ -177,12 +178,13 @@ Result StandIn(FLOATS(double), ...) {
   va_start(rest, f7);
   const Result result =
       Forward<Result>(functions<Result>[kIndex], f0, f1, f2, f3, f4, f5, f6, f7,
-                      rest, std::make_index_sequence<kMostWords>());
+                      rest, std::make_index_sequence<kMaxWords>());
   va_end(rest);
   return result;
 }
 
-// Returns the function to call in place of one, or its own if none is left.
+// Returns a wrapper for `function`, or the real function if all wrappers are
+// taken.
 template <typename Result, size_t... kIndex>
 void* StandInFor(const Function& function, std::index_sequence<kIndex...>) {
   static constexpr std::array kStandIns = {StandIn<Result, kIndex>...};
@@ -195,19 +197,18 @@ void* StandInFor(const Function& function, std::index_sequence<kIndex...>) {
   return function.real;
 }
 
-// Whether it is one of the 14 of cuBLAS's first API that return their result.
+// Whether it is one of the 14 legacy cuBLAS functions that return their result.
 bool ReturnsFloats(std::string_view name) {
   const std::string_view end = name.substr(name.size() - 4);
   return StartsWithAny(name, {"cublas"}) &&
          ContainsAny(end, {"asum", "dot", "nrm2"});
 }
 
-// It runs before the library's own initializers. The build looks for its
-// section.
+// Runs before the library's own initializers. The build looks for this section.
 __attribute__((constructor(101), section(".opkit_fences"))) void Redirect() {
   for (const imports::Symbol& symbol : imports::Symbols()) {
     Handles* handles = HandlesOf(symbol.name);
-    // This searches what the library links to as well.
+    // RTLD_DEFAULT also searches the libraries that this library links to.
     void* real = handles ? dlsym(RTLD_DEFAULT, symbol.name) : nullptr;
     if (!real) continue;
     const Function function = {real, handles, KindOf(symbol.name),
@@ -216,8 +217,8 @@ __attribute__((constructor(101), section(".opkit_fences"))) void Redirect() {
         symbol,
         ReturnsFloats(symbol.name)
             ? StandInFor<Floats>(function, std::make_index_sequence<14>())
-            : StandInFor<uintptr_t>(
-                  function, std::make_index_sequence<kMostFunctions>()));
+            : StandInFor<uintptr_t>(function,
+                                    std::make_index_sequence<kMaxFunctions>()));
   }
 }
 
@@ -235,7 +236,7 @@ bool CallsOtherGpuCode() {
       return true;
     }
   }
-  // TensorFlow exports these too, so they need no library of their own.
+  // TensorFlow exports these too, so they can be called with no other library.
   const char* names = imports::At<char>(imports::Dynamic(DT_STRTAB));
   for (size_t at = 0, size = imports::Dynamic(DT_STRSZ); at < size;) {
     const std::string_view name = names + at;

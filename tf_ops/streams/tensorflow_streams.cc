@@ -1,7 +1,8 @@
-// Tells op_streams.cc the stream of each GPU that a classic op is made for.
+// Tells op_streams.cc the stream of each GPU on which a classic op's kernel is
+// created.
 //
-// The library's calls of three of TensorFlow's functions bind to the hidden
-// ones here, so no kernel class has to change or to be wrapped.
+// The library's calls to three TensorFlow functions bind to the hidden
+// definitions here, so no kernel class has to be changed or wrapped.
 
 #include "tensorflow/core/framework/op_kernel.h"
 
@@ -16,8 +17,8 @@ namespace tf = ::tensorflow;
 
 #define HIDDEN extern "C" __attribute__((visibility("hidden")))
 
-// A library that never calls CUDA's runtime may lack it. If it were hidden here
-// too, gold would then give it an address that is not null.
+// A library that never calls the CUDA runtime may lack this function. It is not
+// declared hidden, as gold would then give it a non-null address.
 extern "C" __attribute__((weak)) void opkit_add_stream(int device,
                                                        void* stream);
 
@@ -44,7 +45,7 @@ struct NotingFactory : Factory {
   std::unique_ptr<Factory> own;
 };
 
-// This searches what the library links to as well.
+// RTLD_DEFAULT also searches the libraries that this library links to.
 template <typename Function>
 Function* InTensorFlow(Function*, const char* symbol) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, symbol));
@@ -70,8 +71,8 @@ void Register(void* registrar, const tf::KernelDef* def,
   real(registrar, def, class_name, std::move(factory));
 }
 
-// TensorFlow itself makes the kernels of its C API, so these note the device as
-// such a kernel asks for its tensors.
+// Kernels that use the C API are constructed inside TensorFlow, so these
+// wrappers record the device when such a kernel asks for its tensors.
 
 HIDDEN void TF_GetInput(tf::OpKernelContext* context, int index, void* tensor,
                         void* status) {

@@ -26,7 +26,8 @@ precompiled_header(
     headers = "//third_party/tensorflow:headers",
 )
 
-# Whether op libraries are instrumented. tf_custom_op_check_test sets it for its own.
+# Whether op libraries are instrumented for the fuzzer. tf_custom_op_check_test sets it
+# for the library that it tests.
 bool_flag(
     name = "traced",
     build_setting_default = False,

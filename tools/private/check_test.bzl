@@ -15,7 +15,7 @@ _tracing = transition(
 )
 
 def _instrumented_impl(ctx):
-    # Under other names, as the test has the usual build among its runfiles too.
+    # Use other names, as the test's runfiles also hold the uninstrumented build.
     built = ctx.attr.library[0][DefaultInfo]
     link = ctx.actions.declare_file(ctx.label.name + ".so")
     ctx.actions.symlink(output = link, target_file = ctx.file.library)
@@ -25,7 +25,7 @@ def _instrumented_impl(ctx):
 
 _instrumented = rule(
     _instrumented_impl,
-    doc = "`library`, built again so that it reports its branches, and with its source lines.",
+    doc = "`library`, rebuilt with coverage instrumentation and line numbers.",
     attrs = {"library": attr.label(allow_single_file = True, cfg = _tracing)},
 )
 
@@ -41,7 +41,7 @@ def tf_custom_op_check_test(
         instrument = True,
         allow_unexercised = False,
         **kwargs):
-    """A test that runs `opkit check`. It fails on an error, or if no op was exercised.
+    """A test that runs the fuzzer, `opkit check`. It fails on an error, or if no op ran.
 
     Args:
       name: The test's name.
@@ -49,10 +49,11 @@ def tf_custom_op_check_test(
       imports: Python modules to import first, which `deps` must provide.
       samples: A Python file that sets SAMPLES.
       data: Other files needed at run time.
-      tags: The test's tags. It gains `noasan`, as it guards memory in its own way.
-      budget: Seconds to search for the calls of a hard op.
-      ignore: Kinds of finding to mute.
-      instrument: Whether to build a `tf_custom_op_library` again, to follow its branches.
+      tags: The test's tags. `noasan` is added, as the fuzzer has its own memory checks.
+      budget: Seconds to spend searching for valid inputs to an op that rejects most.
+      ignore: Kinds of finding to suppress.
+      instrument: Whether to rebuild a `tf_custom_op_library` with coverage
+        instrumentation, which guides the fuzzer.
       allow_unexercised: Whether to pass even if no op ran.
       **kwargs: Passed to `tf_py_test`.
     """

@@ -1,6 +1,6 @@
 """Runs the checker as a test. The options are those of `opkit check`.
 
-It does without click, which TensorFlow's Python need not have.
+It avoids click, which may not be installed in TensorFlow's Python.
 """
 
 import argparse

@@ -1,8 +1,9 @@
 """Passes each compile of a library through the build plan.
 
-Flags that depend on a source's text, such as those of the precompiled header, cannot
-be known while Bazel analyses. Nor can a rule see what the compiler prints. So GCC's
-`-wrapper` runs the compiler proper under a step that does both. clang has no such flag.
+Flags that depend on a source's text, such as the precompiled header's, are unknown in
+Bazel's analysis phase. A rule also cannot see what the compiler prints. So GCC's
+`-wrapper` runs cc1plus under our `compile` step, which adds those flags and shortens
+the output. clang has no such flag.
 """
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
@@ -29,7 +30,7 @@ def _compile_wrapper_impl(ctx):
     tracing = tracing or (info(ctx)["plan"]["line_numbers"] if ctx.attr.line_numbers else [])
     request = {
         "copts": ctx.attr.copts + tracing,
-        "own": [] if portable else precompiled.include_dirs,
+        "tensorflow_dirs": [] if portable else precompiled.include_dirs,
         "precompiled": "" if portable else precompiled.folder,
         "sources": [file.path for file in ctx.files.srcs],
     }
@@ -57,7 +58,7 @@ compile_wrapper = rule(
         "line_numbers": attr.bool(),
         "portable": attr.bool(),
         "srcs": attr.label_list(allow_files = True),
-        "traced": attr.bool(doc = "Whether to instrument it for the checker."),
+        "traced": attr.bool(doc = "Whether to instrument it for the fuzzer."),
         "_plan": attr.label(default = "//python/tf_opkit:compile_sources"),
         "_usual_headers": attr.label(default = ":usual_headers"),
     },

@@ -13,7 +13,7 @@ def tf_custom_op_diff_test(name, old, new, tags = [], **kwargs):
       name: The test's name.
       old: One file: a released library or wheel, or a model's saved_model.pb.
       new: A list of op libraries or wheels.
-      tags: The test's tags. It gains `noasan`.
+      tags: The test's tags. `noasan` is added.
       **kwargs: Passed to `tf_py_test`.
     """
     tf_py_test(

@@ -4,8 +4,8 @@ load(":toolchain.bzl", "info")
 
 visibility("//tools/...")
 
-# A macro runs before any toolchain is known, so tf_copts() has these in advance. It
-# gives them only if they are the plan's.
+# A macro runs before any toolchain is resolved, so tf_copts() needs its own copy of the
+# flags. It fails if they differ from the build plan's.
 _OPTIMIZE = ["-O2", "-ftree-vectorize"]
 _OTHERS = [
     "-U_GLIBCXX_USE_CXX11_ABI",
@@ -33,5 +33,5 @@ def tf_copts():
     }) + select(
         {Label("//tools/private:usual_flags"): _OTHERS},
         no_match_error = "This TensorFlow was built with other flags than tf_copts() knows. Update TF " +
-                         "OpKit, or write tf.sysconfig.get_compile_flags() in place of tf_copts()",
+                         "OpKit, or replace tf_copts() with the output of tf.sysconfig.get_compile_flags()",
     )

@@ -7,7 +7,8 @@ load(":toolchain.bzl", "TENSORFLOW", "TOOLCHAINS", "TOOLCHAIN_ATTRS", "info", "r
 
 visibility("//tools/...")
 
-# The check of a portable op reads debug information, so these take effect after it.
+# The check of a portable op reads debug information, so these flags are applied after
+# the check.
 STRIP_FLAGS = ["-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug"]
 
 def _with_empty_tensorflow_impl(ctx):
@@ -41,10 +42,10 @@ with_empty_tensorflow = rule(
     doc = "`library`, linked as the plan says, to empty stand-ins for TensorFlow's huge libraries.",
     fragments = ["cpp"],
     attrs = {
-        "copts": attr.string_list(doc = "Those that `library` was compiled with."),
+        "copts": attr.string_list(doc = "The flags that `library` was compiled with."),
         "library": attr.label(providers = [CcInfo]),
         "portable": attr.bool(),
-        "traced": attr.bool(doc = "Whether it is instrumented for the checker."),
+        "traced": attr.bool(doc = "Whether it is instrumented for the fuzzer."),
         "_empty_framework": attr.label(
             default = "//third_party/tensorflow:empty/libtensorflow_framework.so.2",
             allow_single_file = True,
@@ -96,7 +97,8 @@ def _checked_op_library_impl(ctx):
         "finish",
         request = info(ctx)["portable_target" if ctx.attr.portable else "target"],
         arguments = [request],
-        # Nor does a disk cache keep it: whether it loads depends on the system's libraries.
+        # Not even a disk cache may keep the result: whether the library loads depends
+        # on the system's libraries.
         execution_requirements = {"no-cache": "1", "requires-worker-protocol": "json", "supports-workers": "1"},
         inputs = [depset([ctx.file.linked]), loaded],
         outputs = [output, ctx.outputs.stub],
@@ -118,7 +120,7 @@ checked_op_library = rule(
         "data": attr.label_list(allow_files = True),
         "has_op_h": attr.bool(doc = "Whether it may have portable ops."),
         "linked": attr.label(allow_single_file = True, cfg = _keeping_names),
-        "linkopts": attr.string_list(doc = "Those that say how to strip it."),
+        "linkopts": attr.string_list(doc = "Linker flags. Only those that strip the library are used."),
         "portable": attr.bool(),
         "stub": attr.output(),
     },

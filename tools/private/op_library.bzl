@@ -52,7 +52,7 @@ def tf_custom_op_library(
       srcs: C++ sources and headers.
       gpu_srcs: CUDA sources and their headers, used only in a CUDA build. A
         portable op's source that has GPU kernels goes both here and in `srcs`.
-      deps: Any `cc_library` targets. TensorFlow's framework is always one.
+      deps: Any `cc_library` targets. TensorFlow's framework library is added for you.
       copts: Compiler flags. The wheel's C++ standard and ABI macros override them.
       linkopts: Linker flags.
       gpu_deps: More `deps`, used only in a CUDA build.
@@ -60,8 +60,9 @@ def tf_custom_op_library(
       tags: Tags of the targets above.
       visibility: Visibility of the targets above.
       nvcc_opts: Flags for nvcc.
-      portable: Whether its ops are those of opkit/op.h. It then sees nothing of
-        TensorFlow, and fits every version.
+      portable: Whether its ops are written with opkit/op.h. It is then built without
+        TensorFlow's headers and libraries, and one binary serves every supported
+        version.
       **kwargs: `additional_linker_inputs`, and attributes of `cc_library`.
     """
     stem = name.removesuffix(".so")
@@ -75,7 +76,8 @@ def tf_custom_op_library(
 
     has_op_h = portable or (type(deps) == "list" and _OP_H in [native.package_relative_label(x) for x in deps])
 
-    # Through a library of our own, so that `deps` may name the framework too.
+    # Depend on the framework through an extra library, so that `deps` may list it too
+    # without a duplicate label.
     cc_library(
         name = stem + "_opkit_deps",
         deps = (if_cuda([Label("//third_party/cuda:runtime")]) if gpu_srcs or gpu_deps or not portable else []) +
@@ -107,7 +109,8 @@ def tf_custom_op_library(
         name = wrapper,
         srcs = srcs,
         copts = copts + cxxopts,
-        # Only host code that launches kernels needs them, and they cost time.
+        # Only host code that launches kernels needs line numbers, and they slow the
+        # compile.
         line_numbers = if_simulated(bool(gpu_srcs), False),
         portable = portable,
         traced = _if_traced(True, False),
@@ -115,7 +118,8 @@ def tf_custom_op_library(
     )
     kwargs["toolchains"] = kwargs.get("toolchains", []) + [wrapper]
 
-    # As an input, and not through `deps`, or a change would leave stale objects.
+    # Pass the wrapper as an input, not through `deps`. Otherwise a change to it would
+    # leave stale objects.
     kwargs["additional_compiler_inputs"] = kwargs.get("additional_compiler_inputs", []) + [wrapper]
 
     cc_library(

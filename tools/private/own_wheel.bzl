@@ -38,7 +38,7 @@ own_wheel = rule(
     attrs = {
         "libraries": attr.label(),
         "sources": attr.label(allow_single_file = True),
-        "version": attr.string(doc = "That of pyproject.toml."),
+        "version": attr.string(doc = "The version in pyproject.toml."),
     },
     toolchains = [TENSORFLOW],
 )

@@ -11,7 +11,7 @@ visibility("//tools/...")
 PrecompiledInfo = provider(
     "The precompiled header.",
     fields = {
-        "folder": "Where the twins are.",
+        "folder": "Where the shims are.",
         "include_dirs": "The folders of the headers that it holds.",
     },
 )
@@ -41,7 +41,7 @@ def _precompile(ctx, toolchain):
     )
     action = dict(feature_configuration = features, action_name = ACTION_NAMES.cpp_compile)
     ctx.actions.run_shell(
-        command = '"$@" || "$@"',  # GCC 12 now and then crashes as it writes one.
+        command = '"$@" || "$@"',  # Retry once, as GCC 12 sometimes crashes while it writes the file.
         arguments = [cc_common.get_tool_for_action(**action)] + cc_common.get_memory_inefficient_command_line(variables = variables, **action),
         env = cc_common.get_environment_variables(variables = variables, **action),
         execution_requirements = {LOCAL: "1"},  # Only this very compiler can read it.
@@ -58,12 +58,12 @@ def _precompiled_header_impl(ctx):
     files = []
     if "gcc" in toolchain.compiler:
         precompiled = _precompile(ctx, toolchain)
-        for header, text in info(ctx)["plan"]["precompiled_twins"].items():
-            twin = ctx.actions.declare_file("{}/{}".format(ctx.label.name, header))
-            link = ctx.actions.declare_file(twin.basename + ".gch", sibling = twin)
-            ctx.actions.write(twin, text)
+        for header, text in info(ctx)["plan"]["precompiled_shims"].items():
+            shim = ctx.actions.declare_file("{}/{}".format(ctx.label.name, header))
+            link = ctx.actions.declare_file(shim.basename + ".gch", sibling = shim)
+            ctx.actions.write(shim, text)
             ctx.actions.symlink(output = link, target_file = precompiled)
-            files += [twin, link]
+            files += [shim, link]
     folder = [ctx.bin_dir.path, ctx.label.workspace_root, ctx.label.package, ctx.label.name]
     return [
         DefaultInfo(files = depset(files)),

@@ -22,7 +22,8 @@ _IGNORED_TEST_ARGS = [
 ]
 
 def _with_opkit(name, deps, testonly):
-    # Through a library of its own, so that `deps` may name tf_opkit too.
+    # Depend on tf_opkit through an extra library, so that `deps` may list it too
+    # without a duplicate label.
     py_library(
         name = name + "_opkit_deps",
         deps = [_TF_OPKIT],
@@ -43,7 +44,7 @@ def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], 
     Args:
       name: The target's name.
       srcs: Python sources.
-      dso: The `tf_custom_op_library` targets that they load.
+      dso: The `tf_custom_op_library` targets that the sources load.
       kernels: Ignored, as in TensorFlow's open-source build.
       deps: Other Python libraries.
       data: Other files needed at run time.
@@ -76,7 +77,8 @@ def tf_custom_op_py_library(name, srcs = [], dso = [], kernels = [], deps = [], 
 def tf_py_test(name, srcs, deps = [], additional_deps = [], main = None, tags = [], **kwargs):
     """A `py_test` that can import TensorFlow, tf_opkit, NumPy and absl.
 
-    If Bazel chooses a Python that has no TensorFlow, it moves to the one that has.
+    If Bazel chooses a Python without TensorFlow, the test restarts in the Python that
+    the ops were built for.
 
     Args:
       name: The target's name.
@@ -84,12 +86,13 @@ def tf_py_test(name, srcs, deps = [], additional_deps = [], main = None, tags = 
       deps: Other Python libraries.
       additional_deps: TensorFlow's older name for `deps`.
       main: The file to run; `name.py` by default.
-      tags: The test's tags. It gains `no-remote`.
-      **kwargs: Passed to `py_test`, less those that only configure TensorFlow's
-        own build.
+      tags: The test's tags. `no-remote` is added.
+      **kwargs: Passed to `py_test`, except for arguments that only configure
+        TensorFlow's own build.
     """
     if PRECOMPILES:
-        # Else two targets with one source and other tags would have conflicting actions.
+        # Otherwise two targets with the same source and different tags would have
+        # conflicting actions.
         kwargs.setdefault("precompile", "disabled")
     if not kwargs.get("main_module"):
         test_main(
@@ -123,7 +126,7 @@ def cuda_py_test(name, srcs, main = None, tags = [], env = {}, **kwargs):
       name: The CPU test's name.
       srcs: Python sources.
       main: The file to run; `name.py` by default.
-      tags: Tags of both tests. With `no_gpu`, there is only the first.
+      tags: Tags of both tests. With `no_gpu`, only the CPU test is created.
       env: Environment variables of both tests.
       **kwargs: Passed to `tf_py_test`.
     """
@@ -132,6 +135,7 @@ def cuda_py_test(name, srcs, main = None, tags = [], env = {}, **kwargs):
     tags = [tag for tag in tags if tag not in gpu_tags]
     tf_py_test(name = name, tags = tags, env = env | {"CUDA_VISIBLE_DEVICES": "-1"}, **kwargs)
     if "no_gpu" not in tags:
-        # Or each test would take most of the GPU's memory, and the others fail.
+        # Otherwise one test would take most of the GPU's memory, and the others would
+        # fail.
         shared = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
         tf_py_test(name = name + "_gpu", tags = tags + gpu_tags, env = shared | env, **kwargs)

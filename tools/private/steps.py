@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-# This workspace's package, and no other copy.
+# Import this workspace's tf_opkit, not an installed copy.
 sys.path.insert(0, os.path.abspath(f"{__file__}/../../../python"))
 
 import tf_opkit

@@ -1,4 +1,4 @@
-"""The file that a tf_py_test starts in, before the user's."""
+"""Generates the entry point of a tf_py_test, which then runs the user's main file."""
 
 visibility("//tools/...")
 

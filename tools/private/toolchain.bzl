@@ -7,8 +7,8 @@ visibility("//tools/...")
 TENSORFLOW = Label("//third_party:tensorflow_toolchain_type")
 TOOLCHAINS = use_cpp_toolchain() + [TENSORFLOW]
 
-# Marks, as a tag or a requirement, what uses a Python or a TensorFlow of this machine
-# by its path. Bazel then neither runs it elsewhere nor shares its results.
+# A tag or execution requirement for anything that uses this machine's Python or
+# TensorFlow by path. Bazel then neither runs it remotely nor shares its results.
 LOCAL = "no-remote"
 
 TOOLCHAIN_ATTRS = {
@@ -20,7 +20,7 @@ TOOLCHAIN_ATTRS = {
 }
 
 def info(ctx):
-    """Returns what the step `describe` found, and the key "python"."""
+    """Returns the result of the `describe` step, plus the key "python"."""
     return ctx.toolchains[TENSORFLOW].info
 
 def system_includes(context):
@@ -35,8 +35,8 @@ def run_step(ctx, step, request, inputs, arguments = [], execution_requirements 
       step: The step's name.
       request: Its arguments, as a dict.
       inputs: A list of depsets of files.
-      arguments: More words for its command line.
-      execution_requirements: Those besides LOCAL.
+      arguments: More command-line arguments.
+      execution_requirements: Requirements in addition to LOCAL.
       isolated: Whether it needs only the standard library.
       **kwargs: Passed to `ctx.actions.run`.
     """

@@ -88,7 +88,7 @@ class OldCodeTest(project.TestCase):
       )
     self.assertRegex(
       str(raised.exception),
-      r"(?s)a.cc:2.*Hint: Keep a plain Tensor.*tstring.*int64_t for long.*opkit port",
+      r"(?s)a.cc:2.*Hint: Keep a plain Tensor.*tstring.*int64_t instead of long.*opkit port",
     )
     with self.assertRaisesRegex(
       tf_opkit.BuildError, 'Hint: Include "Eigen/Geometry" for'

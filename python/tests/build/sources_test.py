@@ -143,7 +143,7 @@ class OpsTest(project.TestCase):
     self.refused("is not a file", self.folder)
     self.refused("not a source file", self.write("notes.txt", ""))
     self.refused(
-      "include folder .*absent does not exist", source, include_dirs="absent"
+      "include directory .*absent does not exist", source, include_dirs="absent"
     )
     for name, value, pattern in [
       ("CXX", "absent", "No C.. compiler: 'absent'"),

@@ -113,7 +113,7 @@ class CommandTest(library.PortTest):
     self.assertRegex(
       self.run_port().stderr,
       r"^a.cc:2: .*OkStatus.*\nb/c.h:2: .*\n\nLeft for you:\na.cc:4: .*Persistent.*\n\n"
-      r"Add --write to change 2 files. Left for you: 1 break.\n$",
+      r"Add --write to change 2 files. Left for you: 1 problem.\n$",
     )
 
   def test_it_imports_no_tensorflow_and_names_files_from_the_current_folder(
@@ -170,7 +170,7 @@ class CommandTest(library.PortTest):
     (self.root / "link.cc").symlink_to("../other/op.cc")
     (self.root / "inside.cc").symlink_to("op.cc")
     (left,) = self.port({"op.cc": library.OP})
-    self.assertStartsWith(left, "link.cc:1: This links out of the folder.")
+    self.assertStartsWith(left, "link.cc:1: This symlink leaves the directory.")
     self.assertEqual(self.read("../other/op.cc"), library.OP)
     self.assertEqual(self.read("env/op.cc"), library.OP)
     self.assertTrue((self.root / "inside.cc").is_symlink())

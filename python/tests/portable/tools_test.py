@@ -229,7 +229,7 @@ class ToolsTest(parameterized.TestCase):
       said, r"op.cc:6:\d+: error: .*No input, output or attr fits"
     )
     self.assertRegex(said, r"float ?\*")
-    self.assertIn("Hint: A portable op starts with OPKIT_OP()", said)
+    self.assertIn("Hint: A portable op is declared with OPKIT_OP()", said)
     self.assertNotRegex(said, "opkit/private|op_kernel.h")
 
   def test_each_mistake_in_a_gradient_is_named(self):

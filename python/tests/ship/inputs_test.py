@@ -68,7 +68,10 @@ class SettingsTest(parameterized.TestCase):
     ('libraries.my-ops.srcs = ["a.cc"]', "named as a module"),
     ('libraries.p.srcs = ["a.cc"]', "would replace .*__init__.py"),
     ('libraries.m = { srcs = "a.cc", cuda = "no" }', "true or false"),
-    ('libraries.m = { srcs = "a.cc", include_dirs = "i" }', "include folder"),
+    (
+      'libraries.m = { srcs = "a.cc", include_dirs = "i" }',
+      "include directory",
+    ),
     ('libraries.m.command = "make"', "needs both"),
     (
       'libraries.m = { command = "make", output = "a.so", srcs = [] }',

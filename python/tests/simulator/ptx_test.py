@@ -38,7 +38,7 @@ class ParserTest(absltest.TestCase):
     self.assertEqual(module.variables[0].values, (1, 16, -1))
     kernel = module.functions["kernel"]
     self.assertEqual(
-      (kernel.most_threads, kernel.parameters[1].length), (64, 12)
+      (kernel.max_threads, kernel.parameters[1].length), (64, 12)
     )
     load, _, inner, branch, _ = kernel.body.statements[2:]
     self.assertEqual(load.operands[1], syntax.Address(syntax.Name("q"), 8))

@@ -1,4 +1,4 @@
 """Carries out a plan without Bazel.
 
-`builder` looks for a library in the `cache`, and else has `build` take its `steps`.
+`builder` looks a library up in the `cache`. On a miss, `build` runs the `steps`.
 """

@@ -54,7 +54,7 @@ def library(
 
   Args:
     options: What to build.
-    config: For which TensorFlow, and by what means.
+    config: Which TensorFlow to build for, and how.
     cache: Where the results of its steps are kept.
     output: The file to write.
     warning: A file to write, if the library lacks its GPU kernels.
@@ -66,7 +66,7 @@ def library(
   plan = Plan(
     config.tensorflow, compiler.find(), options, project=config.project
   )
-  # In one write, as several versions may be built at once.
+  # Use a single write, as builds for several versions may print at once.
   sys.stderr.write(
     f"tf_opkit: compiling {options.name} for {plan.tensorflow.name}...\n"
   )
@@ -88,7 +88,8 @@ def library(
       with_cuda = dataclasses.replace(plan, toolkit=toolkit)
       wanted = cuda.release_of(plan.tensorflow)
       if toolkit and toolkit.release != wanted and not options.cuda:
-        # It may prove unsuitable, and C++ errors that only CUDA brings are then moot.
+        # Compile the CUDA sources first. If nvcc proves unsuitable, C++ errors that
+        # occur only in a CUDA build must not fail the build.
         only_gpu = dataclasses.replace(options, srcs=())
         _compile(
           steps,

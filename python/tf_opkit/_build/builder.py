@@ -1,4 +1,4 @@
-"""Takes a library from the cache, where it is built if need be."""
+"""Returns a library from the cache, and builds it first on a miss."""
 
 import contextlib
 import dataclasses
@@ -42,12 +42,13 @@ def _entry(
   key: object,
   make: Callable[[pathlib.Path], Dependencies],
 ) -> store.Entry:
-  may_be_gone = None
+  may_be_missing = None
   if not cache.observer.given:  # There is no compiler.
-    may_be_gone = functools.partial(_goes_with_the_compiler, options)
-  with cache.explained():
-    found = cache.find(key, may_be_gone)
-    # A library rests on most of the files that its survey does.
+    may_be_missing = functools.partial(_is_toolchain_dependency, options)
+  with cache.explaining_errors():
+    found = cache.find(key, may_be_missing)
+    # A library and its survey depend on mostly the same files, so check those only
+    # once.
     cache.observer.just_seen = found.depends_on if found else {}
     return found or cache.entry(key, make)
 
@@ -75,7 +76,7 @@ def _surveyed(options: BuildOptions, cache: store.Cache) -> BuildOptions:
 
 
 def surveyed(options: BuildOptions) -> BuildOptions:
-  """Returns the options with what the compiler finds in the sources."""
+  """Returns the options, completed from what the sources include and declare."""
   with (cache := _cache()).in_use():
     return _surveyed(options, cache)
 
@@ -84,8 +85,8 @@ def surveyed(options: BuildOptions) -> BuildOptions:
 def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   """Yields a library in the cache, where it stays for the length of the block.
 
-  If it is there already, no tool is run, and none need be installed. Portable
-  sources are built for every TensorFlow, whichever `config` names.
+  On a cache hit, no tool is run, and none needs to be installed. Portable sources are
+  built independently of TensorFlow, whichever version `config` names.
   """
   with (cache := _cache()).in_use():
     yield _built(_surveyed(options, cache), config, cache)
@@ -101,7 +102,7 @@ def _built(
     options = dataclasses.replace(options, cuda=False)
   if options.cuda is False:
     config = dataclasses.replace(config, simulated=False)
-  elif config.simulated:  # Or a test of the GPU kernel might pass without one.
+  elif config.simulated:  # Otherwise a GPU test might pass with no GPU kernel.
     options = dataclasses.replace(options, cuda=True)
   key = [config, options, environment.of_processor(options)]
   if options.linkopts:  # For the rpath.
@@ -111,7 +112,7 @@ def _built(
     cache.observer.give("cuda", store.digest(environment.of_cuda()))
 
   def make(work: pathlib.Path) -> Dependencies:
-    with _forks.held_off:  # A cached load is quicker without its imports.
+    with _forks.held_off:  # Imported here to keep cache hits fast.
       from tf_opkit._build import build
 
     return build.library(options, config, cache, work / file, work / _WARNING)
@@ -125,10 +126,10 @@ def _built(
   return Built(entry.folder / file, inputs)
 
 
-def _goes_with_the_compiler(options: BuildOptions, name: str) -> bool:
+def _is_toolchain_dependency(options: BuildOptions, name: str) -> bool:
   """Whether a dependency is on the tools or their headers, and not the user's files."""
   if name[0] == dependencies.GIVEN:
-    return name not in dependencies.UNSURE
+    return name not in dependencies.ALWAYS_STALE
   path = pathlib.PurePath(name[1:])
   users = {
     *options.quote_dirs,

@@ -16,7 +16,7 @@ from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import cuda, simulated, target
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 
-# As their BUILD files say. There may be no compiler to ask.
+# These must match the BUILD files. We cannot ask a compiler, as there may be none.
 _PORTABLE = ("portable/", "examples/nms")
 
 
@@ -56,7 +56,7 @@ def library(folder: str) -> Iterator[pathlib.Path]:
   name = f"{folder.rpartition('/')[2]}.so"
   file = _layout.WORKSPACE / "tf_ops" / folder / name
   options = options_of(folder)
-  # Bazel's runfiles have the sources of only the adapters.
+  # Bazel's runfiles hold the adapters' sources, but no other library's.
   is_in_bazel = not (_layout.WORKSPACE / "WORKSPACE").exists()
   if is_in_bazel and (file.exists() or not folder.startswith("portable/")):
     if not file.exists():
@@ -68,7 +68,7 @@ def library(folder: str) -> Iterator[pathlib.Path]:
     return
   tensorflow = target.PORTABLE if options.portable else target.installed()
   binaries = [file]
-  # Those of our wheel have no GPU kernels.
+  # The prebuilt binaries in our wheel have no GPU kernels.
   if not (options.gpu_srcs and options.cuda is None and cuda.candidates()):
     binaries.append(file.with_name(tensorflow.binary_name))
   for binary in filter(pathlib.Path.exists, binaries):

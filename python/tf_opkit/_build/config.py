@@ -8,14 +8,15 @@ from tf_opkit._toolchain import simulated, target
 
 @dataclasses.dataclass(frozen=True)
 class BuildConfig:
-  """Its text is part of the cache's key.
+  """The settings of one build. Its repr is part of the cache key.
 
   Attributes:
     tensorflow: What to build for.
     rebuild: How the user can build the library for another TensorFlow.
-    may_precompile: Whether a precompiled header would be used enough to pay.
+    may_precompile: Whether a precompiled header would be reused enough to save time.
     threads: How many sources to compile at once.
-    reloadable: Whether a later build may replace it, as none that ships can.
+    reloadable: Whether a later build may replace it in a running process. Never set for
+      a library that is shipped.
     simulated: Whether its CUDA sources are for the simulated GPU.
     project: See `Plan`.
   """
@@ -32,6 +33,6 @@ class BuildConfig:
   def for_this_process(
     cls, rebuild: str, portable: bool | None = False
   ) -> "BuildConfig":
-    """Returns the one for a library that this process will load."""
+    """Returns the config for a library that this process will load."""
     tensorflow = target.PORTABLE if portable else target.installed()
     return cls(tensorflow, rebuild, simulated=simulated.is_on())

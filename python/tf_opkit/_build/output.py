@@ -14,15 +14,15 @@ from tf_opkit._toolchain.options import BuildOptions, Path
 
 
 def check_path(output: pathlib.Path) -> None:
-  """Refuses a name that may be a source's, and a folder that is not there."""
+  """Raises unless `output` is a .so file in an existing folder."""
   if ".so" not in output.suffixes or not output.parent.is_dir():
-    raise BuildError(f"{output} must be a .so file in a folder that exists.")
+    raise BuildError(f"{output} must be a .so file in a directory that exists.")
 
 
 def write(
   options: BuildOptions, path: Path, rebuild: str, simulated: bool = False
 ) -> pathlib.Path:
-  """Builds a library, and puts it at `path` by a rename."""
+  """Builds a library, and writes it to `path` atomically."""
   output = pathlib.Path(path)
   check_path(output)
   options = builder.surveyed(options)
@@ -41,7 +41,7 @@ def write(
   if output.suffix == ".so" and (hidden := output.with_suffix(".py")).exists():
     print(
       f"tf_opkit: {output.name} hides {hidden.name}, as `import {output.stem}` takes "
-      f"a .so file first. To import that, name the library _{output.name}.",
+      f"a .so file first. To import {hidden.name}, name the library _{output.name}.",
       file=sys.stderr,
     )
   return output

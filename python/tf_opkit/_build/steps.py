@@ -29,7 +29,7 @@ from tf_opkit._toolchain import (
 from tf_opkit._toolchain.options import BuildOptions
 from tf_opkit._toolchain.plan import Plan
 
-_PRECOMPILED_MEGABYTES = 1000  # In a smaller cache it would crowd out all else.
+_PRECOMPILED_MEGABYTES = 1000  # It would fill a smaller cache.
 _OBJECT = "object.o"
 _RELOADABLE = (
   pathlib.Path(__file__).resolve().parents[1] / "_reload/reloadable.cc"
@@ -40,7 +40,7 @@ _Work = Callable[[pathlib.Path, commands.Run], None]
 
 
 def _may_call(plan: Plan, objects: Sequence[str], names: Sequence[str]) -> bool:
-  """Whether a library's code may call a function that has one of `names` in its own."""
+  """Whether a library may call a function whose name contains any of `names`."""
   if any(x.endswith((".a", ".o")) for x in plan.options.linkopts):
     return True
   contents = (pathlib.Path(x).read_bytes() for x in objects)
@@ -48,12 +48,13 @@ def _may_call(plan: Plan, objects: Sequence[str], names: Sequence[str]) -> bool:
 
 
 class Steps:
-  """The steps of one build. Safe from several threads.
+  """The steps of one build. Thread-safe.
 
   Attributes:
     can_trace: Whether the files that the compiler reads can be known.
-    depends_on: Those of every step so far, done or found or failed.
-    tools: Those that are running.
+    depends_on: The dependencies of every step so far, whether it ran, failed or was
+      cached.
+    tools: The tools that are running.
   """
 
   def __init__(
@@ -74,7 +75,7 @@ class Steps:
           cache.observer, cache.ours, str(tracing.SOURCE)
         )
       return {
-        name: found[name] for name in dependencies.UNSURE if name in found
+        name: found[name] for name in dependencies.ALWAYS_STALE if name in found
       }
 
     tracer = cache.entry([self._context, command], make_tracer)
@@ -91,7 +92,7 @@ class Steps:
   def traced(
     self, must_read: str = "", into: Dependencies | None = None
   ) -> Iterator[commands.Run]:
-    """Yields a way to run tools, and then adds to `depends_on` and to `into`."""
+    """Yields a function that runs tools. Adds their inputs to `depends_on`, `into`."""
     with tracing.trace(self.tools, self._tracer) as trace:
       try:
         yield trace.run
@@ -116,13 +117,18 @@ class Steps:
     return entry
 
   def _run(
-    self, run: commands.Run, command: Sequence[str], own: Sequence[str] = ()
+    self,
+    run: commands.Run,
+    command: Sequence[str],
+    tensorflow_dirs: Sequence[str] = (),
   ) -> None:
     result = run(command)
     if result.returncode:
-      raise BuildError(messages.of_failure(result.stdout, command, own))
+      raise BuildError(
+        messages.of_failure(result.stdout, command, tensorflow_dirs)
+      )
     warnings, count = messages.split_off_deprecations(
-      result.stdout, command, own
+      result.stdout, command, tensorflow_dirs
     )
     sys.stderr.write(warnings)
     self._deprecations.append(count)
@@ -139,24 +145,23 @@ class Steps:
       source, output = folder / "all.h", folder / "all.h.gch"
       source.write_text(precompile.SOURCE, "ascii")
       command = [*plan.precompile(), str(source), "-o", str(output)]
-      if run(
-        command
-      ).returncode:  # GCC 12 now and then crashes as it writes one.
+      # Retry once, as GCC 12 sometimes crashes while it writes the file.
+      if run(command).returncode:
         self._run(run, command)
-      for name, text in precompile.TWINS.items():
-        (twin := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        twin.write_text(text, "ascii")
-        os.symlink(os.path.relpath(output, twin.parent), f"{twin}.gch")
+      for name, text in precompile.SHIMS.items():
+        (shim := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shim.write_text(text, "ascii")
+        os.symlink(os.path.relpath(output, shim.parent), f"{shim}.gch")
 
     self._has_precompiled = True
-    key = [plan.precompile(), precompile.SOURCE, precompile.TWINS]
+    key = [plan.precompile(), precompile.SOURCE, precompile.SHIMS]
     return str(self._cached(key, work).folder)
 
   def _before_planning(self, plan: Plan, source: str) -> None:
-    """Notes what the plan looks at for itself, where no tracer sees it."""
+    """Records the files that the plan itself reads, which the tracer cannot see."""
     names = [
       dependencies.READ + source,
-      *(dependencies.SEEN + x for x in plan.consults(source)),
+      *(dependencies.SEEN + x for x in plan.probed_folders(source)),
     ]
     self.depends_on.append({x: self._observer.observe(x) for x in names})
 
@@ -166,7 +171,7 @@ class Steps:
 
     def work(folder: pathlib.Path, run: commands.Run) -> None:
       headers = preprocessor.headers(command, source, run)
-      facts = preprocessor.among(headers)._asdict() | {"gpu": False}
+      facts = preprocessor.classify(headers)._asdict() | {"gpu": False}
       if with_cuda and facts["op_h"]:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
           facts["gpu"] = preprocessor.declares_gpu_kernels(
@@ -239,8 +244,8 @@ class Steps:
     return [made, *(f"-Wl,--wrap={symbol}" for symbol in symbols)]
 
   def streams(self, plan: Plan, objects: Sequence[str]) -> list[str]:
-    """Returns what to link, so that the default stream is in order with an op's."""
-    # The launches may be in an archive that -l finds.
+    """Returns what to link, so that the default stream is ordered with an op's."""
+    # The kernel launches may be in a static library that -l names.
     links = any(x.startswith("-l") for x in plan.options.linkopts)
     names = [*streams.functions(), *streams.NVIDIA_LIBRARIES]
     if not (links or _may_call(plan, objects, names)):
@@ -259,7 +264,7 @@ class Steps:
     """Compiles a source of ours, with none of the user's options."""
     options = BuildOptions((source,), include_dirs=(_OVERRIDES,))
     plan = dataclasses.replace(plan, options=options, toolkit=toolkit)
-    # It would not pay for one file.
+    # Precompiling the headers is not worthwhile for this one file.
     self._may_precompile &= self._has_precompiled
     return self.compile(plan, source)
 

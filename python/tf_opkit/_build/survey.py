@@ -24,11 +24,12 @@ _OWN_CODE = (
 def run(
   options: BuildOptions, cache: store.Cache
 ) -> tuple[dict[str, Any], Dependencies]:
-  """Returns the fields of `options` that the sources decide, and what they rest on."""
+  """Returns the fields of `options` that the sources decide, and their dependencies."""
   plan = Plan(target.PORTABLE, compiler.find(), options.with_our_headers())
   steps = Steps(cache, plan, may_precompile=False)
   sources = list(dict.fromkeys(options.srcs + options.gpu_srcs))
-  # With CUDA's macros and without, so that every machine builds the same kind.
+  # Preprocess both with and without CUDA's macros, so that whether a library is
+  # portable does not depend on the machine.
   questions = list(itertools.product(sources, (True, False)))
   answers = threads.for_each(
     lambda x: steps.survey(plan, *x),

@@ -23,7 +23,7 @@ VARIABLE = "OPKIT_TENSORFLOW"
 
 _COMMON_PYTHON = "3.12"  # Each of `target.VERSIONS` has a wheel for it.
 
-# The parts of a wheel that a build reads. Of `external`, that is very little.
+# The parts of a wheel that a build reads. It needs very little of `external`.
 _WANTED = re.compile(
   "|".join(
     [
@@ -63,7 +63,7 @@ def obtained(
 
   Args:
     versions: As `chosen` gives them.
-    cuda: Whether each must be one with CUDA.
+    cuda: Whether each must be a CUDA build of TensorFlow.
   """
   target.require_linux()
   has_cpu_wheel = os.uname().machine == "x86_64"
@@ -80,7 +80,7 @@ def obtained(
 
 
 def _installed(version: str, with_cuda: bool) -> target.Target | None:
-  """Returns this Python's own, if it is pip's and of that version."""
+  """Returns this Python's TensorFlow, if pip installed it and it has that version."""
   # pip's isolated build takes the environment's folder off the path.
   for folder in [*sys.path, sysconfig.get_path("platlib")]:
     found = target.of_pip_install(
@@ -104,7 +104,7 @@ def _cached(
     (folder / "version").write_text(wheel.name.split("-")[1], "ascii")
     return {}
 
-  with cache.explained():
+  with cache.explaining_errors():
     key = [requirement, os.uname().machine, _WANTED.pattern]
     folder = cache.entry(key, make).folder
     exact = _text.read(folder / "version")
@@ -128,9 +128,9 @@ def _download(requirement: str, folder: pathlib.Path) -> pathlib.Path:
     if not result.returncode:
       return next(folder.glob("*.whl"))
   last_lines = _text.decode(result.stderr).splitlines()[-3:]
-  said = "\n  ".join(line[:300] for line in last_lines)
+  printed = "\n  ".join(line[:300] for line in last_lines)
   raise BuildError(
-    f"Cannot download {requirement}, and the cache lacks it. pip said:\n  {said}\n"
+    f"Cannot download {requirement}, and the cache lacks it. pip said:\n  {printed}\n"
     "Check the network and pip's index settings, or set "
     f"{VARIABLE} to the version that is installed."
   )
@@ -139,7 +139,7 @@ def _download(requirement: str, folder: pathlib.Path) -> pathlib.Path:
 def _unpack(wheel: pathlib.Path, folder: pathlib.Path) -> None:
   try:
     with zipfile.ZipFile(wheel) as archive:
-      # It drops `..` and a leading `/` from names, and makes no links.
+      # extractall drops `..` and a leading `/` from names, and creates no symlinks.
       names = [x for x in archive.namelist() if _WANTED.fullmatch(x)]
       archive.extractall(folder, names)
     whole = (folder / "tensorflow" / target.TENSORFLOW_CC).exists()

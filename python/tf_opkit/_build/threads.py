@@ -1,4 +1,4 @@
-"""Does the work of a build side by side."""
+"""Runs the work of a build in parallel."""
 
 import os
 from collections.abc import Callable, Iterable

@@ -17,7 +17,7 @@ def words(
   tensorflow_cc: bool,
   portable: bool,
 ) -> list[str]:
-  """Returns what the options ask for."""
+  """Returns the flags and paths that the options select, as shell words."""
   found = []
   if cxxflags or ldflags:
     options = BuildOptions(tensorflow_cc=tensorflow_cc, portable=portable)
@@ -34,11 +34,12 @@ def words(
       f"-L{plan.tensorflow.root}",
       *(f"-l:{x}" for x in plan.sonames),
     ]
-    # make would hand $ORIGIN to a shell.
+    # Leave out $ORIGIN, which `make` would pass to a shell to expand.
     found += [
       "-shared",
       *(x for x in plan.link_flags(libraries) if "$" not in x),
     ]
-  # In $(...), a shell keeps quotes, so only a word that it would split gets them.
+  # A shell does not remove quotes from the output of $(...), so quote only the words
+  # that contain whitespace.
   found = [shlex.quote(x) if re.search(r"\s", x) else x for x in found]
   return [*found, str(_layout.PACKAGE / "cmake")] if cmake_dir else found

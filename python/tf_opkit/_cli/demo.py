@@ -10,7 +10,7 @@ from tf_opkit.fixtures import faults, test_ops
 
 
 def main() -> None:
-  """Runs each op and prints what came of it."""
+  """Runs each op and prints its result."""
 
   def labelled(label: str) -> tf.Tensor:
     with test_ops.kernel_labels({"KernelLabel": label}):

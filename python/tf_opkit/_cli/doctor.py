@@ -15,7 +15,7 @@ from tf_opkit import _layout, _text
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._toolchain import commands, compiler, cuda, target
 
-# It starts with a C header, so as not to wait for a header to be precompiled.
+# It starts with a C header, which avoids the wait for a precompiled header.
 _TRIAL = """\
 #include <stddef.h>
 #include "tensorflow/core/framework/op_kernel.h"
@@ -47,8 +47,8 @@ def _tensorflow() -> str:
     > 1
   ):
     raise BuildError(
-      f"{' and '.join(sorted(copies))} have overwritten each other. Uninstall "
-      "both, and install one."
+      f"{' and '.join(sorted(copies))} have overwritten each other. Uninstall both, "
+      "and then install only one of them."
     )
   built_with = f"CUDA {found.cuda_version}" if found.cuda_version else "no CUDA"
   return f"{found.version}, built with {built_with}, in {sys.executable}"
@@ -69,11 +69,12 @@ def _bazel() -> str:
   pinned = _text.read(_layout.WORKSPACE / ".bazelversion").strip()
   version = "none"
   if present := shutil.which("bazel"):
-    # Away from any workspace, whose tools/bazel a wrapper would run.
-    said = commands.run(
+    # Run it outside any workspace. Otherwise a wrapper such as Bazelisk would run the
+    # workspace's tools/bazel.
+    printed = commands.run(
       [present, "--version"], "/", USE_BAZEL_VERSION=pinned
     ).stdout
-    found = re.search(r"bazel (\d+\.\d+\.\d+)", said)
+    found = re.search(r"bazel (\d+\.\d+\.\d+)", printed)
     version = found[1] if found else "unknown"
   if version == pinned:
     return f"{version} at {present}"
@@ -106,6 +107,6 @@ def examine() -> bool:
   _report("CUDA", _cuda, "optional")
   _report("Bazel", _bazel, "optional")
   if not all(needed):
-    click.echo("skipped  Trial build: mend the problems above first.")
+    click.echo("skipped  Trial build: fix the problems above first.")
     return False
   return _report("Trial build", _trial_build, "PROBLEM")

@@ -67,7 +67,7 @@ def _graph(path: pathlib.Path) -> dict[str, Any]:
 
 
 def as_text(found: dict[str, Any]) -> str:
-  """Returns the result of `describe` for people."""
+  """Formats the result of `describe` as readable text."""
   if found["kind"] == "graph":
     if not found["missing_ops"]:
       return f"TensorFlow {found['tensorflow']} has all of its ops."
@@ -77,7 +77,8 @@ def as_text(found: dict[str, Any]) -> str:
       lines.append(f"  {missing['op']}: {way}")
     return "\n".join(lines)
   version = (
-    found["tensorflow"] or "unknown, as it has no record; it loads in this one"
+    found["tensorflow"]
+    or "unknown, as it has no build record; it loads in the installed version"
   )
   if version == target.PORTABLE.version:
     version = "any, as it is portable"

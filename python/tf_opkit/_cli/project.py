@@ -1,8 +1,8 @@
 """`opkit new`.
 
-In template/, `@@word@@` is replaced in names and texts. A line or a file's name may
-start with marks, and is kept only if all hold: `@cuda@` in a project with CUDA, and
-`@pip|cmake@` in one that is built by either of those.
+In template/, `@@word@@` is replaced in file names and contents. A line or a file name
+may start with conditions, and is kept only if all of them hold: `@cuda@` holds in a
+project with CUDA, and `@pip|cmake@` in a project that is built with pip or CMake.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from tf_opkit._toolchain import target
 BUILDS = ("bazel", "pip", "cmake")
 
 _TEMPLATE = pathlib.Path(__file__).with_name("template")
-_TAKEN = {
+_RESERVED_NAMES = {
   "absl",
   "external",
   "google",
@@ -48,9 +48,12 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
       "_, as in my_ops.",
       param_hint="FOLDER",
     )
-  if package in _TAKEN | sys.stdlib_module_names or keyword.iskeyword(package):
+  if package in _RESERVED_NAMES | sys.stdlib_module_names or keyword.iskeyword(
+    package
+  ):
     raise click.BadParameter(
-      f"the name {package!r} is taken. Choose another.", param_hint="FOLDER"
+      f"the name {package!r} is taken. Choose another name.",
+      param_hint="FOLDER",
     )
   if not re.fullmatch(r"[A-Z][A-Za-z0-9]{0,99}", op):
     raise click.BadParameter(
@@ -59,7 +62,8 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
     )
   if signatures.function_name(op).endswith("_") or _is_built_in(op):
     raise click.BadParameter(
-      f"TensorFlow or Python has taken {op!r}. Choose another, such as My{op}.",
+      f"TensorFlow or Python has taken the name {op!r}. Choose another name, such as "
+      f"My{op}.",
       param_hint="--op",
     )
   function = signatures.function_name(op)
@@ -73,7 +77,7 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
 
 
 def tensorflow_release() -> str:
-  """Returns the TensorFlow to name at first: one that needs no download, if any."""
+  """Returns a new project's TensorFlow release: the installed one, if supported."""
   with contextlib.suppress(BuildError):
     if (found := target.installed().release) in target.VERSIONS:
       return found
@@ -90,10 +94,12 @@ def _is_built_in(op: str) -> bool:
   return _tensorflow.op_exists(op)
 
 
-def _files(words: dict[str, str], marks: set[str]) -> dict[str, str]:
+def _files(words: dict[str, str], conditions: set[str]) -> dict[str, str]:
   def keep(line: re.Match[str]) -> str:
     wanted = re.findall(r"[\w|]+", line[1])
-    return line[2] if all(marks & set(x.split("|")) for x in wanted) else ""
+    return (
+      line[2] if all(conditions & set(x.split("|")) for x in wanted) else ""
+    )
 
   def fill(text: str) -> str:
     text = re.sub(r"^((?:@[\w|]+@)+)(.*\n?)", keep, text, flags=re.MULTILINE)
@@ -102,7 +108,7 @@ def _files(words: dict[str, str], marks: set[str]) -> dict[str, str]:
   files = {
     name: _text.read(_layout.WORKSPACE / name)
     for name in (".bazelrc", ".bazelversion", "tools/bazel")
-    if "bazel" in marks
+    if "bazel" in conditions
   }
   for path in sorted(_TEMPLATE.rglob("*.in")):
     parts = path.relative_to(_TEMPLATE).with_suffix("").parts
@@ -132,8 +138,8 @@ def first_steps(build: str, cuda: bool) -> list[str]:
 def create(
   folder: pathlib.Path, op: str, cuda: bool, build: str, portable: bool = False
 ) -> None:
-  """Writes a whole project, or nothing."""
-  marks = {
+  """Writes a whole project. If that fails, it leaves no file behind."""
+  conditions = {
     build,
     "cuda" if cuda else "cpu",
     "portable" if portable else "classic",
@@ -141,14 +147,15 @@ def create(
   listing = "CMakeLists.txt" if build == "cmake" else "pyproject.toml"
   served = {"one": "that TensorFlow", "each": f"each TensorFlow in `{listing}`"}
   if portable:
-    served = dict.fromkeys(served, "every TensorFlow")
+    served = dict.fromkeys(served, "every supported TensorFlow")
   files = {
     folder / name: text
-    for name, text in _files(_words(folder, op) | served, marks).items()
+    for name, text in _files(_words(folder, op) | served, conditions).items()
   }
   if present := [str(path) for path in files if os.path.lexists(path)]:
     raise click.ClickException(
-      f"Nothing was written, as these exist: {', '.join(present)}. Choose a new folder."
+      f"Nothing was written, as these files exist: {', '.join(present)}. Choose a new "
+      "directory."
     )
   with contextlib.ExitStack() as undo:
     for path, text in files.items():

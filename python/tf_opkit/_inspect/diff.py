@@ -10,16 +10,20 @@ from tf_opkit._inspect import exports, libraries
 from tf_opkit._opdef import compatibility, contents
 from tf_opkit._toolchain import target
 
-_Offer = dict[str, list[contents.Contents]]
+_ByRelease = dict[str, list[contents.Contents]]
 
 
-def _newest(offer: _Offer) -> str:
-  return max(offer, key=lambda release: (len(release.split("-")[0]), release))
+def _newest(package: _ByRelease) -> str:
+  return max(package, key=lambda release: (len(release.split("-")[0]), release))
 
 
-def _for(release: str, offers: Sequence[_Offer]) -> list[contents.Contents]:
+def _contents_for(
+  release: str, packages: Sequence[_ByRelease]
+) -> list[contents.Contents]:
   return [
-    x for offer in offers for x in offer.get(release, offer[_newest(offer)])
+    x
+    for package in packages
+    for x in package.get(release, package[_newest(package)])
   ]
 
 
@@ -27,17 +31,22 @@ def changes(
   old: pathlib.Path, new: Sequence[pathlib.Path]
 ) -> list[compatibility.Change]:
   """Compares a library, a wheel or a SavedModel with libraries and wheels."""
-  offers = [libraries.by_release(path) for path in new]
-  releases = sorted({release for offer in offers for release in offer})
+  packages = [libraries.by_release(path) for path in new]
+  releases = sorted({release for package in packages for release in package})
   found = []
   if (
     libraries.is_library(old) or old.suffix == ".whl" or zipfile.is_zipfile(old)
   ):
-    was = libraries.by_release(old)
-    # Type lists differ between TensorFlows, so like is compared with like.
-    for release in [x for x in releases if x in was] or [_newest(was)]:
-      found += compatibility.of_libraries(was[release], _for(release, offers))
-    dropped = [x for x in sorted(was) if x not in releases]
+    previous = libraries.by_release(old)
+    # Type lists differ between TensorFlow releases, so compare binaries of the same
+    # release.
+    for release in [x for x in releases if x in previous] or [
+      _newest(previous)
+    ]:
+      found += compatibility.of_libraries(
+        previous[release], _contents_for(release, packages)
+      )
+    dropped = [x for x in sorted(previous) if x not in releases]
     if dropped and releases != [target.PORTABLE.version]:
       text = f"there is no longer a binary for {', '.join(dropped)}"
       found.append(compatibility.Change("TensorFlow", text, breaks=False))
@@ -63,12 +72,14 @@ def changes(
     saved = [op.SerializeToString() for op in op_defs.values()]
     uses = [node.SerializeToString() for node in nodes]
     for release in releases:
-      found += compatibility.of_model(saved, uses, _for(release, offers))
+      found += compatibility.of_model(
+        saved, uses, _contents_for(release, packages)
+      )
   return sorted(set(found), key=lambda change: (not change.breaks, change))
 
 
 def as_text(found: Sequence[compatibility.Change]) -> str:
-  """Returns the result of `changes` for people."""
+  """Formats the result of `changes` as readable text."""
   lines = [
     f"{'BREAKS ' if change.breaks else 'warning'}  {change.op}: {change.text}"
     for change in found
@@ -76,7 +87,7 @@ def as_text(found: Sequence[compatibility.Change]) -> str:
   if any(change.breaks for change in found):
     lines.append(
       "NEW breaks what was saved with OLD. Keep the old op as it was, and give "
-      "the changed one a new name."
+      "the changed op a new name."
     )
   else:
     lines.append("NEW runs what was saved with OLD.")

@@ -35,7 +35,7 @@ def custom_ops(path: pathlib.Path) -> CustomOps:
     path = next(filter(pathlib.Path.is_file, models), path)
   if not path.is_file():
     raise OpLibraryError(
-      f"{path} is neither a file nor a folder with a saved_model.pb. Give an "
+      f"{path} is neither a file nor a directory with a saved_model.pb. Give an "
       "op library, a SavedModel or a GraphDef."
     )
   found = CustomOps([], {})

@@ -21,7 +21,7 @@ def is_library(path: pathlib.Path) -> bool:
 
 
 def read(path: pathlib.Path) -> tuple[str | None, contents.Contents]:
-  """Returns the TensorFlow that a library is for, if it says, and what it holds."""
+  """Returns the TensorFlow version in a library's record, if any, and its contents."""
   library = elf.Elf(str(path.resolve()))
   built = record.read(library, as_built=True)
   registered = built and built.contents
@@ -50,7 +50,7 @@ def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
 
 
 def portable_files(path: pathlib.Path, folder: str) -> list[str]:
-  """Returns those of a library or a wheel. A wheel is unpacked inside `folder`."""
+  """Returns the portable binaries in a library or a wheel, which goes in `folder`."""
   files = (
     [path]
     if is_library(path)

@@ -1,5 +1,5 @@
-"""`opkit port`: moves an op library of an older TensorFlow to today's.
+"""`opkit port`: ports an op library from an older TensorFlow to a current version.
 
-`tree` reads the files, the other modules record edits in each `Source`, and `diff`
-prints those or `writing` applies them. Nothing of the library is ever run.
+`tree` reads the files, and the other modules record edits in each `Source`. Then `diff`
+prints the edits, or `writing` applies them. The library's code is never run.
 """

@@ -11,7 +11,7 @@ _INCLUDE = re.compile(r'#[ \t]*include[ \t]*"(tensorflow/[^"\r\n]+)"')
 
 
 def port(tree: trees.Tree) -> None:
-  """Mends old spellings, and includes of headers that left TensorFlow's tree."""
+  """Fixes old spellings, and includes of headers that left TensorFlow's tree."""
 
   folders = {
     folder
@@ -30,7 +30,7 @@ def port(tree: trees.Tree) -> None:
   for source in tree.with_suffix(trees.CPP_SUFFIXES):
     for use in old_spellings.find(source.text, is_own_header):
       if use.replacement is None:
-        source.leave(use.start, use.advice)
+        source.report_unfixed(use.start, use.advice)
       else:
         source.replace(use.start, use.end, use.replacement, use.advice)
     for found in _INCLUDE.finditer(source.text):

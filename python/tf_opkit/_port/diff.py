@@ -1,6 +1,6 @@
 """Writes edits as a unified diff.
 
-The edits say where the texts differ, so this takes linear time, as difflib does not.
+The edits already locate the differences, so this takes linear time, unlike difflib.
 """
 
 import bisect

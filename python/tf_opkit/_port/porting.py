@@ -1,4 +1,4 @@
-"""Finds every break in a library."""
+"""Finds every incompatibility in a library."""
 
 import pathlib
 
@@ -11,10 +11,10 @@ from tf_opkit._port.tree import Tree
 
 
 def examine(folder: pathlib.Path, tensorflow: str) -> list[Source]:
-  """Returns a folder's files, with their breaks and edits. It writes nothing.
+  """Returns a folder's files, with their problems and edits. It writes nothing.
 
   Args:
-    folder: The library's.
+    folder: The library's folder.
     tensorflow: The minor version that a new pyproject.toml names.
   """
   tree = Tree(folder)

@@ -27,7 +27,7 @@ version = "0.1.0"
 [tool.hatch.build.targets.wheel]
 {selection}
 [tool.hatch.build.hooks.opkit]
-tensorflow = [{version}]  # The wheel gets a binary for each, from 2.16 up.
+tensorflow = [{version}]  # One binary for each listed version, from 2.16 to 2.22.
 """
 _NOT_SHIPPED = ["*.c", "*.cc", "*.cpp", "*.cu", "*.h", "*.o", "*.sh", "*.so"]
 _KEYS = (
@@ -115,16 +115,16 @@ def _selection(tree: trees.Tree, modules: imports.Modules, name: str) -> str:
 
 
 def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
-  """Adds the file to the tree, and has the wrappers load what it builds."""
+  """Adds pyproject.toml to the tree, and makes the wrappers load what it builds."""
   if not (libraries := scripted.find(tree)):
     return
   path = tree.root / "pyproject.toml"
   if os.path.lexists(path) or path.with_name("setup.py") in tree.sources:
     for library in libraries.values():
-      library.script.leave(
+      library.script.report_unfixed(
         library.offset,
-        "The project has packaging of its own. Have that build this library, as "
-        "with `opkit build`.",
+        "The project has packaging of its own. Make that packaging build this "
+        "library, for example with `opkit build`.",
       )
     return
   project = _identifier(tree.root.name)
@@ -141,7 +141,7 @@ def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
     taken.add(name)
     names[output] = by_file.setdefault(output.name, {})[output] = name
   for module in modules.values():
-    loading.mend(module, by_file)
+    loading.fix(module, by_file)
   text = _HEAD.format(
     name=_quoted(project),
     selection=_selection(tree, modules, project),
@@ -160,8 +160,8 @@ def port(tree: trees.Tree, modules: imports.Modules, version: str) -> None:
     advice = (
       f"pyproject.toml now builds {output.name}, as the module {names[output]}."
     )
-    library.script.note(library.offset, advice)
+    library.script.report_fixed(library.offset, advice)
     for advice in scripted.differences(library, tree):
-      library.script.leave(library.offset, advice)
+      library.script.report_unfixed(library.offset, advice)
   tree.sources[path] = Source(path, None)
   tree.sources[path].replace(0, 0, text)

@@ -1,4 +1,4 @@
-"""One file of the library, with the breaks that were found in it."""
+"""One file of the library, with the incompatibilities that were found in it."""
 
 import bisect
 import dataclasses
@@ -20,11 +20,11 @@ class Edit(NamedTuple):
   replacement: str
 
 
-class Break(NamedTuple):
-  """What is listed for the user. Those that are not mended are left to them."""
+class Problem(NamedTuple):
+  """An incompatibility to report. Unless `is_fixed`, the user must fix it by hand."""
 
   line: int
-  is_mended: bool
+  is_fixed: bool
   advice: str
 
 
@@ -49,7 +49,7 @@ class Source:
     whole = (self.data or b"").decode("utf-8", "surrogateescape")
     self.text = whole.removeprefix(_BOM)
     self.bom = whole[: len(whole) - len(self.text)]
-    self.breaks: list[Break] = []
+    self.problems: list[Problem] = []
     self._edits: list[Edit] = []
 
   @functools.cached_property
@@ -71,21 +71,21 @@ class Source:
     return self.line_starts[self.line(offset) - 1]
 
   def replace(self, start: int, end: int, new: str, advice: str = "") -> None:
-    """Records an edit, in the file's line ends. With `advice`, it is listed."""
+    """Records an edit, using the file's line endings. Reports `advice`, if any."""
     self._edits.append(Edit(start, end, _LINE_END.sub(self._line_end, new)))
     if advice:
-      self.note(start, advice)
+      self.report_fixed(start, advice)
 
-  def note(self, offset: int, advice: str) -> None:
-    """Lists a break that the edits mend."""
-    self.breaks.append(Break(self.line(offset), True, advice))
+  def report_fixed(self, offset: int, advice: str) -> None:
+    """Reports an incompatibility that the edits fix."""
+    self.problems.append(Problem(self.line(offset), True, advice))
 
-  def leave(self, offset: int, advice: str) -> None:
-    """Lists a break that a person must mend."""
-    self.breaks.append(Break(self.line(offset), False, advice))
+  def report_unfixed(self, offset: int, advice: str) -> None:
+    """Reports an incompatibility that the user must fix by hand."""
+    self.problems.append(Problem(self.line(offset), False, advice))
 
   def edits(self) -> list[Edit]:
-    """Returns the edits in order, less those within text that another replaces."""
+    """Returns the edits in order, without those that another edit overwrites."""
     kept: list[Edit] = []
     for edit in sorted(
       self._edits, key=lambda x: (x.start, x.end > x.start, -x.end)

@@ -18,7 +18,7 @@ _SUFFIXES = (*CPP_SUFFIXES, ".bash", ".bzl", ".py", ".sh")
 _NAMES = (*BUILD_NAMES, *MAKE_NAMES, *WORKSPACE_NAMES, *PROJECT_NAMES)
 _ENVIRONMENT_MARKS = ("conda-meta", "pyvenv.cfg")
 # The folders of TensorFlow's tree that op libraries lived in. Its wheel has none.
-_OLD_HOMES = (
+_OLD_PARENTS = (
   ("tensorflow", "contrib"),
   ("tensorflow", "examples"),
   ("tensorflow", "g3doc", "how_tos"),
@@ -41,9 +41,9 @@ def _read(folder: pathlib.Path) -> Iterator[Source]:
       yield Source(path, b"" if entry.is_symlink() else path.read_bytes())
 
 
-def below_old_home(parts: Sequence[str]) -> tuple[str, ...]:
-  """Returns `a/b` for `tensorflow/contrib/a/b` and its like, or else nothing."""
-  for home in _OLD_HOMES:
+def path_below_old_parent(parts: Sequence[str]) -> tuple[str, ...]:
+  """Returns `a/b` for a path such as `tensorflow/contrib/a/b`, or else ()."""
+  for home in _OLD_PARENTS:
     if tuple(parts[: len(home)]) == home:
       return tuple(parts[len(home) :])
   is_user_op = "user_ops" in parts[1:3] and parts[0] == "tensorflow"
@@ -53,7 +53,7 @@ def below_old_home(parts: Sequence[str]) -> tuple[str, ...]:
 
 
 class Tree:
-  """The files that the port can read, but for hidden folders and environments.
+  """The files that the port can read, except in hidden folders and environments.
 
   Attributes:
     root: The library's folder.
@@ -78,16 +78,20 @@ class Tree:
         self._by_ending[path.parts[index:]].append(path)
       if "\0" in source.text:
         source.text = ""
-        source.leave(0, "This is UTF-16, or not text. Save it as UTF-8.")
+        source.report_unfixed(
+          0, "This is UTF-16, or not text. Save it as UTF-8."
+        )
       elif not source.data and not path.resolve().is_relative_to(root):
-        source.leave(0, "This links out of the folder. Port it where it is.")
+        source.report_unfixed(
+          0, "This symlink leaves the directory. Port its target."
+        )
 
   def named(self, names: Sequence[str]) -> list[Source]:
     """Returns the files that have one of the names."""
     return [self.sources[x] for name in names for x in self.ending([name])]
 
   def with_suffix(self, suffixes: str | tuple[str, ...]) -> list[Source]:
-    """Returns the files whose names end so."""
+    """Returns the files whose names end with one of the suffixes."""
     return [x for x in self.sources.values() if x.path.name.endswith(suffixes)]
 
   def ending(self, parts: Sequence[str]) -> list[pathlib.Path]:
@@ -96,6 +100,6 @@ class Tree:
 
   def moved(self, parts: Sequence[str]) -> pathlib.Path | None:
     """Returns the library's file that had this path in TensorFlow's tree."""
-    rest = below_old_home(parts)
+    rest = path_below_old_parent(parts)
     found = self.ending(rest) if rest[1:] else []
     return found[0] if len(found) == 1 else None

@@ -25,7 +25,7 @@ def _copy(
 
 
 def write(sources: Sequence[Source]) -> None:
-  """Raises OSError, with every file as it was, if one cannot be written."""
+  """Writes all the files. On failure, restores them and raises OSError."""
   with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
     staged = []
     for source in sources:

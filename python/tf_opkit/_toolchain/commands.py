@@ -1,4 +1,4 @@
-"""Runs tools."""
+"""Runs external programs, such as the compiler."""
 
 import os
 import subprocess
@@ -20,7 +20,7 @@ Run: TypeAlias = Callable[[Sequence[str]], Result]
 
 
 def run(command: Sequence[str], cwd: str | None = None, **env: str) -> Result:
-  """Runs a tool without a shell, and with more environment variables."""
+  """Runs a tool without a shell. `env` adds environment variables."""
   try:
     done = subprocess.run(
       command,

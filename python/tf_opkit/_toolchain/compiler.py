@@ -20,7 +20,7 @@ class Compiler:
   """A working C++ compiler.
 
   Attributes:
-    command: The words that run it.
+    command: The command line that runs it.
     version: The first line of its `--version`.
   """
 
@@ -43,8 +43,8 @@ class Compiler:
     output: pathlib.Path,
     flags: Sequence[str],
   ) -> None:
-    """Compiles small helpers of ours, which are not worth caching."""
-    # Before each, as g++ takes the next .c file for C++ again.
+    """Compiles TF OpKit's small C helpers, which are not worth caching."""
+    # Repeat -xc before each source. Otherwise g++ compiles later .c files as C++.
     words = [word for source in sources for word in ("-xc", str(source))]
     result = commands.run(
       [self.path, "-O2", "-fPIC", "-o", str(output), *words, *flags]
@@ -56,7 +56,7 @@ class Compiler:
 
 
 def _words(value: str) -> list[str]:
-  """Returns a variable's command with its program found, or [] if that is not."""
+  """Splits a value of CC or CXX into a command, or returns [] if it is not found."""
   try:
     words = [value] if shutil.which(value) else shlex.split(value)
   except ValueError:
@@ -66,10 +66,10 @@ def _words(value: str) -> list[str]:
 
 
 def chosen() -> list[str]:
-  """Returns the command that the environment asks for, or [] if it is absent.
+  """Returns the compiler command that the environment selects, or [] if not found.
 
-  CC chooses the compiler under every driver, as it is all that Bazel reads. We
-  run the C++ compiler that goes with it, unless CXX names one.
+  CC selects the compiler in every build system, because Bazel reads only CC. We run the
+  C++ compiler that corresponds to CC, unless CXX is set.
   """
   if cxx := os.environ.get("CXX"):
     return _words(cxx)
@@ -82,11 +82,11 @@ def chosen() -> list[str]:
 
 
 def find() -> Compiler:
-  """Returns the compiler of `chosen`, or says why there is none."""
+  """Returns the compiler that `chosen` selects, or raises BuildError."""
   return _working(chosen(), "CXX", "g++")
 
 
-def find_bazels() -> Compiler:
+def find_for_bazel() -> Compiler:
   """Returns the compiler of Bazel's own C++ toolchain."""
   return _working(_words(os.environ.get("CC") or "gcc"), "CC", "gcc")
 
@@ -101,7 +101,7 @@ def _working(command: Sequence[str], variable: str, default: str) -> Compiler:
   if trial.returncode:
     raise BuildError(
       f"{shlex.join(command)} cannot compile C++. {_INSTALL}, or set "
-      f"{variable} to another.\n{trial.stdout[-500:]}"
+      f"{variable} to another compiler.\n{trial.stdout[-500:]}"
     )
   return Compiler(
     command, commands.run([*command, "--version"]).stdout.partition("\n")[0]

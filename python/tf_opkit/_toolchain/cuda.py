@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import commands, folders, target
 
-# The wheel exports a CUDA runtime of its own, often of another release. Ours is
-# linked statically and hidden, so that neither binds to the other.
+# TensorFlow's wheel exports its own CUDA runtime, often of another release. Ours is
+# linked statically with hidden symbols, so that neither binds to the other.
 RUNTIME_LINK_FLAGS = (
   "-Wl,--exclude-libs,libcudart_static.a",
   "-ldl",
@@ -24,7 +24,8 @@ RUNTIME_LINK_FLAGS = (
   "-lrt",
 )
 
-# For tensorflow-cpu, which names neither: those of the `tensorflow` wheel.
+# Defaults for tensorflow-cpu, which records no GPU architectures or CUDA release. They
+# match the `tensorflow` wheel.
 _USUAL_ARCHITECTURES = ("60", "70", "80", "89", "90")
 _USUAL_RELEASE = 12
 
@@ -32,7 +33,7 @@ _OTHER_CUDA = pathlib.Path(__file__).with_name("other_cuda")
 
 
 class UnsuitableError(BuildError):
-  """This nvcc cannot do the work, through no fault of the sources."""
+  """This nvcc cannot be used for the build, though the sources may be correct."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Toolkit:
     return int(self.version.partition(".")[0])
 
   def include_dirs(self, tensorflow: target.Target) -> list[str]:
-    """The folders to add for its headers. The compiler has /usr/include."""
+    """Returns the include directories to add. /usr/include is already searched."""
     guard = [] if self.release == release_of(tensorflow) else [str(_OTHER_CUDA)]
     return [*guard, *{self.include} - {"/usr/include"}]
 
@@ -72,13 +73,13 @@ def release_of(tensorflow: target.Target) -> int:
 
 
 def candidates() -> list[str]:
-  """Returns the nvcc in CUDA_HOME if that is set, and else each that is installed."""
+  """Returns the nvcc in CUDA_HOME if that is set, or else every installed nvcc."""
   if home := os.environ.get("CUDA_HOME"):
     return list(filter(None, [shutil.which(f"{home}/bin/nvcc")]))
   homes = list(filter(None, [sys.prefix, os.environ.get("CONDA_PREFIX")]))
-  for folder in filter(None, sys.path):  # pip's.
+  for folder in filter(None, sys.path):  # nvcc from pip.
     homes += sorted(glob.glob(f"{glob.escape(folder)}/nvidia/cu*"))
-  # tools/bazel puts one there.
+  # `opkit install-nvcc` and `tools/bazel --install-nvcc` install it here.
   if (installed := folders.cache() / "cuda-12/complete").exists():
     homes.append(str(installed.parent))
   homes += ["/usr/local/cuda", *sorted(glob.glob("/usr/local/cuda-*"))[::-1]]
@@ -109,10 +110,10 @@ def choose(
   """Returns the toolkit to build with, or None for a build without CUDA.
 
   Args:
-    wanted: True or False decides. None asks for CUDA if this machine has nvcc.
+    wanted: Whether to use CUDA. None uses CUDA if this machine has nvcc.
     tensorflow: What the library is built for.
     run: Runs a tool.
-    simulated: Whether the GPU is the simulated one.
+    simulated: Whether to build for the simulated GPU.
   """
   if not (wanted or (wanted is None and candidates())):
     return None
@@ -122,7 +123,8 @@ def choose(
   if wanted is None and 0 < (driver := driver_release()) < toolkit.release:
     raise UnsuitableError(
       f"{toolkit.nvcc} is CUDA {toolkit.version}, but the GPU's driver runs at "
-      f"most CUDA {driver}. Set CUDA_HOME to such a toolkit, or upgrade the driver."
+      f"most CUDA {driver}. Set CUDA_HOME to a CUDA {driver} toolkit, or upgrade the "
+      "driver."
     )
   return toolkit
 
@@ -130,12 +132,12 @@ def choose(
 def find(
   tensorflow: target.Target, run: commands.Run = commands.run
 ) -> Toolkit:
-  """Describes the first candidate of TensorFlow's release, or else the first."""
+  """Returns the first toolkit of TensorFlow's CUDA release, or else of any release."""
   if not (programs := candidates()):
     home = os.environ.get("CUDA_HOME")
     raise BuildError(
-      f"A CUDA build needs nvcc, and there is none in CUDA_HOME ({home}). Set that "
-      "to a CUDA toolkit's folder, or unset it."
+      f"A CUDA build needs nvcc, and there is none in CUDA_HOME ({home}). Set "
+      "CUDA_HOME to a CUDA toolkit's directory, or unset it."
       if home
       else "A CUDA build needs nvcc, and none is installed. Get it with: "
       "opkit install-nvcc"
@@ -147,15 +149,15 @@ def find(
     return found[1] if found else ""
 
   wanted = f"{release_of(tensorflow)}."
-  fitting = (x for x in programs if version_of(x).startswith(wanted))
-  program = next(fitting, programs[0])
+  matching = (x for x in programs if version_of(x).startswith(wanted))
+  program = next(matching, programs[0])
   return _describe(program, version_of(program), tensorflow, run)
 
 
 def _describe(
   program: str, version: str, tensorflow: target.Target, run: commands.Run
 ) -> Toolkit:
-  # nvcc may be a wrapper script, so it has to tell where its toolkit is.
+  # nvcc may be a wrapper script, so ask it where its toolkit is.
   steps = run([program, "--dryrun", "-c", "-x", "cu", os.devnull]).stdout
   supported = re.findall(
     r"compute_(\d+)", run([program, "--list-gpu-arch"]).stdout
@@ -167,7 +169,9 @@ def _describe(
     )
   searched = [
     *re.findall(r'"-[IL]([^"]+)"', steps),
-    os.path.join(os.path.dirname(program), "../lib"),  # pip's.
+    os.path.join(
+      os.path.dirname(program), "../lib"
+    ),  # The layout of pip's nvcc.
     "/usr/include",
     f"/usr/lib/{tensorflow.machine or os.uname().machine}-linux-gnu",
   ]
@@ -190,17 +194,18 @@ def _toolkit_file(nvcc: str, searched: Sequence[str], name: str) -> str:
       return path
   raise UnsuitableError(
     f"The toolkit of {nvcc} lacks {name}. Install the CUDA runtime's "
-    "development files, or set CUDA_HOME to a whole toolkit."
+    "development files, or set CUDA_HOME to a complete toolkit."
   )
 
 
 def default_capabilities(
   wheels: Sequence[str], supported: Sequence[str]
 ) -> str:
-  """Names machine code for the wheel's GPUs, and PTX for newer ones.
+  """Returns the default value of TF_CUDA_COMPUTE_CAPABILITIES.
 
-  Code for 7.0 also runs on 7.5, so where nvcc has dropped one of the wheel's, the
-  next of its generation takes its place.
+  It asks for machine code for the GPUs of TensorFlow's wheel, and PTX for newer GPUs.
+  If nvcc has dropped one of the wheel's architectures, the next architecture of the
+  same generation replaces it, such as 7.5 for 7.0.
   """
   ordered = sorted(supported, key=int)
   chosen = {
@@ -223,7 +228,7 @@ def architecture_flags(text: str, supported: Sequence[str]) -> list[str]:
     if not parts or parts[2] + parts[3] not in supported:
       raise UnsuitableError(
         f"TF_CUDA_COMPUTE_CAPABILITIES holds {item!r}, which this nvcc cannot "
-        "build for. List, with commas, some of: "
+        "build for. Use a comma-separated list of: "
         + ", ".join(f"sm_{number}" for number in supported)
       )
     number = "".join(parts.groups()[1:])

@@ -1,11 +1,11 @@
-// Goes before each CUDA source. It keeps a library's GPU kernels from replacing
-// its CPU kernels on a machine where they could not launch.
+// Included before each CUDA source. It keeps a library's GPU kernels from being
+// chosen over its CPU kernels on a machine where they cannot launch.
 //
-// The library's calls of KernelDefBuilder::Device bind to the hidden function
-// at the end. Where "GPU" will not do, that registers the kernel for a device
-// whose name is the cause, which TensorFlow then shows if the op has no other
-// kernel. It includes nothing, so that the source sees no other macros than
-// before.
+// The library's calls to KernelDefBuilder::Device bind to the hidden function
+// at the end of this file. If the GPU kernels cannot launch, that function
+// replaces the device name "GPU" with the reason, which TensorFlow then shows
+// if the op has no other kernel. This file includes no header, so that it adds
+// no macros to the source.
 //
 // nvcc.py defines OPKIT_CUDA_VERSION, as 12090 for 12.9, and either
 // OPKIT_SIMULATED or two lists, OPKIT_MACHINE_CODE and OPKIT_PTX, as "80 90".
@@ -40,8 +40,9 @@ static bool HasBetween(const char* list, long least, long most) {
   return false;
 }
 
-// Writes why none of the GPUs can run this code, if so. It asks NVML, as to
-// start CUDA would fix the process's GPUs too early, and break its forks.
+// Sets `cause` if none of the GPUs can run this code. It uses NVML, because
+// initializing CUDA would fix the set of visible GPUs too early, and make CUDA
+// unusable in forked children.
 static void CheckGpus(int driver, char* cause, unsigned long size) {
   void* nvml = Open("libnvidia-ml.so.1", /*RTLD_LAZY=*/1);
   if (!Call(nvml, "nvmlInit_v2")) return;
@@ -61,7 +62,7 @@ static void CheckGpus(int driver, char* cause, unsigned long size) {
     if (has_ptx && driver >= OPKIT_CUDA_VERSION) break;
     Write(cause, size,
           "it has no code for compute capability %d.%d%s. Rebuild it with "
-          "TF_CUDA_COMPUTE_CAPABILITIES=sm_%d%d, and an nvcc that has that",
+          "TF_CUDA_COMPUTE_CAPABILITIES=sm_%d%d, and an nvcc that supports it",
           major, minor,
           has_ptx ? " but PTX that is too new for the driver" : "", major,
           minor);
@@ -70,8 +71,8 @@ static void CheckGpus(int driver, char* cause, unsigned long size) {
 }
 #endif
 
-// Writes why the library's kernels cannot launch in this process, if so.
-// Returns whether the process has a GPU that it might have expected to use.
+// Sets `cause` if the library's kernels cannot launch in this process. Returns
+// whether the process has a GPU driver or the simulated GPU.
 static bool Check(char* cause, unsigned long size) {
   const bool is_simulating = Find(nullptr, "opkit_install_device");
   const char* visible = Variable("CUDA_VISIBLE_DEVICES");
@@ -80,7 +81,7 @@ static bool Check(char* cause, unsigned long size) {
     Call(Open("libcuda.so.1", /*RTLD_LAZY=*/1), "cuDriverGetVersion", &driver);
   }
 #ifdef OPKIT_SIMULATED
-  // The build's probe lists the kernels as they are in the simulator.
+  // Let the build's probe see the GPU kernels, as it would in the simulator.
   if (!is_simulating && !Variable("OPKIT_PROBE")) {
     Write(cause, size,
           "it was built for the simulated GPU, which is off. Run the program "
@@ -89,7 +90,7 @@ static bool Check(char* cause, unsigned long size) {
 #else
   if (is_simulating) {
     Write(cause, size,
-          "it was built for a real GPU, and this is the simulated one");
+          "it was built for a real GPU, and this GPU is simulated");
   } else if (driver && driver / 1000 < OPKIT_CUDA_VERSION / 1000) {
     Write(cause, size,
           "it was built with CUDA %d, and the driver runs at most CUDA %d.%d. "
@@ -126,7 +127,7 @@ void* Device(void* builder, const char* device) {
     static const char* const name = NameForGpu(&name);
     device = name;
   }
-  // This searches what the library links to as well.
+  // RTLD_DEFAULT also searches the libraries that this library links to.
   void* real = Find(/*RTLD_DEFAULT=*/nullptr, OPKIT_DEVICE);
   return ((void* (*)(void*, const char*))real)(builder, device);
 }

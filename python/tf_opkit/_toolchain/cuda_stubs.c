@@ -1,8 +1,9 @@
-// Linked in place of CUDA's runtime into what is built for the simulator.
+// Replaces the CUDA runtime in libraries that are built for the simulator.
 //
-// Each function goes to the simulator's, which has `opkit_` before its name. If
-// there is no such one, the call is refused by name. The build lists the
-// functions in OPKIT_FUNCTIONS, as F(cudaMalloc) F(cudaFree) and so on.
+// Each function resolves to the simulator's function of the same name with the
+// prefix `opkit_`. If the simulator lacks it, the call fails with an error that
+// names the function. The build lists the functions in OPKIT_FUNCTIONS, as
+// F(cudaMalloc) F(cudaFree) and so on.
 
 #include <string.h>
 
@@ -20,7 +21,7 @@ static long Refuse(const char* name) {
 
 typedef long Function(void);
 
-// The loader asks for each function once, and calls then go straight there.
+// The dynamic loader resolves each ifunc once, so calls have no extra cost.
 #define F(name)                                                \
   WEAK Function opkit_##name;                                  \
   static long Refuse_##name(void) { return Refuse(#name); }    \

@@ -9,33 +9,33 @@ CUDA_DEFINES = ("GOOGLE_CUDA=1",)
 LINK = (
   "-Wl,-z,relro,-z,now",
   "-Wl,-rpath,$ORIGIN",
-  # Under -static-libstdc++, parts of that copy would bind to the process's own,
-  # and streams would drop numbers in silence.
+  # Otherwise, under -static-libstdc++, parts of the static copy would bind to the
+  # process's libstdc++, and iostreams would silently drop numbers.
   "-Wl,--exclude-libs,libstdc++.a",
 )
 
-# Without the first, each call within the header would go through a table. With the
-# second, no result depends on which vector instructions the processor has.
+# Hidden visibility keeps calls within opkit/op.h from going through the PLT. Turning
+# off contraction keeps results from depending on the CPU's vector instructions.
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
-# The build holds the names of a portable kernel's parameters against the op's.
-# Where their values are would add a tenth to the compile.
+# The build compares a portable kernel's parameter names with the op's declaration, and
+# reads them from debug information. Variable tracking would add 10% to the compile.
 PARAMETER_NAMES = ("-gdwarf-4", "-g2", "-gno-split-dwarf", "-fno-var-tracking")
 PORTABLE_LINK = ("-ldl",)
 
-# TensorFlow has no sanitizer, so its headers must not notice one, as some would
-# change their layout; nor has it the type information that `vptr` needs. The null
-# checks break absl's constant expressions.
-BESIDE_SANITIZERS = (
+# TensorFlow is built without sanitizers, so its headers must not detect one: some would
+# change the layout of their classes. It also lacks the type information that `vptr`
+# needs. The null checks break absl's constant expressions.
+SANITIZER_WORKAROUNDS = (
   "-U__SANITIZE_ADDRESS__",
-  "-Daddress_sanitizer=opkit_hidden",  # They also ask __has_feature, by a macro.
+  "-Daddress_sanitizer=opkit_hidden",  # Hides it from __has_feature too.
   "-fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute",
 )
 
-# In DWARF 5, addr2line gives some lines of headers the name of the source.
+# With DWARF 5, addr2line attributes some lines of headers to the main source file.
 LINE_NUMBERS = ("-gdwarf-4", "-g1")
-_CHECKED = "-DOPKIT_CHECKED"  # Has opkit/op.h check each index.
+_CHECKED = "-DOPKIT_CHECKED"  # Turns on bounds checks in opkit/op.h.
 DEBUGGING = (*LINE_NUMBERS, _CHECKED, "-fno-optimize-sibling-calls")
-# For a library that tells the checker what it does, through _check/fuzz/native/trace.c.
+# Coverage instrumentation for the fuzzer. _check/fuzz/native/trace.c has the callbacks.
 TRACING = (
   *LINE_NUMBERS,
   _CHECKED,
@@ -44,7 +44,8 @@ TRACING = (
 )
 TRACING_LINK = ("-Wl,--wrap=memcmp,--wrap=strcmp,--wrap=strncmp",)
 
-# Compiler flags that start so bring a runtime, which the linker must add.
+# Compiler flags with these prefixes need a runtime library, so the linker gets them
+# too.
 ALSO_FOR_LINKER = (
   "--coverage",
   "-flto",
@@ -64,7 +65,7 @@ def for_source(
   source: str,
   included: includes.Included,
   copts: Sequence[str],
-  own: Sequence[str],
+  tensorflow_dirs: Sequence[str],
   precompiled: Callable[[], str] | None,
 ) -> list[str]:
   """Returns a compile command with the flags that depend on the source's text.
@@ -73,14 +74,14 @@ def for_source(
     command: The command that every source gets.
     source: The source's path.
     included: What it includes.
-    copts: The user's flags among those of `command`.
-    own: TensorFlow's include folders, as `command` spells them.
-    precompiled: Gives the precompiled header's folder, if there can be one.
+    copts: The flags in `command` that came from the user.
+    tensorflow_dirs: TensorFlow's include folders, as `command` spells them.
+    precompiled: Returns the precompiled header's folder. None if it cannot be used.
   """
   if included.op_h:
     command = [*command, *PARAMETER_NAMES]
-  elif precompiled and precompile.fits(command, source, copts, own):
+  elif precompiled and precompile.fits(command, source, copts, tensorflow_dirs):
     return [*command, *precompile.flags(command, source, precompiled())]
   if included.tensorflow:
-    return includes.tensorflows_first(command, own)
+    return includes.tensorflows_first(command, tensorflow_dirs)
   return list(command)

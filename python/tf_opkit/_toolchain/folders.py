@@ -1,7 +1,7 @@
 """Where TF OpKit keeps what it installs and builds.
 
-This file imports nothing of ours, as the installer of TensorFlow runs it by path.
-tools/bazel, which projects copy and must stand alone, follows the same rule.
+This file imports nothing from tf_opkit, because third_party/py/environment.py runs it
+by path. tools/bazel repeats its logic, since projects copy that script.
 """
 
 import os

@@ -11,12 +11,12 @@ _FOR_CLASSIC = {
   r"|error: .*incomplete type .*(InferenceContext|OpKernel)"
   r"|error: (no \w+ named|use of undeclared identifier) '(\w+Shape|OpKernel\w*)'": (
     "Include each header that the source uses, such as common_shape_fns.h, "
-    "shape_inference.h or op_kernel.h in tensorflow/core/framework/. Only the "
-    "precompiled header brings them all."
+    "shape_inference.h or op_kernel.h in tensorflow/core/framework/. They are all "
+    "included implicitly only when the precompiled header is used."
   ),
   r"\Wcuda[A-Z]\w+\W+ (was not declared|has not been|does not name)"
   r"|(undeclared identifier|unknown type name) 'cuda[A-Z]": (
-    "Include <cuda_runtime.h>, and build with CUDA. TensorFlow's headers bring it "
+    "Include <cuda_runtime.h>, and build with CUDA. TensorFlow's headers include it "
     "only after #define EIGEN_USE_GPU."
   ),
 }
@@ -29,9 +29,10 @@ _FOR_PORTABLE = {
     "A portable op declares its shapes with .Shape(), as in "
     ".Shape(opkit::SameAsInput)."
   ),
-  r"error: .*\bSetIsStateful\b": "A portable op says so with .Stateful().",
+  r"error: .*\bSetIsStateful\b": "A portable op uses .Stateful() instead.",
   r"\b(REGISTER_OP|REGISTER_KERNEL_BUILDER|OpKernel\w*)\b": (
-    "A portable op starts with OPKIT_OP(), and gives plain functions to .Kernels()."
+    "A portable op is declared with OPKIT_OP(), and passes plain functions to "
+    ".Kernels()."
   ),
   r"\Wcuda[A-Z]\w+\W+ (was not declared|has not been|does not name)"
   r"|(undeclared identifier|unknown type name) 'cuda[A-Z]": (
@@ -53,22 +54,25 @@ _ADVICE = {
     "The file seems to be UTF-16. Save it as UTF-8."
   ),
   r"No space left on device|File too large|File size limit|quota exceeded": (
-    "Free some disk space, or set OPKIT_CACHE and TMPDIR to folders that have some."
+    "Free some disk space, or set OPKIT_CACHE and TMPDIR to directories on a disk "
+    "with free space."
   ),
 }
 
 
 def for_failure(
-  output: str, command: Sequence[str], own: Sequence[str]
+  output: str, command: Sequence[str], tensorflow_dirs: Sequence[str]
 ) -> list[str]:
   """Returns the advice that fits a failed command.
 
   Args:
     output: What it printed.
-    command: Its words.
-    own: TensorFlow's include folders, as `command` spells them.
+    command: The command line.
+    tensorflow_dirs: TensorFlow's include folders, as `command` spells them.
   """
-  is_portable = not own and all(x in " ".join(command) for x in flags.PORTABLE)
+  is_portable = not tensorflow_dirs and all(
+    x in " ".join(command) for x in flags.PORTABLE
+  )
   known = (_FOR_PORTABLE if is_portable else _FOR_CLASSIC) | _ADVICE
   advice = [
     text for pattern, text in known.items() if re.search(pattern, output)
@@ -76,13 +80,13 @@ def for_failure(
   if not is_portable and (old := old_spellings.advice_for(output)):
     advice += [
       *old,
-      "`opkit port DIR` lists every old spelling at once, by line.",
+      "`opkit port DIR` lists every use of an old TensorFlow API, by file and line.",
     ]
   if re.search("protobuf|absl/", output):
     advice += [
-      f"{folder} has its own protobuf or Abseil, and only TensorFlow's copies "
-      "fit TensorFlow. Take that folder off the include path."
-      for folder in includes.holding(command, own)
+      f"{folder} has its own protobuf or Abseil, and only TensorFlow's copies are "
+      "compatible with TensorFlow. Take that directory off the include path."
+      for folder in includes.folders_containing(command, tensorflow_dirs)
       if folder in output
     ]
   return [f"Hint: {text}" for text in advice]

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-# Only TensorFlow's own copy of these fits its binaries.
+# Only TensorFlow's own copies of these libraries match the ABI of its binaries.
 _BUNDLED = ("absl/base", "google/protobuf")
 
 
 class Included(NamedTuple):
-  """Whether a source includes opkit/op.h, and whether a header of TensorFlow's."""
+  """Whether a source includes opkit/op.h, and whether it includes TensorFlow."""
 
   op_h: bool
   tensorflow: bool
@@ -35,26 +35,30 @@ def searched(command: Sequence[str]) -> list[str]:
   return list(dict.fromkeys(filter(None, folders)))
 
 
-def holding(
-  command: Sequence[str], own: Sequence[str], parts: Sequence[str] = _BUNDLED
+def folders_containing(
+  command: Sequence[str],
+  tensorflow_dirs: Sequence[str],
+  parts: Sequence[str] = _BUNDLED,
 ) -> list[str]:
-  """Returns the folders that a command searches, less `own`, with one of `parts`."""
-  tensorflows = set(map(os.path.realpath, own))
+  """Returns the include folders, except TensorFlow's, that contain any of `parts`."""
+  excluded = set(map(os.path.realpath, tensorflow_dirs))
   return [
     folder
     for folder in searched(command)
     if any(os.path.exists(os.path.join(folder, part)) for part in parts)
-    and os.path.realpath(folder) not in tensorflows
+    and os.path.realpath(folder) not in excluded
   ]
 
 
-def tensorflows_first(command: Sequence[str], own: Sequence[str]) -> list[str]:
-  """Moves the folders that would hide TensorFlow's copies behind `own`.
+def tensorflows_first(
+  command: Sequence[str], tensorflow_dirs: Sequence[str]
+) -> list[str]:
+  """Moves folders with their own Abseil or protobuf after TensorFlow's folders.
 
-  It is not for a source without TensorFlow's headers, which may want its own copies.
+  Do not use it for a source without TensorFlow's headers, which may need those copies.
   """
-  rivals = holding(command, own)
+  conflicting = folders_containing(command, tensorflow_dirs)
   return [
-    *(w for words, f in _flags(command) if f not in rivals for w in words),
-    *(word for folder in rivals for word in ("-isystem", folder)),
+    *(w for words, f in _flags(command) if f not in conflicting for w in words),
+    *(word for folder in conflicting for word in ("-isystem", folder)),
   ]

@@ -1,4 +1,4 @@
-"""Cuts what a compiler prints down to what its user can act on."""
+"""Shortens a compiler's output to the parts that the user can act on."""
 
 import dataclasses
 import re
@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from tf_opkit._toolchain import hints
 
-# Given in `copts`, each shows what is otherwise left out.
+# With these flags in `copts`, the output that we would otherwise omit is shown.
 _SHOW_DEPRECATIONS = "-Wdeprecated-declarations"
 _SHOW_ERRORS = "-fmax-errors=0"
 
-_MOST_LINES = 30
-_MOST_LINES_BEFORE = 6
-_MOST_LINES_AFTER = 8
-_MOST_COLUMNS = 400
+_MAX_LINES = 30
+_MAX_LINES_BEFORE = 6
+_MAX_LINES_AFTER = 8
+_MAX_COLUMNS = 400
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _HEADING = re.compile(r"\S.*?: (?:fatal |catastrophic )?(error|warning)\b")
@@ -22,7 +22,8 @@ _CONTEXT = re.compile(
   r"|\S.*?: (In |At (global scope|top level)|  (recursively )?required |  in )"
 )
 _OUR_HEADER = re.compile(r"\bopkit/(op\.h|private/)")
-# Where a compiler places an error, and what led to it. GCC's, clang's and nvcc's.
+# Match an error's location, and the instantiations or macro expansions that led to it,
+# as GCC, clang and nvcc print them.
 _PLACE = re.compile(r"\S.*?(?=: (?:fatal |catastrophic )?error\b)")
 _CAUSE = re.compile(
   r"(\S.*?:\d+:\d+): (?:  (?:recursively )?required |note: in (?:expansion|inst))"
@@ -40,41 +41,41 @@ class _Message:
   before: list[str]
   lines: list[str]
 
-  def is_tensorflows_deprecation(self, own: Sequence[str]) -> bool:
+  def is_tensorflows_deprecation(self, tensorflow_dirs: Sequence[str]) -> bool:
     if self.kind != "warning" or "[-Wdeprecated" not in self.lines[0]:
       return False
-    folders = tuple(f"{folder}/" for folder in own)
+    folders = tuple(f"{folder}/" for folder in tensorflow_dirs)
     places = [self.lines[0], *(x for x in self.lines if ": note: " in x)]
-    # Some notes are missing, but then the name tells whose it is.
+    # The notes may be missing. The namespace then shows that the name is TensorFlow's.
     return any(x.startswith(folders) for x in places) or bool(
       re.search(r"warning: \W(using )?(tensorflow|tsl)::", self.lines[0])
     )
 
-  def at_users_line(self) -> "_Message":
-    """Moves an error in opkit/op.h to the line of the user's that led there."""
+  def at_user_code(self) -> "_Message":
+    """Moves an error in opkit/op.h to the line of user code that caused it."""
     place = _PLACE.match(self.lines[0]) if self.kind == "error" else None
     if not (place and _OUR_HEADER.search(place[0])):
       return self
     lines = [*self.before, *self.lines]
     for cause in filter(None, map(_CAUSE.match, lines)):
-      own = cause[1] or f"{cause[3]}:{cause[2]}"
-      if not (_OUR_HEADER.search(own) or _SYSTEM_HEADER.search(own)):
+      location = cause[1] or f"{cause[3]}:{cause[2]}"
+      if not (_OUR_HEADER.search(location) or _SYSTEM_HEADER.search(location)):
         # The innermost instantiation names the type that did not fit.
         notes = re.findall(
           " In instantiation of .*(?=:)", "\n".join(self.before)
         )
         return _Message(
-          "error", [], [own + self.lines[0][place.end() :], *notes]
+          "error", [], [location + self.lines[0][place.end() :], *notes]
         )
     return self
 
-  def in_short(self) -> list[str]:
+  def shortened(self) -> list[str]:
     lines = [
-      *self.before[-_MOST_LINES_BEFORE:],
-      *self.lines[:_MOST_LINES_AFTER],
+      *self.before[-_MAX_LINES_BEFORE:],
+      *self.lines[:_MAX_LINES_AFTER],
     ]
     return [
-      line if len(line) <= _MOST_COLUMNS else f"{line[:_MOST_COLUMNS]}..."
+      line if len(line) <= _MAX_COLUMNS else f"{line[:_MAX_COLUMNS]}..."
       for line in lines
     ]
 
@@ -96,17 +97,17 @@ def _parse(output: str) -> list[_Message]:
 
 
 def split_off_deprecations(
-  output: str, command: Sequence[str], own: Sequence[str]
+  output: str, command: Sequence[str], tensorflow_dirs: Sequence[str]
 ) -> tuple[str, int]:
   """Returns the other warnings, and the number of TensorFlow's deprecations.
 
   Args:
     output: What a command printed.
-    command: Its words.
-    own: TensorFlow's include folders, as `command` spells them.
+    command: The command line.
+    tensorflow_dirs: TensorFlow's include folders, as `command` spells them.
   """
   found = [] if _SHOW_DEPRECATIONS in command else _parse(output)
-  kept = [m for m in found if not m.is_tensorflows_deprecation(own)]
+  kept = [m for m in found if not m.is_tensorflows_deprecation(tensorflow_dirs)]
   if len(kept) == len(found):
     return output, 0
   text = "".join(f"{x}\n" for m in kept for x in (*m.before, *m.lines))
@@ -114,24 +115,26 @@ def split_off_deprecations(
 
 
 def deprecations(count: int) -> str:
-  """Returns the line that stands for so many deprecations, if any."""
+  """Returns a one-line summary of `count` deprecation warnings, or "" for none."""
   if not count:
     return ""
   return (
     f"tf_opkit: {count} warning{'s' if count > 1 else ''} about what TensorFlow has "
-    f"deprecated. The compiler flag {_SHOW_DEPRECATIONS} shows each.\n"
+    f"deprecated. The compiler flag {_SHOW_DEPRECATIONS} shows them.\n"
   )
 
 
-def of_failure(output: str, command: Sequence[str], own: Sequence[str]) -> str:
-  """Returns a failed command's first errors, and advice. Arguments are as above."""
-  found = [message.at_users_line() for message in _parse(output)]
+def of_failure(
+  output: str, command: Sequence[str], tensorflow_dirs: Sequence[str]
+) -> str:
+  """Returns a failed command's first errors, followed by hints."""
+  found = [message.at_user_code() for message in _parse(output)]
   wanted = [m for m in found if m.kind != "warning" and m.lines] or found
   lines, shown = list[str](), 0
   for message in wanted:
-    if lines and len(lines) + len(message.in_short()) > _MOST_LINES:
+    if lines and len(lines) + len(message.shortened()) > _MAX_LINES:
       break
-    lines += message.in_short()
+    lines += message.shortened()
     shown += message.kind == "error"
   if _SHOW_ERRORS in command:
     lines = output.splitlines()
@@ -142,4 +145,6 @@ def of_failure(output: str, command: Sequence[str], own: Sequence[str]) -> str:
       f"The compiler flag {_SHOW_ERRORS} shows everything."
     )
   lines = lines or [f"{command[0]} failed, and printed nothing."]
-  return "\n".join([*lines, *hints.for_failure(output, command, own)])
+  return "\n".join(
+    [*lines, *hints.for_failure(output, command, tensorflow_dirs)]
+  )

@@ -27,7 +27,7 @@ _WITH_VALUE = (
   *("-D", "-U", "-I", "-idirafter", "-imacros", "-include", "-iquote"),
   *("-isystem", "-Xpreprocessor"),
 )
-# nvcc gives the host compiler code of its own making, on which these would fail.
+# nvcc passes generated code to the host compiler, which these flags would make fail.
 _NOT_FOR_HOST = re.compile(r"-W(?!a,|p,)|-pedantic|-flto|-std=[a-z]+\d")
 
 
@@ -39,7 +39,7 @@ def _grouped(copts: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def preprocessor_flags(copts: Sequence[str]) -> list[str]:
-  """Returns the -D, -U and -I of a host compiler's flags, as nvcc takes them."""
+  """Returns the -D, -U and -I flags among `copts`, in the form that nvcc accepts."""
   return [
     flag + value
     for flag, value in _grouped(copts)
@@ -48,7 +48,7 @@ def preprocessor_flags(copts: Sequence[str]) -> list[str]:
 
 
 def for_cpu_code(copts: Sequence[str]) -> list[str]:
-  """Returns nvcc's flags that give the host compiler the rest of its flags."""
+  """Returns nvcc flags that forward the rest of `copts` to the host compiler."""
   found = []
   for flag, value in _grouped(copts):
     if flag.startswith(("-D", "-U", "-I")) or _NOT_FOR_HOST.match(flag):
@@ -68,7 +68,7 @@ def _without_old_standard(nvcc_opts: Sequence[str]) -> list[str]:
   return _OLD_STANDARD.sub("", joined).split("\0")[1:]
 
 
-def _unsplit(flags: Sequence[str]) -> Iterator[str]:
+def _escape_commas(flags: Sequence[str]) -> Iterator[str]:
   """Keeps nvcc from reading a macro or a folder with commas as a list."""
   for before, flag in itertools.pairwise(["", *flags]):
     if flag.startswith("-D") or flag.startswith("-Xcompiler="):
@@ -83,7 +83,7 @@ def _unsplit(flags: Sequence[str]) -> Iterator[str]:
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-  """The work of compiling a source.
+  """The compilation of one CUDA source.
 
   Attributes:
     toolkit: The toolkit to use.
@@ -91,9 +91,10 @@ class Job:
     host_flags: The C++ standard and the host compiler.
     flags: Macros, include folders and host flags, with no comma escaped.
     nvcc_opts: The user's flags, as nvcc takes them.
-    final_flags: Those that override the user's.
+    final_flags: Flags that come last, to override the user's.
     source: The file to compile.
-    seed: For an object that is the same from any folder, the source's name there.
+    seed: The source's path within its project. If it is set, the object file does not
+      depend on where the project is.
   """
 
   toolkit: cuda.Toolkit
@@ -106,13 +107,13 @@ class Job:
   seed: str = ""
 
   def run(self, output: str, run: commands.Run, depfile: str = "") -> str:
-    """Writes the object file and any list of headers, and returns nvcc's warnings."""
-    self._check_words(output)
+    """Writes the object file and the depfile, if any. Returns nvcc's warnings."""
+    self._check_arguments(output)
     start = [self.toolkit.nvcc, "-x", "cu", "--expt-relaxed-constexpr"]
     start += self.host_flags
     command = [
       *start,
-      *_unsplit(self.flags),
+      *_escape_commas(self.flags),
       *self._options(),
       *self.final_flags,
     ]
@@ -138,12 +139,14 @@ class Job:
       return result.stdout
     trial = run([*start, "-include=functional", "-c", os.devnull, "-o", output])
     if trial.returncode:
-      said = trial.stdout.strip().splitlines() or ["it printed nothing"]
-      cause = next((x for x in said if re.search("error|fatal", x)), said[0])
+      printed = trial.stdout.strip().splitlines() or ["it printed nothing"]
+      cause = next(
+        (x for x in printed if re.search("error|fatal", x)), printed[0]
+      )
       raise cuda.UnsuitableError(
         f"{self.toolkit.nvcc} (CUDA {self.toolkit.version}) cannot compile even "
         f"an empty file with {self.host_flags[-1]}: {cause.strip()}. Set "
-        "CUDA_HOME to a newer toolkit, or CC to a compiler that this one supports."
+        "CUDA_HOME to a newer toolkit, or CC to a compiler that this nvcc supports."
       )
     raise BuildError(messages.of_failure(result.stdout, command, []))
 
@@ -168,7 +171,7 @@ class Job:
     return options
 
   def _guard(self, command: Sequence[str], run: commands.Run) -> list[str]:
-    """Returns the flags that add cuda_guard.h, and tell it what the object holds."""
+    """Returns flags that include cuda_guard.h and tell it the GPU architectures."""
     major, minor = self._version
     flags = ["-include", f'"{_GUARD}"']
     flags.append(f"-DOPKIT_CUDA_VERSION={1000 * major + 10 * minor}")
@@ -183,7 +186,7 @@ class Job:
       flags.append(f'-DOPKIT_{name}="{numbers}"')
     return flags
 
-  def _check_words(self, output: str) -> None:
+  def _check_arguments(self, output: str) -> None:
     for word in [*self.flags, *self.nvcc_opts, self.source, output]:
       if re.search(
         r"[$`\n\\]" if word.startswith("-D") else r'[$`\n"\\]', word

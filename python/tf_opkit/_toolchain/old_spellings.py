@@ -1,15 +1,16 @@
-"""The table of TensorFlow's old spellings in C++, and what to write today.
+"""The table of TensorFlow's old C++ names and headers, and their replacements.
 
-It drives the headers in third_party/tensorflow/old, which make the exact ones
-compile; the hints after a failed compile; and `opkit port`. After a change, rewrite
-the headers with: tools/bazel run //python/tests:generated
+Three things use it: the compatibility headers in third_party/tensorflow/old, which make
+spellings with an exact replacement compile; the hints after a failed compile; and
+`opkit port`. After a change, regenerate the headers with `tools/bazel run
+//python/tests:generated`.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-# An object that uses an old spelling has this section, so the build can say so.
+# An object file that uses an old spelling has this section, so the build can report it.
 SECTION = ".opkit_old_spellings"
 
 _CORE = "tensorflow/core/"
@@ -96,8 +97,8 @@ HEADERS = {
   }.items()
 }
 
-# The headers that can carry a `Spelling.definition`. Every source that includes
-# TensorFlow reads the first. A definition for the second goes into the class.
+# The headers that can hold a `Spelling.definition`. Every source that includes
+# TensorFlow includes EVERYWHERE. A STATUS_MEMBER definition goes inside absl::Status.
 EVERYWHERE, STATUS_MEMBER = "absl/status/status.h", "absl::Status"
 _KERNEL_HELPER = f"{_CORE}util/cuda_kernel_helper.h"
 
@@ -106,14 +107,14 @@ class Spelling(NamedTuple):
   """One old way to write something.
 
   Attributes:
-    word: Text that each use holds.
-    advice: A sentence that says what to write.
+    word: Text that every use contains.
+    advice: A sentence that says what to write instead.
     pattern: Matches a use, within a statement. By default, `word` as a whole word.
       If it has a group named `use`, the rest is only context.
-    new: The template of `re.sub` for a use, if it has an exact meaning today.
-    definition: C++ that makes it compile, if it has an exact meaning.
+    new: The `re.sub` template that rewrites a use, if it has an exact replacement.
+    definition: C++ that makes it compile, if it has an exact replacement.
     header: Where the definition goes.
-    error: Matches the compiler's error. By default, one that names `word`.
+    error: Matches the compiler's error. By default, any error that names `word`.
     unless: Matches a source in which `word` means something of the library's own.
   """
 
@@ -128,10 +129,10 @@ class Spelling(NamedTuple):
 
 
 def _renamed(old: str, new: str, header: str = EVERYWHERE) -> Spelling:
-  """Describes a name that a macro in `header`, if there is one, stands in for."""
+  """Describes a renamed identifier. If `header` is set, a macro there aliases it."""
   return Spelling(
     old,
-    f"Write {new} for {old}.",
+    f"Write {new} instead of {old}.",
     new=new,
     definition=f"#ifndef {old}\n#define {old} {new}\n#endif" if header else "",
     header=header,
@@ -149,7 +150,7 @@ _QUALIFIER = r"(?:(?:::)?\b(?:tensorflow|tf)::|(?<![\w:]))"
 _OWN_STATUS = (
   r"Status(?:(?<=class Status)|(?<=struct Status))\s*(?:final\s*)?[{:]"
 )
-# A plain expression that is named like a status. A proto may have error_message too.
+# A simple expression whose name suggests a Status. Protos may have error_message too.
 _RECEIVER = (
   r"(?<![\w.>:)\]])((?:\w+(?:\(\))?(?:\.|->))*"
   r"(?:\w*[sS]tatus\w*|st?)(?:\(\))?)"
@@ -162,7 +163,7 @@ _STREAM = "context->eigen_gpu_device().stream()"
 SPELLINGS = (
   Spelling(
     "OK",
-    "Write absl::OkStatus() for Status::OK().",
+    "Write absl::OkStatus() instead of Status::OK().",
     rf"{_QUALIFIER}Status\s*::\s*OK\s*\(\s*\)",
     "absl::OkStatus()",
     "static Status OK() {\n  OPKIT_NOTE_OLD_SPELLING;\n  return Status();\n}",
@@ -170,10 +171,11 @@ SPELLINGS = (
     r"\bOK\W+ is not a member of|no member (named )?['\"]OK['\"]",
     _OWN_STATUS,
   ),
-  # A reference, as before, so that a pointer into it lasts as long as the status.
+  # It returns a reference, as it used to, so c_str() stays valid as long as the status.
   Spelling(
     "error_message",
-    "Write absl::StatusMessageAsCStr(status) for status.error_message().c_str().",
+    "Write absl::StatusMessageAsCStr(status) instead of "
+    "status.error_message().c_str().",
     rf"{_RECEIVER}\.error_message\(\)\.c_str\(\)",
     r"absl::StatusMessageAsCStr(\1)",
     "const std::string& error_message() const {\n"
@@ -185,14 +187,14 @@ SPELLINGS = (
   ),
   Spelling(
     "error_message",
-    "Write std::string(status.message()) for status.error_message().",
+    "Write std::string(status.message()) instead of status.error_message().",
     rf"{_RECEIVER}\.error_message\(\)(?!\.c_str\b)",
     r"std::string(\1.message())",
     unless=rf"{_OWN_STATUS}|\bgrpc::",
   ),
   Spelling(
     "error_message",
-    "If this is a Status, write message(), which is a string_view, for "
+    "If this is a Status, write message(), which returns a string_view, instead of "
     "error_message().",
     r"(?:->|\.)\s*error_message\s*\(\s*\)",
     error="(?!)",
@@ -201,7 +203,7 @@ SPELLINGS = (
   *(
     Spelling(
       code,
-      f"Write absl::StatusCode::{name} for error::{code} in a Status.",
+      f"Write absl::StatusCode::{name} instead of error::{code} in a Status.",
       rf"(\bStatus(?:\s+\w+)?\s*[({{]\s*){_QUALIFIER}errors?::(?:Code::)?{code}\b",
       rf"\1absl::StatusCode::{name}",
       error="(?!)",
@@ -211,7 +213,7 @@ SPELLINGS = (
   ),
   Spelling(
     "error::Code",
-    "Give a Status an absl::StatusCode, by static_cast, for an error::Code.",
+    "Status takes an absl::StatusCode. Convert the error::Code with static_cast.",
     "(?!)",
     definition="template <typename Code, typename = std::enable_if_t<\n"
     "    std::is_same_v<Code, ::tensorflow::error::Code>>>\n"
@@ -238,7 +240,7 @@ SPELLINGS = (
   _renamed("maxCudaThreadsPerMultiProcessor", "maxGpuThreadsPerMultiProcessor"),
   Spelling(
     "GetCudaStream",
-    "Write GetGpuStream for GetCudaStream.",
+    "Write GetGpuStream instead of GetCudaStream.",
     new="GetGpuStream",
     definition="#if GOOGLE_CUDA\nnamespace tensorflow {\n"
     "template <typename Context>  // So that a library's own function wins.\n"
@@ -250,7 +252,8 @@ SPELLINGS = (
   Spelling(
     "GetWindowedOutputSize",
     f'Include "{_CORE}framework/kernel_shape_util.h", and give '
-    "GetWindowedOutputSize and its Verbose twin a dilation of 1 before the stride.",
+    "GetWindowedOutputSize and GetWindowedOutputSizeVerbose a dilation of 1 before "
+    "the stride.",
     rf"\bGetWindowedOutputSize(?:Verbose\s*\({_ARGUMENT},|\s*\()"
     rf"(?:{_ARGUMENT},){{5}}{_ARGUMENT}\)",
     definition=f"#include <{_CORE}framework/kernel_shape_util.h>\n"
@@ -269,57 +272,59 @@ SPELLINGS = (
   ),
   Spelling(
     "GPUDevice",
-    "Write `using GPUDevice = Eigen::GpuDevice;`, as gpu_kernel_helper.h does not.",
+    "Write `using GPUDevice = Eigen::GpuDevice;`, which gpu_kernel_helper.h no "
+    "longer declares.",
     "(?!)",  # Most libraries have that line, in some header.
     definition="namespace tensorflow { typedef Eigen::GpuDevice GPUDevice; }",
     header=_KERNEL_HELPER,
     error=r"GPUDevice\W+ (is undefined|was not declared|does not name)",
   ),
-  # A macro that needed none would break `if (a) OP_REQUIRES(...); else`.
+  # A macro that needed no semicolon would break `if (a) OP_REQUIRES(...); else`.
   Spelling(
     "OP_REQUIRES",
-    "An OP_REQUIRES needs a semicolon after it, as it did not in early TensorFlow.",
+    "OP_REQUIRES needs a semicolon after it, which early TensorFlow did not require.",
     r"(?m)(?<!\\\n)(?<!\\\r\n)^[ \t]*OP_REQUIRES(?:_OK)?\s*"
     rf"\({_NESTED}(?P<use>\))(?=\s*[\w}}])",
     ");",
     error=r"expected \W;\W (before|after do)",
   ),
-  # Other libraries have functions of these names, so no macro can stand in.
+  # Other libraries have functions with these names, so a macro cannot alias them.
   Spelling(
     "ValueOrDie",
-    "Write value() for a StatusOr's ValueOrDie().",
+    "Write value() instead of a StatusOr's ValueOrDie().",
     r"\bValueOrDie(?=\s*\()",
     "value",
     unless=r"\barrow::",
   ),
   _renamed("IsLegacyScalar", "TensorShapeUtils::IsScalar", header=""),
   _renamed("IsLegacyVector", "TensorShapeUtils::IsVector", header=""),
-  # These have no exact meaning today.
+  # These have no exact replacement.
   Spelling(
     "PersistentTensor",
-    "Keep a plain Tensor for a PersistentTensor, and use it without AccessTensor().",
+    "Keep a plain Tensor instead of a PersistentTensor, and use it without "
+    "AccessTensor().",
   ),
   Spelling(
     "allocate_persistent",
-    "Write allocate_temp(type, shape, &tensor) for allocate_persistent, and keep "
-    "that Tensor.",
+    "Write allocate_temp(type, shape, &tensor) instead of allocate_persistent, and "
+    "keep that Tensor.",
   ),
   Spelling(
     "StreamMemberHack",
-    f"Write {_STREAM} for the stream, after #define EIGEN_USE_GPU.",
+    f"Get the stream with {_STREAM}, after #define EIGEN_USE_GPU.",
     r"\b(?:Cuda|Gpu)StreamMemberHack\b",
     error=r"no member (named )?\Wimplementation\W|StreamMemberHack",
   ),
   Spelling(
     "ThenBlas",
-    "StreamExecutor's ThenBlas functions are gone. Call cuBLAS itself, with "
+    "StreamExecutor's ThenBlas functions are gone. Call cuBLAS directly, with "
     f"cublasSetStream on {_STREAM}.",
     r"\bThenBlas\w+",
     error=r"\bThenBlas",
   ),
   Spelling(
     "perftools",
-    "Write stream_executor for the namespace perftools::gputools.",
+    "Write stream_executor instead of the namespace perftools::gputools.",
     r"\bperftools::gputools\b",
     "stream_executor",
     "namespace stream_executor {}\n"
@@ -330,7 +335,7 @@ SPELLINGS = (
   Spelling(
     "string",
     "A string tensor holds tensorflow::tstring. Write flat<tensorflow::tstring>() "
-    "for flat<std::string>(), and likewise for scalar, vec and matrix.",
+    "instead of flat<std::string>(), and likewise for scalar, vec and matrix.",
     r"\b(?:flat|scalar|vec|matrix|tensor|shaped|flat_\w+_dims|TypeConstraint)"
     r"\s*<\s*(?:(?:::)?(?:std|tensorflow|tf)::)?string\s*[>,]",
     error=r"(DataTypeToEnum|IsValidDataType)<std::(__cxx11::)?(basic_)?string",
@@ -338,21 +343,22 @@ SPELLINGS = (
   Spelling(
     "long long",
     "TensorFlow's int64 is now int64_t, which is long and not long long. Write "
-    "int64_t for long long where the two meet, and int64_t{1} for 1LL.",
+    "int64_t instead of long long where the two mix, and int64_t{1} instead of 1LL.",
     r"\blong long(?: int)?\s*\*[^;(){}]*=[^;]*<\s*(?:\w+::)?int64\s*>",
     error=r"(?=.*\blong long\b).*(?<!long )\b(long(?! long)|int64(_t)?)\b",
   ),
   Spelling(
     "_VERSION",
-    "TensorFlow's newer headers do not define its version, so with its own flags "
-    "this is 0. Define it with -D, as TF OpKit does, or drop the old branch.",
+    "TensorFlow's newer headers do not define the version macros, so with only "
+    "TensorFlow's flags this macro is 0. Define it with -D, as TF OpKit does, or "
+    "drop the old branch.",
     r"\bTF_MAJOR_VERSION\b|\bTF_MINOR_VERSION\b",
     error="(?!)",
   ),
   Spelling(
     "__shfl",
-    "GPUs since Volta need __shfl_sync and its like, with a mask of the lanes "
-    "that take part.",
+    "GPUs since Volta need __shfl_sync and the other _sync variants, with a mask of "
+    "the lanes that take part.",
     r"\b__shfl(?:_up|_down|_xor)?(?=\s*\()",
     error=r"\b__shfl(_up|_down|_xor)?\b|Instruction '(shfl|vote)' without",
     unless=r"\b__shfl\w*_sync\b",
@@ -376,7 +382,7 @@ def moved(header: str) -> str | None:
 
 
 class Use(NamedTuple):
-  """A place in a source, and its new text, or None if a person must decide."""
+  """A range of a source, with its replacement, or None if it must be fixed by hand."""
 
   start: int
   end: int
@@ -400,7 +406,7 @@ def _blanked(text: str) -> str:
 
 
 def _matches(spelling: Spelling, code: str) -> Iterator[re.Match[str]]:
-  """Searches only the statements that hold the word, which is much quicker."""
+  """Yields matches. For speed, it searches only statements that contain the word."""
   pattern = re.compile(spelling.pattern or rf"\b{spelling.word}\b")
   end = 0
   while (at := code.find(spelling.word, end)) >= 0:
@@ -410,7 +416,7 @@ def _matches(spelling: Spelling, code: str) -> Iterator[re.Match[str]]:
 
 
 def _header_advice(old: str, new: str) -> str:
-  return f'Include "{new}" for "{old}".'
+  return f'Include "{new}" instead of "{old}".'
 
 
 def find(text: str, is_own_header: Callable[[str], bool]) -> Iterator[Use]:
@@ -418,14 +424,14 @@ def find(text: str, is_own_header: Callable[[str], bool]) -> Iterator[Use]:
 
   Args:
     text: The source.
-    is_own_header: Whether the library itself has a header of a name.
+    is_own_header: Returns whether the library has its own header of a given name.
   """
   code, uses = _blanked(text), []
   for found in _INCLUDE.finditer(text):
     new = moved(old := found[2])
     if new and code[found.start()] == "#" and not is_own_header(old):
       uses.append(Use(*found.span(2), new, _header_advice(old, new)))
-  # Elsewhere, a name such as Status is another library's.
+  # In a source that does not mention TensorFlow, Status may be another library's.
   is_tensorflows = "tensorflow" in text or "OpKernel" in code
   for spelling in SPELLINGS:
     if spelling.word not in code or (spelling.new and not is_tensorflows):

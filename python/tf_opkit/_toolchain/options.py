@@ -1,4 +1,4 @@
-"""A build's options, from a command, a TOML table or a call down to the plan."""
+"""Build options, whether they come from the command line, TOML or a Python call."""
 
 import dataclasses
 import os
@@ -22,12 +22,12 @@ class BuildOptions:
 
   Attributes:
     quote_dirs: The folders that are searched for includes in quotes.
-    portable: Whether it is built for no TensorFlow in particular. After `parse` it
-      is None, until `builder.surveyed` has asked the compiler. That also sets the
-      next two, and adds the sources that declare GPU kernels to `gpu_srcs`.
+    portable: Whether the library is independent of TensorFlow's version. After `parse`
+      it is None, until `builder.surveyed` has asked the compiler. `surveyed` also sets
+      the next two fields, and adds the sources that declare GPU kernels to `gpu_srcs`.
     with_op_h: The sources that include opkit/op.h.
     without_tensorflow: The sources that include none of TensorFlow's headers.
-    title: What to call it, if not by its sources.
+    title: The library's name in messages. By default, it is named after its sources.
   """
 
   srcs: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class BuildOptions:
   cuda: bool | None = None
   tensorflow_cc: bool = False
   root: str = ""
-  _: dataclasses.KW_ONLY  # Users give none of the rest.
+  _: dataclasses.KW_ONLY  # The remaining fields are internal.
   quote_dirs: tuple[str, ...] = ()
   portable: bool | None = False
   with_op_h: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class BuildOptions:
     given: Any = cls(**arguments)
     root = os.path.abspath(given.root or "")
     if not os.path.isdir(root):
-      raise BuildError(f"The root folder {root} does not exist.")
+      raise BuildError(f"The root directory {root} does not exist.")
     sources, optional = _sources(srcs, root), _sources(given.gpu_srcs, root)
     if not sources:
       raise BuildError("There is nothing to compile. List a .cc file.")
@@ -65,7 +65,7 @@ class BuildOptions:
     include_dirs = _paths(given.include_dirs, root)
     for folder in include_dirs:
       if not os.path.isdir(folder):
-        raise BuildError(f"The include folder {folder} does not exist.")
+        raise BuildError(f"The include directory {folder} does not exist.")
     # Includes may start at the project's root, as they do under Bazel.
     common = os.path.commonpath(
       [os.path.dirname(x) for x in sources + optional]
@@ -88,7 +88,7 @@ class BuildOptions:
     )
 
   def arguments(self) -> dict[str, Any]:
-    """Returns plain data that `parse` makes the same options of."""
+    """Returns plain data from which `parse` recreates these options."""
     found = {name: getattr(self, name) for name in DEFAULTS}
     if self.cuda and not self.srcs:
       found["srcs"], found["gpu_srcs"] = self.gpu_srcs, ()
@@ -99,12 +99,12 @@ class BuildOptions:
     }
 
   def host_srcs(self, with_cuda: bool) -> tuple[str, ...]:
-    """Those for the C++ compiler. nvcc takes any that is in both lists."""
+    """Returns the C++ compiler's sources. With CUDA, nvcc takes any in both lists."""
     return tuple(x for x in self.srcs if not (with_cuda and x in self.gpu_srcs))
 
   @property
   def name(self) -> str:
-    """What messages call the library."""
+    """The library's name in messages."""
     names = [
       os.path.basename(x) for x in dict.fromkeys(self.srcs + self.gpu_srcs)
     ]
@@ -113,12 +113,12 @@ class BuildOptions:
 
   @property
   def file(self) -> str:
-    """The library's usual file name: the first source's, with .so."""
+    """The default file name: the stem of the first source, with .so."""
     first = os.path.basename((self.srcs + self.gpu_srcs)[0])
     return f"{first.partition('.')[0]}.so"
 
   def with_our_headers(self) -> "BuildOptions":
-    """Adds the headers that Bazel gives sources: ours, and our overrides."""
+    """Adds TF OpKit's headers and its overrides of TensorFlow's, as Bazel does."""
     ours = [_layout.WORKSPACE / "tf_ops/portable"]
     if not self.portable:
       ours.insert(0, _layout.WORKSPACE / "third_party/tensorflow/overrides")
@@ -135,11 +135,8 @@ DEFAULTS = {
   for field in dataclasses.fields(BuildOptions)
   if not field.kw_only
 }
-PATHS = (
-  "srcs",
-  "gpu_srcs",
-  "include_dirs",
-)  # Those that `parse` makes absolute.
+# The options that `parse` makes absolute.
+PATHS = ("srcs", "gpu_srcs", "include_dirs")
 
 
 def as_list(paths: Paths) -> list[Path]:

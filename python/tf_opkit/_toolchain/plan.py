@@ -1,7 +1,7 @@
-"""The one build plan: from a target, a compiler and options to commands.
+"""The build plan: turns a target, a compiler and options into commands.
 
-A driver that runs commands asks a `Plan` for them. One that has C++ rules of its
-own, as Bazel does, gives those rules what is in `flags`.
+A driver that runs commands asks a `Plan` for them. A driver with its own C++ rules,
+such as Bazel, passes the constants in `flags` to those rules.
 """
 
 import dataclasses
@@ -42,8 +42,8 @@ class Plan:
     host: The C++ compiler.
     options: The user's sources and options.
     toolkit: The CUDA toolkit, in a CUDA build.
-    project: For a wheel, the project's folder. No path of this machine may get
-      into the binary then.
+    project: The project's folder, when a wheel is being built. The binary must then
+      contain no path of the build machine.
   """
 
   tensorflow: target.Target
@@ -52,7 +52,7 @@ class Plan:
   toolkit: cuda.Toolkit | None = None
   project: str = ""
 
-  def _hiding(self, with_project: bool) -> list[str]:
+  def _prefix_maps(self, with_project: bool) -> list[str]:
     """Returns the flags that keep this machine's folders out of __FILE__."""
     if not self.project:
       return []
@@ -66,7 +66,7 @@ class Plan:
         names[prefix] = "toolchain"
     if with_project:
       names[self.project] = "."
-    # GCC takes the last that fits, and older clangs the longest.
+    # GCC uses the last mapping that matches, and older clangs use the longest.
     ordered = sorted(names, key=len)
     return [f"-ffile-prefix-map={x}={names[x]}" for x in ordered if x != "/"]
 
@@ -96,7 +96,7 @@ class Plan:
       ),
       *users,
       *self.tensorflow.abi_flags,
-      *flags.BESIDE_SANITIZERS,
+      *flags.SANITIZER_WORKAROUNDS,
       *standard,
     ]
 
@@ -104,12 +104,12 @@ class Plan:
     """The flags that every source of "c" or "c++" gets, with any compiler."""
     quote_dirs = _each("-iquote", self.options.quote_dirs)
     users = [*quote_dirs, *self._user_flags(), *self.options.copts]
-    return self._flags(language, [*self._hiding(True), *users])
+    return self._flags(language, [*self._prefix_maps(True), *users])
 
   def _host_command(self, language: str) -> list[str]:
     command = [*self.host.command, "-x", language, "-pipe"]
     if self.host.is_gcc:
-      # Or it resolves the links of thousands of paths that it only tries.
+      # Otherwise GCC resolves symlinks for thousands of paths that it only probes.
       command.append("-fno-canonical-system-headers")
     return command
 
@@ -131,8 +131,8 @@ class Plan:
     )
 
   def surveyed_for_nvcc(self, source: str) -> "Plan":
-    """Returns the plan for one CUDA source of a driver that has made no survey."""
-    included = preprocessor.among(
+    """Returns the plan for one CUDA source, for a driver that ran no `survey`."""
+    included = preprocessor.classify(
       preprocessor.headers(self.preprocess(source, True), source, commands.run)
     )
     options = dataclasses.replace(
@@ -142,7 +142,7 @@ class Plan:
     )
     return dataclasses.replace(self, options=options)
 
-  def consults(self, source: str) -> list[str]:
+  def probed_folders(self, source: str) -> list[str]:
     """The folders whose presence changes the command for a source."""
     return [
       os.path.join(folder, library)
@@ -151,21 +151,21 @@ class Plan:
     ]
 
   def precompile(self) -> list[str]:
-    """The command, less its files, that compiles `precompile.SOURCE`."""
-    # One serves builds with and without CUDA. GCC takes a header that has line
-    # numbers where none are wanted, but not the reverse.
+    """The command that compiles `precompile.SOURCE`, without input or output."""
+    # One precompiled header serves builds with and without CUDA. GCC accepts a header
+    # with line numbers in a build without them, but not the reverse.
     plain = dataclasses.replace(self, toolkit=None)
     # Without -c, conda's GCC would go on to link.
     return [
       *self._host_command("c++-header"),
-      *plain._flags("c++", [*plain._hiding(False), *flags.LINE_NUMBERS]),
+      *plain._flags("c++", [*plain._prefix_maps(False), *flags.LINE_NUMBERS]),
       "-c",
     ]
 
   def compile(
     self, source: str, precompiled: Callable[[], str] | None
   ) -> list[str]:
-    """The command, less `-o`, that compiles a C or C++ source."""
+    """The command, without `-o`, that compiles a C or C++ source."""
     language = "c" if source.endswith(".c") else "c++"
     command = self._host_command(language) + self.compile_flags(language)
     return flags.for_source(
@@ -178,11 +178,11 @@ class Plan:
     )
 
   def compile_stubs(self, source: str) -> list[str]:
-    """The command, less `-o`, that compiles `simulated.stubs_source`."""
+    """The command, without `-o`, that compiles `simulated.stubs_source`."""
     return [*self._host_command("c"), "-fPIC", "-w", "-c", source]
 
   def compile_cuda(self, source: str) -> nvcc.Job:
-    """The work of compiling a CUDA source."""
+    """Returns the job that compiles a CUDA source."""
     assert self.toolkit
     included = self._included(source)
     words = [
@@ -192,7 +192,7 @@ class Plan:
       *nvcc.preprocessor_flags(self.options.copts),
       *(
         f"-Xcompiler={shlex.quote(x)}"
-        for x in self._hiding(True)
+        for x in self._prefix_maps(True)
         if "," not in x
       ),
     ]
@@ -228,15 +228,15 @@ class Plan:
     return [target.FRAMEWORK]
 
   def stand_in(self, soname: str) -> list[str]:
-    """The command, less `-o`, that makes an empty library of one of `sonames`.
+    """The command, without `-o`, that makes an empty library with this soname.
 
-    Linking to the real one, of 800 MB, would take seconds.
+    Linking to TensorFlow's real library, of 800 MB, would take seconds.
     """
     linking = ["-shared", "-nostdlib", f"-Wl,-soname,{soname}"]
     return [*self.host.command, *linking, "-xc", os.devnull]
 
   def link_flags(self, tensorflows: Sequence[str]) -> list[str]:
-    """The flags that follow the user's, given the words that link `sonames`."""
+    """The flags that follow the user's. `tensorflows` links to `sonames`."""
     runtime = []
     if self.toolkit and not self.toolkit.is_simulated:
       runtime = [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
@@ -245,14 +245,15 @@ class Plan:
     return [*runtime, "-Wl,--no-as-needed", *tensorflows, *flags.LINK]
 
   def link(self, objects: Sequence[str], stand_ins: Sequence[str]) -> list[str]:
-    """The command, less `-o`, that links the library."""
+    """The command, without `-o`, that links the library."""
     linkopts = self.options.linkopts
     command = [*self.host.command, "-shared", *objects]
     command += [
       f for f in self.options.copts if f.startswith(flags.ALSO_FOR_LINKER)
     ]
     command += [*linkopts, *self.link_flags(stand_ins)]
-    # The library runs elsewhere, so it must know where its own libraries are.
+    # The library is loaded from another folder, so add an rpath for each library that
+    # it links to.
     for flag, after in zip(linkopts, [*linkopts[1:], ""], strict=False):
       if flag.startswith("-L"):
         folder = flag[2:] or after
@@ -262,7 +263,7 @@ class Plan:
         continue
       folder = os.path.abspath(os.path.join(self.options.root, folder))
       if glob.glob("*.so*", root_dir=folder):
-        # A wheel loses this path, but not the room that it took.
+        # The rpath is erased for a wheel, but its length would still affect the binary.
         if self.project == os.getcwd():
           folder = f"{HERE}/{os.path.relpath(folder)}"
         command += ["-Xlinker", f"-rpath={folder}"]

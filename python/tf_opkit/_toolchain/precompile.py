@@ -1,9 +1,9 @@
 """The precompiled header: what it holds, and which sources start from it.
 
-Each of the usual headers gets a twin, in a folder that sources search first. The
-twin only includes the real header, but has the precompiled file beside it. GCC
-takes that file if the header is a source's first include and no macro defined so
-far would change its meaning; otherwise it reads the twin, with the same result.
+Each of the usual headers gets a shim of the same name, in a folder that is searched
+first. The shim only includes the real header, but has the precompiled file beside it.
+GCC uses that file if the header is a source's first include and no macro defined so far
+would change its meaning. Otherwise GCC reads the shim, with the same result.
 """
 
 import re
@@ -23,10 +23,10 @@ _USUAL_HEADERS = [
   )
 ]
 
-# The text to precompile, and each twin's by its path. A twin has a link to the
-# result beside it, under its own name plus .gch.
+# The text to precompile, and the text of each shim by its path. Beside each shim is a
+# symlink to the precompiled file, with the shim's name plus .gch.
 SOURCE = "".join(f'#include "{header}"\n' for header in _USUAL_HEADERS)
-TWINS = {
+SHIMS = {
   header: f'#pragma GCC system_header\n#include_next "{header}"\n'
   for header in _USUAL_HEADERS
 }
@@ -34,17 +34,19 @@ TWINS = {
 _SPACE = r"(?:\s|//[^\n\\]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
 _INCLUDE = rf"{_SPACE}#[ \t]*include[ \t]*"
 _USUAL = rf'{_INCLUDE}["<](?:{"|".join(map(re.escape, _USUAL_HEADERS))})[">]'
-# The C++ library's headers and absl's define no macro that TensorFlow's read.
+# The standard library's and absl's headers define no macro that TensorFlow's headers
+# test.
 _HARMLESS = rf'{_INCLUDE}(?:<[a-z_]+>|"absl/[\w/]+\.h")'
-# GCC judges these itself, but this macro is common, and always rules it out.
+# GCC checks macros itself, but EIGEN_USE_THREADS is common, and always rules out the
+# precompiled header.
 _MACRO = (
   rf"{_SPACE}#[ \t]*(?!define\s+EIGEN_USE_THREADS)(?:define|if|el|endif).*\n"
 )
-# Not compiled here, as a cached load imports this module.
+# These patterns are not compiled here, as loading a cached library imports this module.
 _PLAIN = rf"(?:{_HARMLESS})*{_USUAL}"
 _PLAIN_OR_AFTER_MACROS = rf"{_PLAIN}|(?:{_MACRO})*{_USUAL}"
 
-# With a copy of these on its path, a source might mean that one.
+# If the include path has another copy of one of these, a source may need that copy.
 LIBRARIES = ("Eigen", "absl/base", "google/protobuf", "tensorflow/core")
 
 
@@ -55,7 +57,7 @@ def _has_cuda(command: Sequence[str]) -> bool:
 
 
 def _read(source: str) -> str:
-  """Returns a source's text, with lines that end where the compiler's do."""
+  """Returns a source's text, with line endings normalized as by the compiler."""
   return re.sub(r"\r\n?", "\n", _text.read(source))
 
 
@@ -65,30 +67,34 @@ def is_plain(source: str) -> bool:
 
 
 def fits(
-  command: Sequence[str], source: str, copts: Sequence[str], own: Sequence[str]
+  command: Sequence[str],
+  source: str,
+  copts: Sequence[str],
+  tensorflow_dirs: Sequence[str],
 ) -> bool:
   """Whether GCC may start a source from the precompiled header.
 
   Args:
-    command: What would compile the source without it.
+    command: The command that would compile the source without that header.
     source: The source's path.
-    copts: The user's flags among those of `command`.
-    own: TensorFlow's include folders, as `command` spells them.
+    copts: The flags in `command` that came from the user.
+    tensorflow_dirs: TensorFlow's include folders, as `command` spells them.
   """
-  # With CUDA, the first lines must see a macro that the precompiled header must not.
+  # With CUDA, a source's #if lines must see GOOGLE_CUDA, which the precompiled header
+  # is built without.
   start = _PLAIN if _has_cuda(command) else _PLAIN_OR_AFTER_MACROS
   return (
     not source.endswith(".c")
     # GCC checks macros against a precompiled header, but not every other flag.
     # The plan's own standard overrides the user's.
     and all(flag.startswith(("-D", "-W", "-std=")) for flag in copts)
-    and not includes.holding(command, own, LIBRARIES)
+    and not includes.folders_containing(command, tensorflow_dirs, LIBRARIES)
     and bool(re.match(start, _read(source)))
   )
 
 
 def flags(command: Sequence[str], source: str, folder: str) -> list[str]:
-  """Returns the flags that start a source that `fits` from the twins in `folder`."""
+  """Returns the flags that use the shims in `folder`, for a source that `fits`."""
   found = ["-iquote", folder]
   if is_plain(source):
     found += ["-include", "tensorflow/core/framework/op.h"]

@@ -1,6 +1,6 @@
 """Asks the compiler what a source includes and declares.
 
-It needs no TensorFlow and no CUDA: a header that is not found is only named.
+It needs neither TensorFlow nor CUDA: a header that is not found is listed by name.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ CUDA_MACROS = (
   "-DGOOGLE_CUDA=1",
 )
 
-# TensorFlow's headers by their names, and by their paths where they are found.
+# Matches TensorFlow's headers, by include name or by resolved path.
 _TENSORFLOW = re.compile(
   r"^tensorflow/|/tensorflow/(c|cc|compiler|core)/|(^|/)tf_ops/common/"
 )
@@ -29,8 +29,8 @@ _TARGET = "opkit_headers"
 _GPU_METHOD = "opkit_gpu_method"
 
 
-def among(headers: Sequence[str]) -> Included:
-  """Returns what the result of `headers` says of a source."""
+def classify(headers: Sequence[str]) -> Included:
+  """Returns whether the result of `headers` has opkit/op.h or TensorFlow's headers."""
   return Included(
     any(f"/{x}".endswith("/opkit/op.h") for x in headers),
     any(map(_TENSORFLOW.search, headers)),
@@ -53,10 +53,12 @@ def headers(
     system: Whether to list the system's headers too.
   """
   listing = ["-M" if system else "-MM", "-MG", "-MF", "-", "-MT", _TARGET]
-  # Errors do not end the list, and may come only of the headers that are missing.
-  said = run([*command, *listing, *_input(source)]).stdout
-  if not (rule := re.search(rf"(?m)^(?:\S+ )?{_TARGET}:((?:\\\n|.)*)", said)):
-    raise BuildError(messages.of_failure(said, command, []))
+  # Ignore errors: they do not cut the list short, and missing headers may cause them.
+  printed = run([*command, *listing, *_input(source)]).stdout
+  if not (
+    rule := re.search(rf"(?m)^(?:\S+ )?{_TARGET}:((?:\\\n|.)*)", printed)
+  ):
+    raise BuildError(messages.of_failure(printed, command, []))
   words = re.findall(r"(?:\\.|[^ \\\n])+", rule[1])
   return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", x) for x in words[1:]]
 

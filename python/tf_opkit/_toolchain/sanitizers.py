@@ -7,15 +7,15 @@ from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import commands, compiler
 from tf_opkit._toolchain.options import BuildOptions
 
-# Our own handlers come first, and take the signals. Python leaks by design. The rest
-# would misfire between us and the wheel.
+# Our own signal handlers take precedence. Python leaks by design. The other checks that
+# are off would give false positives, as TensorFlow is not instrumented.
 SETTINGS = {
   "ASAN_OPTIONS": "verify_asan_link_order=0:handle_segv=0:handle_sigbus=0"
   ":handle_sigfpe=0:abort_on_error=1:symbolize=0:detect_leaks=0"
   ":detect_container_overflow=0:detect_odr_violation=0:alloc_dealloc_mismatch=0"
   ":new_delete_type_mismatch=0:allocator_may_return_null=1:quarantine_size_mb=32"
 }
-# To preload after a runtime, which else could not intercept `throw`.
+# Preload this after the sanitizer's runtime, which otherwise cannot intercept `throw`.
 CXX_LIBRARY = "libstdc++.so.6"
 
 
@@ -25,7 +25,7 @@ def added(
   """Returns options with -fsanitize=KINDS."""
   linkopts = options.linkopts
   if not host.is_gcc:
-    # Its runtime lies where the dynamic linker does not look.
+    # clang's runtime is not on the dynamic linker's search path.
     folder = os.path.dirname(runtimes(host)[0])
     linkopts += ("-shared-libsan", "-Xlinker", f"-rpath={folder}")
   return dataclasses.replace(

@@ -1,7 +1,7 @@
 """How a build for the simulated GPU differs from one for a real GPU.
 
-nvcc makes only PTX, whose translation takes the place of the object's machine code.
-cuda_stubs.c takes the place of CUDA's runtime.
+nvcc generates only PTX, whose translation replaces the object's machine code.
+cuda_stubs.c replaces the CUDA runtime.
 """
 
 import ctypes
@@ -14,12 +14,15 @@ from tf_opkit import _text
 
 STUBS = pathlib.Path(__file__).with_name("cuda_stubs.c")
 
-_ARCHITECTURE = 80  # Later ones have CUB use what the simulator lacks.
+_ARCHITECTURE = (
+  80  # For later GPUs, CUB uses instructions that we do not simulate.
+)
 ARCHITECTURE_FLAG = re.compile(
   "(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)(=|$)"
 )
 
-# The ways into NVIDIA's other libraries, so that each is refused by its name.
+# Entry points of NVIDIA's other libraries. A call to one fails with an error that names
+# it.
 _OTHER_FUNCTIONS = (
   *("cuInit", "cuCtxGetCurrent", "cuLaunchKernel", "cuModuleLoadData"),
   *("cublasCreate_v2", "cublasLtCreate", "cudnnCreate", "cusparseCreate"),
@@ -43,7 +46,7 @@ def is_on() -> bool:
 
 
 def code() -> list[pathlib.Path]:
-  """Returns our files that decide what is in a translated program."""
+  """Returns the translator's source files, on which a translated program depends."""
   folder = pathlib.Path(__file__).with_name("ptx")
   return [pathlib.Path(__file__), *sorted(folder.glob("*.py"))]
 
@@ -58,7 +61,7 @@ def stubs_source(runtime: str) -> str:
 
 
 def nvcc_flags(nvcc_opts: Sequence[str]) -> list[str]:
-  """Returns the user's flags, with one architecture's PTX in place of their GPUs."""
+  """Returns the user's flags, with their GPU targets replaced by one PTX target."""
   kept, named, words = [], set[int](), iter(nvcc_opts)
   for word in words:
     if found := ARCHITECTURE_FLAG.match(word):

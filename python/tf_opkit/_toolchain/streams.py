@@ -1,4 +1,4 @@
-"""What a CUDA build adds, so that the default stream is in order with an op's."""
+"""The sources and flags that order CUDA's default stream with an op's stream."""
 
 import re
 
@@ -12,10 +12,10 @@ SOURCES = (
   f"{_FOLDER}/op_streams.cc",
   f"{_FOLDER}/other_binaries.cc",
 )
-# A classic library also gets this, which needs the reverse.
+# A classic library also gets this, which needs TensorFlow's headers and not CUDA's.
 FOR_TENSORFLOW = f"{_FOLDER}/tensorflow_streams.cc"
 
-# How the functions start whose calls other_binaries.cc fences.
+# The prefixes of the functions whose calls other_binaries.cc fences.
 NVIDIA_LIBRARIES = (
   "cublas",
   "cudnn",
@@ -25,7 +25,7 @@ NVIDIA_LIBRARIES = (
   "cusparse",
 )
 
-# For each macro there, what CUDA adds to the name of its per-thread twin.
+# For each macro in default_stream.cc, CUDA's suffix for the per-thread variant.
 _SUFFIXES = {
   "WITH_STREAM": "_ptsz",
   "QUERY": "_ptsz",
@@ -35,10 +35,10 @@ _SUFFIXES = {
 
 
 def functions() -> list[str]:
-  """Returns the functions of CUDA's runtime that `SOURCES` stand before."""
+  """Returns the CUDA runtime functions that `SOURCES` wrap."""
   found = re.findall(r"(?m)^([A-Z_]+)\((\w+), \d", _text.read(_WRAPPERS))
-  twins = [name + _SUFFIXES[x] for x, name in found if x in _SUFFIXES]
-  return [*(name for _, name in found), *twins]
+  per_thread = [name + _SUFFIXES[x] for x, name in found if x in _SUFFIXES]
+  return [*(name for _, name in found), *per_thread]
 
 
 def link_flag() -> str:

@@ -1,4 +1,4 @@
-"""Puts off a link's stripping, as the build's check reads debug information."""
+"""Defers stripping until after the build's check, which reads debug information."""
 
 from collections.abc import Sequence
 
@@ -31,5 +31,5 @@ def split(command: Sequence[str]) -> tuple[list[str], list[str]]:
         kept.append(",".join(["-Wl", *others]))
     else:
       kept.append(word)
-  # Of two, objcopy takes the last.
+  # Return one flag, preferring --strip-all: objcopy would obey only the last.
   return kept, sorted({FLAGS[x] for x in dropped})[:1]

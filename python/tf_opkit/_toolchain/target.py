@@ -27,14 +27,14 @@ INCLUDE_DIRS = (
   "include/external/highwayhash",
 )
 
-# What makes TensorFlow's old spellings compile. It comes before those.
+# Compatibility headers for TensorFlow's old spellings, searched before INCLUDE_DIRS.
 OLD_HEADERS = _layout.real_folder(
   "third_party/tensorflow/old/opkit_old_spelling.h"
 )
 
-# Those that have been tested, and that we can describe without running them.
+# The releases that have been tested, and that we can describe without importing them.
 VERSIONS = tuple(f"2.{minor}" for minor in range(16, 23))
-_FLAGS_OF_PIPS = (
+_PIP_WHEEL_FLAGS = (
   "-D_GLIBCXX_USE_CXX11_ABI=1",
   "--std=c++17",
   "-DEIGEN_MAX_ALIGN_BYTES=64",
@@ -57,10 +57,10 @@ class Target:
     machine: The processor, as `uname -m` names it.
     standard: The compiler flag for its C++ standard.
     abi_defines: Macros that decide the layout of its classes.
-    abi: What tells two builds of one version apart, or "" if it has no headers.
+    abi: Identifies its ABI among builds of one version, or "" if it has no headers.
     environment_include: The folder of its Abseil and protobuf, where they are
-      packages of their own, as in conda. Else "".
-    cuda_version: The CUDA release behind it, or "" for `tensorflow-cpu`.
+      packages of their own, as in conda. Otherwise "".
+    cuda_version: The CUDA release that it was built with, or "" for `tensorflow-cpu`.
     gpu_architectures: The GPUs that it was built for, such as "80".
   """
 
@@ -81,7 +81,7 @@ class Target:
 
   @property
   def name(self) -> str:
-    """What messages call it."""
+    """Its name in messages."""
     return (
       "any TensorFlow" if self.is_portable else f"TensorFlow {self.version}"
     )
@@ -93,7 +93,7 @@ class Target:
 
   @property
   def binary_name(self) -> str:
-    """What a wheel calls a library that is built for it."""
+    """The file name, in a wheel, of a library that is built for it."""
     return filenames.binary_name(self.version, self.root)
 
   @property
@@ -128,7 +128,7 @@ class Target:
     ]
 
 
-# What portable ops are built for: every TensorFlow, by way of none.
+# The target of portable ops, which use no TensorFlow header or library.
 PORTABLE = Target(
   root="",
   version="portable",
@@ -181,7 +181,7 @@ def _describe(root: pathlib.Path, version: str, flags: Sequence[str]) -> Target:
 
 
 def require_linux() -> None:
-  """Raises on any other system."""
+  """Raises BuildError unless this is Linux."""
   if sys.platform != "linux":
     raise BuildError(
       f"TF OpKit builds and loads ops only on Linux, and this is {sys.platform}."
@@ -190,16 +190,17 @@ def require_linux() -> None:
 
 def of_wheel(root: pathlib.Path, version: str) -> Target:
   """Describes the `tensorflow` folder of an official wheel of one of `VERSIONS`."""
-  return _describe(root, version, _FLAGS_OF_PIPS)
+  return _describe(root, version, _PIP_WHEEL_FLAGS)
 
 
 def of_pip_install(root: pathlib.Path) -> Target | None:
-  """The same, for one that pip has installed. Any other has to be imported."""
+  """Like `of_wheel`, for a pip install. Returns None if it must be imported instead."""
   records = [
     *root.parent.glob("tensorflow-*.dist-info"),
     *root.parent.glob("tensorflow_cpu-*.dist-info"),
   ]
-  # Two may have overwritten each other's files. conda's has no Abseil of its own.
+  # Two packages may have overwritten each other's files. conda's package bundles no
+  # Abseil.
   if len(records) != 1 or not (root / "include" / _ABSEIL).exists():
     return None
   version = records[0].stem.partition("-")[2]
@@ -228,7 +229,7 @@ def for_building(portable: bool = False) -> Target:
 
 @functools.cache
 def installed() -> Target:
-  """Describes this interpreter's TensorFlow, if it can without importing it."""
+  """Describes this interpreter's TensorFlow, without importing it if possible."""
   require_linux()
   if "tensorflow" not in sys.modules:
     spec = importlib.util.find_spec("tensorflow")

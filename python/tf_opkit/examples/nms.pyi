@@ -9,15 +9,15 @@ _DType: _t.TypeAlias = _tf.DType | str | type
 _Shape: _t.TypeAlias = _tf.TensorShape | _t.Sequence[int | None] | None
 
 def non_max_suppression(boxes: _TensorLike, scores: _TensorLike, iou_threshold: float = ..., name: str | None = None) -> _tf.Tensor:
-  """Picks boxes by falling score, less those that overlap one picked before.
+  """Picks boxes in order of score, skipping any that overlaps a picked box.
 
   Args:
     boxes: [n, 4], each as y1, x1, y2, x2.
-    scores: [n]. Of equal ones the first wins, and NaN drops a box.
-    iou_threshold: The most intersection over union that two picked boxes have.
+    scores: [n]. Among equal scores the first box wins. NaN drops a box.
+    iou_threshold: The largest intersection over union allowed between picks.
 
   Returns:
-    indices: Of the picked boxes, best first.
+    indices: The indices of the picked boxes, best first.
   """
 
 def padded_non_max_suppression(boxes: _TensorLike, scores: _TensorLike, size: int, iou_threshold: float = ..., name: str | None = None) -> _tf.Tensor:
@@ -26,8 +26,8 @@ def padded_non_max_suppression(boxes: _TensorLike, scores: _TensorLike, size: in
   Args:
     boxes: [images, n, 4], each as y1, x1, y2, x2.
     scores: [images, n].
-    size: The most boxes to pick from an image.
-    iou_threshold: The most intersection over union that two picked boxes have.
+    size: The maximum number of boxes to pick from an image.
+    iou_threshold: The largest intersection over union allowed between picks.
 
   Returns:
     indices: [images, size]: the picked boxes, best first, and then -1.

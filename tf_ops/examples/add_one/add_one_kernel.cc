@@ -1,7 +1,7 @@
 // A CUDA kernel on TensorFlow's stream, and a CPU kernel for everywhere else.
 
 #if GOOGLE_CUDA
-#define EIGEN_USE_GPU  // Gives Eigen::GpuDevice, which knows the stream.
+#define EIGEN_USE_GPU  // Enables Eigen::GpuDevice, which has the stream.
 #endif
 
 #include "tensorflow/core/framework/op_kernel.h"

@@ -1,5 +1,5 @@
-// Each way to constrain an attr or give it a default. Run this program to see
-// the OpDefs that come of them.
+// Shows each way to constrain an attr or give it a default. Run this program to
+// see the resulting OpDefs.
 
 #include "tensorflow/core/framework/op.h"
 

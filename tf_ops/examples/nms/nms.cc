@@ -1,6 +1,6 @@
 // Non-maximum suppression, as two portable ops. The first has an output whose
-// size depends on the data. The second pads it, and so also runs in XLA and
-// JAX.
+// size depends on the data. The second pads its output to a fixed size, so it
+// also runs in XLA and JAX.
 
 #include <algorithm>
 #include <vector>
@@ -9,7 +9,7 @@
 
 namespace {
 
-// It takes y1, x1, y2, x2, for any two opposite corners.
+// A box, given as y1, x1, y2, x2 of any two opposite corners.
 struct Box {
   explicit Box(const float* at)
       : top(std::min(at[0], at[2])),
@@ -92,12 +92,12 @@ OPKIT_OP("Examples>NonMaxSuppression")
     .Shape([](opkit::Shapes& shapes) { Boxes(shapes); })
     .Kernels(Suppress)
     .Doc(R"doc(
-Picks boxes by falling score, less those that overlap one picked before.
+Picks boxes in order of score, skipping any that overlaps a picked box.
 
 boxes: [n, 4], each as y1, x1, y2, x2.
-scores: [n]. Of equal ones the first wins, and NaN drops a box.
-iou_threshold: The most intersection over union that two picked boxes have.
-indices: Of the picked boxes, best first.
+scores: [n]. Among equal scores the first box wins. NaN drops a box.
+iou_threshold: The largest intersection over union allowed between picks.
+indices: The indices of the picked boxes, best first.
 )doc");
 
 OPKIT_OP("Examples>PaddedNonMaxSuppression")
@@ -113,7 +113,7 @@ Does non-maximum suppression on each of a batch of images.
 
 boxes: [images, n, 4], each as y1, x1, y2, x2.
 scores: [images, n].
-size: The most boxes to pick from an image.
-iou_threshold: The most intersection over union that two picked boxes have.
+size: The maximum number of boxes to pick from an image.
+iou_threshold: The largest intersection over union allowed between picks.
 indices: [images, size]: the picked boxes, best first, and then -1.
 )doc");

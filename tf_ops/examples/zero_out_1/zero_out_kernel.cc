@@ -1,4 +1,4 @@
-// The smallest whole kernel: read an input, allocate an output, fill it.
+// The smallest complete kernel: read an input, allocate an output, fill it.
 
 #include "tensorflow/core/framework/op_kernel.h"
 

@@ -1,7 +1,7 @@
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 
-// Three ops of one meaning, for the three ways to register kernels that
+// Three identical ops, one for each way to register kernels that
 // zero_out_kernel.cc shows.
 #define REGISTER_ZERO_OUT(name)                                           \
   REGISTER_OP(name)                                                       \

@@ -1,4 +1,5 @@
-// An attr: checked once when the kernel is made, and against each input.
+// A kernel with an attr. It validates the attr once in its constructor, and
+// again against each input.
 
 #include "tensorflow/core/framework/op_kernel.h"
 

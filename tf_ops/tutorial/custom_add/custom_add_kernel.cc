@@ -1,7 +1,7 @@
 // One kernel class checks the inputs; a functor for each device computes.
 
 #if GOOGLE_CUDA
-#define EIGEN_USE_GPU  // Gives Eigen::GpuDevice, which knows the stream.
+#define EIGEN_USE_GPU  // Enables Eigen::GpuDevice, which has the stream.
 #endif
 
 #include "tensorflow/core/framework/op_kernel.h"

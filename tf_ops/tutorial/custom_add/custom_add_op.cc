@@ -8,7 +8,7 @@ namespace {
 
 namespace si = ::tensorflow::shape_inference;
 
-// Whatever is known of either input is known of the output.
+// The output's shape merges what is known of both inputs' shapes.
 absl::Status CustomAddShape(si::InferenceContext* c) {
   const auto error = [c](const char* rule) {
     return absl::InvalidArgumentError(

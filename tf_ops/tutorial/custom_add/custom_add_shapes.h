@@ -7,7 +7,7 @@
 
 namespace tf_opkit {
 
-// Eager calls skip the shape function, so every kernel makes its checks too.
+// Eager calls skip the shape function, so every kernel repeats its checks.
 inline absl::Status CheckCustomAddShapes(const tensorflow::TensorShape& a,
                                          const tensorflow::TensorShape& b) {
   const bool rank_4 = a.dims() == 4 && b.dims() == 4;

@@ -1,5 +1,5 @@
 """The `store` of build results.
 
-Tools run under `tracing`, which tells every path that they asked about. Those become
-the `dependencies` that must still hold for a result to be reused.
+Tools run under `tracing`, which records every path that they access. Those paths become
+the `dependencies`, which must be unchanged for a result to be reused.
 """

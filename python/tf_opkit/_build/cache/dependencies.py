@@ -1,7 +1,7 @@
-"""What a result depends on, and whether that still holds.
+"""What a cached result depends on, and whether any of it has changed.
 
-A dependency's name is a letter for its kind, then a path. A relative path starts at
-whichever folder is current when it is checked, as it would for a compiler.
+A dependency's name is a letter for its kind, then a path. A relative path is resolved
+against the current folder at the time of the check, as a compiler would resolve it.
 """
 
 import hashlib
@@ -11,41 +11,42 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-# Each has a value, and the stamp of a file that is known to have that value.
+# Maps a dependency's name to its value, and to the file's `stamp` when it had that
+# value.
 Dependencies: TypeAlias = dict[str, tuple[str, str]]
 
-READ = "r"  # What a file or a folder holds.
-SEEN = "s"  # Whether there is a file or a folder.
-LINK = "l"  # Where its links lead.
-GIVEN = "="  # No path, but a value that `Observer` is given.
+READ = "r"  # The contents of a file or a folder.
+SEEN = "s"  # Whether the path is a file, a folder, or absent.
+LINK = "l"  # The path with its symlinks resolved.
+GIVEN = "="  # Not a path, but a value that is passed to `Observer`.
 
 ABSENT = "absent"
-UNSURE: Dependencies = {f"{GIVEN}sure": ("no", "")}  # It never holds.
+ALWAYS_STALE: Dependencies = {f"{GIVEN}sure": ("no", "")}  # Always out of date.
 
 
 def stamp(status: os.stat_result) -> str:
-  """Returns what any write to a file changes, as tracer.c does."""
+  """Returns metadata that any write to a file changes. tracer.c has this format too."""
   times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
   return f"{status.st_ino} {status.st_size} {times}"
 
 
 def tick(status: os.stat_result) -> int:
-  """Returns the nanoseconds within which two writes might leave one stamp."""
+  """Returns the timestamp resolution in ns. Writes that close may share a stamp."""
   return 2 * 10**7 if status.st_ctime_ns % 10**9 else 2 * 10**9
 
 
 def merge(parts: Iterable[Dependencies]) -> Dependencies:
-  """Returns all at once. If two disagree, they never hold."""
+  """Returns the union. If two parts disagree, the result is always out of date."""
   merged: Dependencies = {}
   for dependencies in parts:
     for name, state in dependencies.items():
       if merged.setdefault(name, state)[0] != state[0]:
-        merged |= UNSURE
+        merged |= ALWAYS_STALE
   return merged
 
 
-def likeliest_to_fail_first(dependencies: Dependencies) -> Dependencies:
-  """Puts the newest files first, so that a stale result is soon known to be."""
+def newest_first(dependencies: Dependencies) -> Dependencies:
+  """Puts the newest files first, so that a stale result is detected early."""
 
   def order(name: str) -> float:
     changed = dependencies[name][1].rpartition(" ")[2]
@@ -63,17 +64,17 @@ def _digest(path: str, status: os.stat_result) -> str:
       while block := file.read(1 << 18):
         digest.update(block)
   else:
-    # A pipe, which may say something else next time.
+    # A pipe or a device, whose contents may differ next time.
     return os.urandom(16).hex()
   return digest.hexdigest()[:32]
 
 
 class Observer:
-  """Looks at files as they are now, and reads none whose stamp it knows.
+  """Finds the current state of files, and rehashes only those whose stamp changed.
 
   Attributes:
-    given: The values that are no files.
-    just_seen: States that `confirm` takes without another look.
+    given: The dependencies that are not files.
+    just_seen: States that `confirm` trusts without checking them again.
   """
 
   def __init__(self, given: Mapping[str, str]) -> None:
@@ -110,13 +111,13 @@ class Observer:
   def confirm(
     self,
     dependencies: Dependencies,
-    may_be_gone: Callable[[str], bool] | None = None,
+    may_be_missing: Callable[[str], bool] | None = None,
   ) -> Dependencies | None:
-    """Returns them with their present stamps, or None unless all hold.
+    """Returns the dependencies with current stamps, or None if any has changed.
 
     Args:
-      dependencies: Those that held once.
-      may_be_gone: Says of a name whether to overlook that it is absent.
+      dependencies: The states that were recorded earlier.
+      may_be_missing: Returns whether the named dependency is allowed to be missing.
     """
     self._digests |= {
       (n, s): value for n, (value, s) in dependencies.items() if s
@@ -125,7 +126,7 @@ class Observer:
     for name, was in dependencies.items():
       present[name] = now = self.just_seen.get(name) or self.observe(name)
       if now[0] != was[0]:
-        if not (now[0] == ABSENT and may_be_gone and may_be_gone(name)):
+        if not (now[0] == ABSENT and may_be_missing and may_be_missing(name)):
           return None
         present[name] = was
     return present

@@ -29,7 +29,7 @@ _PROGRAMS = ("as", "ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold")
 
 
 def _of_script(program: str) -> dict[str, str | None]:
-  """The variables that a wrapper script names, and PATH, by which it finds tools."""
+  """Returns PATH and the variables that `program` mentions, if it is a script."""
   with open(program, "rb") as file:
     if file.read(2) != b"#!":
       return {}

@@ -1,4 +1,4 @@
-"""Locks between processes, which no forked child keeps."""
+"""Locks between processes, which forked children do not inherit."""
 
 import contextlib
 import os
@@ -9,13 +9,13 @@ _open: set["Lock"] = set()
 
 
 class Lock:
-  """A file to lock. Its text is never touched."""
+  """A lock on a file. The file's contents are never changed."""
 
   def __init__(self, path: pathlib.Path) -> None:
     self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
 
   def take(self, *, shared: bool = False) -> bool:
-    """Returns at once, with whether it took the lock."""
+    """Tries to take the lock without blocking, and returns whether it did."""
     import fcntl  # Here, so that the package imports on any system.
 
     try:
@@ -26,7 +26,7 @@ class Lock:
     return True
 
   def close(self) -> None:
-    """Lets go of the lock."""
+    """Releases the lock."""
     if self in _open:
       _open.remove(self)
       os.close(self._file)

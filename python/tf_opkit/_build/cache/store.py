@@ -1,8 +1,8 @@
 """The user's cache of build outputs, and of other TensorFlows.
 
-An entry is a folder, which appears whole by a rename. Its name is a digest of what
-was known before the work, a random part, and its size. Its manifest has a checksum,
-then what the work turned out to depend on, and the state of each output.
+An entry is a folder, which is created atomically by a rename. Its name has a digest of
+its key, a random part, and its size. Its manifest has a checksum, then the dependencies
+that were found while it was built, and the state of each output.
 """
 
 import contextlib
@@ -25,16 +25,16 @@ from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import folders
 
 _MANIFEST = "manifest.json"
-_MOST_TRIED = 8  # Entries of one key, such as the last edits of a source.
+_MAX_TRIED = 8  # Entries tried per key, such as a source's last edits.
 _POLL_SECONDS = 0.02
 
-# All that we make in the folder, and so all that we ever delete there.
+# These match everything that we create in the folder. We never delete anything else.
 _ENTRY = r"(partial-)?[0-9a-f]{20}-[0-9a-f]{8}(?:-(\d+))?"
 _LOCK = r"[0-9a-f]{20}\.lock"
 
 
 def digest(value: object) -> str:
-  """Returns a short name for any value that JSON or `str` spells out."""
+  """Returns a short hash of a value's JSON, using `str` for other types."""
   text = json.dumps(value, default=str)
   return hashlib.sha256(text.encode()).hexdigest()[:20]
 
@@ -43,19 +43,20 @@ def _size(folder: pathlib.Path) -> int:
   return sum(file.lstat().st_size for file in folder.rglob("*"))
 
 
-def _seal(manifest: object) -> bytes:
+def _with_checksum(manifest: object) -> bytes:
   text = json.dumps(manifest).encode()
   return hashlib.sha256(text).digest() + text
 
 
-class Shelf(NamedTuple):
-  """A part of the cache, with a limit of its own.
+class Partition(NamedTuple):
+  """A part of the cache, with its own size limit.
 
   Attributes:
     folder: Its name.
     variable: The environment variable that sets the limit.
-    megabytes: The limit by default.
-    always_read_bytes: A larger output is trusted while its stamp holds.
+    megabytes: The default limit.
+    always_read_bytes: Outputs up to this size are rehashed at each use. A larger output
+      is trusted while its stamp is unchanged.
   """
 
   folder: str
@@ -64,8 +65,8 @@ class Shelf(NamedTuple):
   always_read_bytes: int
 
 
-BUILDS = Shelf("builds", "OPKIT_CACHE_MB", 2000, 16 << 20)
-TENSORFLOWS = Shelf("tensorflows", "OPKIT_TENSORFLOW_CACHE_MB", 10_000, -1)
+BUILDS = Partition("builds", "OPKIT_CACHE_MB", 2000, 16 << 20)
+TENSORFLOWS = Partition("tensorflows", "OPKIT_TENSORFLOW_CACHE_MB", 10_000, -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Entry:
 
 
 class Cache:
-  """The cache, for the length of one build. Safe from several threads.
+  """The cache, as one build uses it. Thread-safe.
 
   Attributes:
     megabytes: The size that it is trimmed to.
@@ -86,13 +87,20 @@ class Cache:
     stopped: Set when the build is interrupted, to end any wait for an entry.
   """
 
-  def __init__(self, shelf: Shelf, observer: dependencies.Observer) -> None:
-    self._shelf, self._folder = shelf, folders.cache() / shelf.folder
+  def __init__(
+    self, partition: Partition, observer: dependencies.Observer
+  ) -> None:
+    self._partition, self._folder = (
+      partition,
+      folders.cache() / partition.folder,
+    )
     self.ours = re.compile(rf"{re.escape(str(self._folder))}/{_ENTRY}(/|$)")
-    limit = os.environ.get(shelf.variable, "").strip() or str(shelf.megabytes)
+    limit = os.environ.get(partition.variable, "").strip() or str(
+      partition.megabytes
+    )
     if not (limit.isascii() and limit.isdigit()):
       raise BuildError(
-        f"{shelf.variable} is {limit!r}. Set it to a whole number of megabytes."
+        f"{partition.variable} is {limit!r}. Set it to a whole number of megabytes."
       )
     self.megabytes = int(limit)
     self.observer, self.stopped = observer, threading.Event()
@@ -100,19 +108,17 @@ class Cache:
     self._grew = False
 
   @contextlib.contextmanager
-  def explained(self) -> Iterator[None]:
-    """Turns a failure to read or write into advice."""
+  def explaining_errors(self) -> Iterator[None]:
+    """Turns an OSError into a BuildError with advice."""
     try:
       yield
     except OSError as error:
       place = pathlib.Path(os.fsdecode(error.filename or self._folder))
       advice = ""
       if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        advice = (
-          " Free some space, or set OPKIT_CACHE and TMPDIR to other folders."
-        )
+        advice = " Free some space, or set OPKIT_CACHE and TMPDIR to other directories."
       elif self._folder.is_relative_to(place) or self._folder in place.parents:
-        advice = " Mend that, or set OPKIT_CACHE to another folder."
+        advice = " Fix that, or set OPKIT_CACHE to another directory."
       raise BuildError(
         f"Cannot build, as {place} cannot be used: {error.strerror}.{advice}"
       ) from None
@@ -121,7 +127,7 @@ class Cache:
   def in_use(self) -> Iterator[None]:
     """Keeps other processes from evicting anything. Trims the cache at the end."""
     with contextlib.ExitStack() as stack:
-      with self.explained():
+      with self.explaining_errors():
         self._open()
       # A cache that cannot be locked is read-only, so we would not trim it.
       with contextlib.suppress(OSError):
@@ -139,20 +145,20 @@ class Cache:
     if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
       raise BuildError(
         f"Other users can write to {self._folder}, and so could run code as "
-        "you. Set OPKIT_CACHE to a folder of your own, or `chmod 700` it."
+        "you. Set OPKIT_CACHE to a directory of your own, or `chmod 700` it."
       )
 
   def find(
-    self, key: object, may_be_gone: Callable[[str], bool] | None = None
+    self, key: object, may_be_missing: Callable[[str], bool] | None = None
   ) -> Entry | None:
-    """Returns an entry of `key` that is whole, and whose dependencies still hold."""
+    """Returns an intact entry for `key` whose dependencies are unchanged, if any."""
     start = f"{digest(key)}-"
     candidates = [
       x for x in os.scandir(self._folder) if x.name.startswith(start)
     ]
     candidates.sort(key=lambda x: x.stat(follow_symlinks=False).st_mtime_ns)
-    for candidate in reversed(candidates[-_MOST_TRIED:]):
-      if entry := self._confirm(pathlib.Path(candidate), may_be_gone):
+    for candidate in reversed(candidates[-_MAX_TRIED:]):
+      if entry := self._confirm(pathlib.Path(candidate), may_be_missing):
         self._used.add(entry.folder)
         return entry
     return None
@@ -165,7 +171,7 @@ class Cache:
     Args:
       key: All that the result depends on, apart from files.
       make: Called if there is no such entry, in one thread of one process at a
-        time. It fills a folder, and returns what that depends on.
+        time. It fills a folder, and returns the dependencies of the result.
     """
     with locks.opened(self._folder / f"{digest(key)}.lock") as lock:
       while not lock.take():
@@ -174,7 +180,7 @@ class Cache:
       return self.find(key) or self._make(digest(key), make)
 
   def _confirm(
-    self, folder: pathlib.Path, may_be_gone: Callable[[str], bool] | None
+    self, folder: pathlib.Path, may_be_missing: Callable[[str], bool] | None
   ) -> Entry | None:
     try:
       sealed = (folder / _MANIFEST).read_bytes()
@@ -184,12 +190,12 @@ class Cache:
       return None
     inputs, outputs = json.loads(sealed[32:])
     placed = {f"{name[0]}{folder}/{name[1:]}": x for name, x in outputs.items()}
-    now = self.observer.confirm(inputs, may_be_gone)
+    now = self.observer.confirm(inputs, may_be_missing)
     if now is None or self.observer.confirm(placed) is None:
       return None
     with contextlib.suppress(OSError):
       os.utime(folder)
-      # With new stamps, files that were touched or copied are read only once.
+      # Save the new stamps, so that touched or copied files are rehashed only once.
       was, fresh = inputs | outputs, [now, self._outputs(folder)]
       if any(
         x[1] != was.get(name, x)[1]
@@ -197,7 +203,7 @@ class Cache:
         for name, x in part.items()
       ):
         temporary = folder / f".{os.urandom(4).hex()}"
-        temporary.write_bytes(_seal(fresh))
+        temporary.write_bytes(_with_checksum(fresh))
         temporary.replace(folder / _MANIFEST)
     return Entry(folder, now)
 
@@ -207,7 +213,7 @@ class Cache:
       if file.is_file() and file.name != _MANIFEST:
         kind = dependencies.SEEN if file.is_symlink() else dependencies.READ
         value, stamp = self.observer.observe(f"{kind}{file}")
-        large = file.stat().st_size > self._shelf.always_read_bytes
+        large = file.stat().st_size > self._partition.always_read_bytes
         found[f"{kind}{file.relative_to(folder)}"] = (
           value,
           stamp if large else "",
@@ -222,8 +228,10 @@ class Cache:
     work = self._folder / f"partial-{name}"
     work.mkdir()
     try:
-      inputs = dependencies.likeliest_to_fail_first(make(work))
-      (work / _MANIFEST).write_bytes(_seal([inputs, self._outputs(work)]))
+      inputs = dependencies.newest_first(make(work))
+      (work / _MANIFEST).write_bytes(
+        _with_checksum([inputs, self._outputs(work)])
+      )
       folder = work.rename(self._folder / f"{name}-{_size(work)}")
     finally:
       shutil.rmtree(work, ignore_errors=True)
@@ -231,8 +239,9 @@ class Cache:
     return Entry(folder, inputs)
 
   def _trim(self, lock: locks.Lock) -> None:
-    """Drops what killed builds left, then the entries that were used longest ago."""
-    # The last one out trims. A failure to do so is no failure of its build.
+    """Deletes leftovers of killed builds, then the least recently used entries."""
+    # Only the last process that uses the cache trims it. A failure to trim does not
+    # fail the build.
     with contextlib.suppress(OSError):
       if not (self._grew and lock.take()):
         return
@@ -264,6 +273,6 @@ def kept(name: str, data: bytes) -> Iterator[pathlib.Path]:
 
   cache, key = Cache(BUILDS, dependencies.Observer({})), [name, data.hex()]
   with cache.in_use():
-    with cache.explained():
+    with cache.explaining_errors():
       entry = cache.find(key) or cache.entry(key, write)
     yield entry.folder / name

@@ -1,8 +1,8 @@
-// Preloaded into a compiler and all that it starts, this logs each path that
-// they ask about, found or not. tracing.py reads the log.
+// Preloaded into a compiler and its subprocesses, this logs each path that they
+// access, whether or not it exists. tracing.py reads the log.
 //
-// A record is four texts, each ended by a NUL: the kind, the file's stamp just
-// before the call, the folder that a relative path starts at, and the path.
+// A record is four NUL-terminated strings: the kind, the file's stamp just
+// before the call, the base folder of a relative path, and the path.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,10 +19,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// The kinds of facts.py.
+// The kinds of dependency in dependencies.py.
 enum { kRead = 'r', kSeen = 's', kLink = 'l', kNone = 0 };
 
-// Only system calls touch files here, since the usual functions are ours.
+// Uses raw system calls, since this file intercepts libc's file functions.
 static void Log(char kind, int at, const char* path) {
   const char* log = getenv("OPKIT_TRACE");
   if (!kind || !log || !path || !*path || strlen(path) >= PATH_MAX) return;
@@ -43,7 +43,7 @@ static void Log(char kind, int at, const char* path) {
   const int size = 1 + snprintf(record, sizeof record, "%c%c%s%c%s%c%s", kind,
                                 0, stamp, 0, folder, 0, path);
   const int file = syscall(SYS_openat, AT_FDCWD, log, O_WRONLY | O_APPEND);
-  // A log with a gap would pass for a whole one, so there must be none.
+  // An incomplete log would look complete, so delete the log if a write fails.
   if (file >= 0 && write(file, record, size) != size) {
     syscall(SYS_unlinkat, AT_FDCWD, log, 0);
   }
@@ -52,7 +52,7 @@ static void Log(char kind, int at, const char* path) {
 }
 
 __attribute__((constructor)) static void Start(void) {
-  // Killing the compiler then ends all that it started.
+  // Killing the compiler then kills its subprocesses too.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   Log(kRead, AT_FDCWD, (const char*)getauxval(AT_EXECFN));
 }
@@ -62,8 +62,8 @@ static char Opened(long flags) {
   return flags & O_PATH ? kSeen : kRead;
 }
 
-// All these functions take integers and pointers, and return one. So one
-// signature forwards them all, on every 64-bit Linux.
+// All these functions take and return only integers and pointers. So one
+// signature can forward them all, on every 64-bit Linux.
 typedef long Function(long, long, long, long, long);
 
 #define WRAP(name, kind, at, path)                           \

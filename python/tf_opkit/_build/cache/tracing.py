@@ -1,7 +1,7 @@
 """Runs tools, and learns from tracer.c every path that their output depends on.
 
-A compiler's own list of headers is not enough. It lacks the places where nothing
-was found, response files, what `.incbin` reads, and the tools themselves.
+A compiler's own list of headers is not enough. It omits failed lookups, response files,
+files that `.incbin` reads, and the tools themselves.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ _NO_FILE = re.compile(
 
 
 class Tools:
-  """The tools that one build runs. Safe from several threads.
+  """The tools that one build runs. Thread-safe.
 
   Attributes:
     stopped: Set once the build is interrupted.
@@ -46,8 +46,8 @@ class Tools:
       process.kill()
 
   def run(self, command: Sequence[str], **env: str) -> commands.Result:
-    """Does as `commands.run`, with more environment variables."""
-    # Not a pipe, whose end a fork of this process might keep open.
+    """Like `commands.run`. `env` adds environment variables."""
+    # Use a file, since a fork of this process might keep a pipe's write end open.
     with tempfile.TemporaryFile() as output:
       try:
         process = subprocess.Popen(
@@ -75,7 +75,7 @@ class Tools:
 
 
 class Trace:
-  """Some commands, and what they depended on."""
+  """Runs commands under the tracer, and reports what they depended on."""
 
   def __init__(self, tools: Tools, tracer: str, folder: str) -> None:
     self._tools, self._folder = tools, folder
@@ -87,14 +87,14 @@ class Trace:
       r"[^\s:]*\b(lib)?asan[.-][^\s:]*", "", os.environ.get("LD_PRELOAD", "")
     )
     self._env = {
-      "CCACHE_DISABLE": "1",  # Its hits would read no header.
+      "CCACHE_DISABLE": "1",  # A ccache hit would hide the headers from us.
       "LD_PRELOAD": f"{preloaded} {tracer}".strip(),
       "OPKIT_TRACE": str(self._log),
       "TMPDIR": folder,
     }
 
   def run(self, command: Sequence[str]) -> commands.Result:
-    """Does as `commands.run`."""
+    """Like `commands.run`, under the tracer."""
     return self._tools.run(command, **self._env)
 
   def depends_on(
@@ -107,9 +107,9 @@ class Trace:
 
     Args:
       observer: Looks at the files.
-      ours: Matches the paths that the build made, which count for nothing.
-      must_read: A file that they surely read. A trace without it is incomplete,
-        as is that of a compiler that is linked statically.
+      ours: Matches the paths that the build itself created, which are ignored.
+      must_read: A file that the commands certainly read. If the trace lacks it, the
+        trace is incomplete, as happens with a statically linked compiler.
     """
     whole = self._log.exists()
     fields = os.fsdecode(self._log.read_bytes() if whole else b"").split("\0")
@@ -129,12 +129,14 @@ class Trace:
         or _NO_FILE.match(path)
       )
     ]
-    return dependencies.merge([{} if whole else dependencies.UNSURE, *found])
+    return dependencies.merge(
+      [{} if whole else dependencies.ALWAYS_STALE, *found]
+    )
 
   def _dependency(
     self, observer: dependencies.Observer, kind: str, path: str, was: str
   ) -> Dependencies:
-    """Returns what a tool found at a path, unless that has changed since."""
+    """Returns the dependency on a path, or ALWAYS_STALE if it has since changed."""
     if not was:
       # One absent folder stands for the hundreds of paths that were tried in it.
       while (above := os.path.dirname(path)) and not os.path.exists(above):
@@ -144,7 +146,7 @@ class Trace:
     try:
       status = os.stat(path)
     except OSError:
-      return dependencies.UNSURE
+      return dependencies.ALWAYS_STALE
     if kind == dependencies.READ:
       slack = 0 if status.st_ctime_ns % 10**9 else dependencies.tick(status)
       same = dependencies.stamp(status) == was and not (
@@ -152,12 +154,12 @@ class Trace:
       )
     else:
       same = was.startswith(f"{status.st_ino} ")
-    return {kind + path: state} if same else dependencies.UNSURE
+    return {kind + path: state} if same else dependencies.ALWAYS_STALE
 
 
 @contextlib.contextmanager
 def trace(tools: Tools, tracer: pathlib.Path) -> Iterator[Trace]:
-  """Yields a trace with the library that `SOURCE` was compiled to."""
+  """Yields a new Trace. `tracer` is the library that is compiled from `SOURCE`."""
   with tempfile.TemporaryDirectory() as folder, open(tracer, "rb") as file:
     # LD_PRELOAD cannot name a path that has a space or a colon.
     yield Trace(

@@ -1,4 +1,4 @@
-"""Runs the compiler proper, for GCC's driver. It starts for every compile."""
+"""Runs cc1 or cc1plus for GCC's `-wrapper` flag. It starts for every compile."""
 
 import itertools
 import os
@@ -20,34 +20,45 @@ _FOR_PREPROCESSOR = ("-D", "-U", "-I", "-include", "-iquote", "-isystem")
 
 
 def _included(
-  command: list[str], source: str, own: list[str]
+  command: list[str], source: str, tensorflow_dirs: list[str]
 ) -> includes.Included:
-  """Asks GCC's driver, without TensorFlow's folders, which would take a second."""
+  """Asks GCC what a source includes. Omits TensorFlow's folders to save a second."""
   words = [os.environ["COLLECT_GCC"]]
   for flag, value in itertools.pairwise(command):
-    if flag in _FOR_PREPROCESSOR and value not in own:
+    if flag in _FOR_PREPROCESSOR and value not in tensorflow_dirs:
       words += [flag, value]
     elif flag.startswith("-std="):
       words.append(flag)
-  return preprocessor.among(preprocessor.headers(words, source, commands.run))
+  return preprocessor.classify(
+    preprocessor.headers(words, source, commands.run)
+  )
 
 
 def main(request: dict[str, Any], *arguments: str) -> None:
-  """`arguments` are the command that the driver would run."""
-  command, own, folder = list(arguments), request["own"], request["precompiled"]
-  # Without TensorFlow, nothing depends on the source.
-  for source in set(request["sources"] if own else ()).intersection(command):
+  """Runs the compiler. `arguments` is the command that GCC's driver would run."""
+  command, tensorflow_dirs, folder = (
+    list(arguments),
+    request["tensorflow_dirs"],
+    request["precompiled"],
+  )
+  # A portable library has no TensorFlow folders, and no flags that depend on the
+  # source.
+  for source in set(request["sources"] if tensorflow_dirs else ()).intersection(
+    command
+  ):
     command = flags.for_source(
       command,
       source,
-      _included(command, source, own),
+      _included(command, source, tensorflow_dirs),
       request["copts"],
-      own,
+      tensorflow_dirs,
       (lambda: folder) if folder else None,
     )
   result = subprocess.run(command, stderr=subprocess.PIPE, check=False)
-  said = _text.decode(result.stderr)
+  printed = _text.decode(result.stderr)
   if result.returncode:
-    raise BuildError(messages.of_failure(said, command, own))
-  warnings, count = messages.split_off_deprecations(said, command, own)
+    raise BuildError(messages.of_failure(printed, command, tensorflow_dirs))
+  warnings, count = messages.split_off_deprecations(
+    printed, command, tensorflow_dirs
+  )
   sys.stderr.write(warnings + messages.deprecations(count))

@@ -9,7 +9,7 @@ from tf_opkit._toolchain.plan import Plan
 
 
 def main(request: dict[str, Any]) -> None:
-  """Takes the request of cuda.bzl."""
+  """Compiles the source that a request from cuda.bzl describes."""
   plan = Plan(
     target.Target(**request["target"]),
     compiler.Compiler([request["compiler"]], version=""),

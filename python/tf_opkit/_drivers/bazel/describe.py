@@ -22,7 +22,7 @@ from tf_opkit._toolchain import (
 
 
 def _tensorflow() -> dict[str, Any]:
-  host, tensorflow = compiler.find_bazels(), target.for_building()
+  host, tensorflow = compiler.find_for_bazel(), target.for_building()
   program = host.version.encode() + pathlib.Path(host.path).read_bytes()
   return {
     "target": dataclasses.asdict(tensorflow),
@@ -35,7 +35,7 @@ def _tensorflow() -> dict[str, Any]:
       "also_for_linker": flags.ALSO_FOR_LINKER,
       "cuda_defines": flags.CUDA_DEFINES,
       "defines": tensorflow.defines,
-      "final_flags": [*tensorflow.abi_flags, *flags.BESIDE_SANITIZERS],
+      "final_flags": [*tensorflow.abi_flags, *flags.SANITIZER_WORKAROUNDS],
       "include_dirs": target.INCLUDE_DIRS,
       "line_numbers": flags.LINE_NUMBERS,
       "link_flags": flags.LINK,
@@ -43,7 +43,7 @@ def _tensorflow() -> dict[str, Any]:
       "portable_flags": (*flags.PORTABLE, *flags.PARAMETER_NAMES),
       "portable_link_flags": flags.PORTABLE_LINK,
       "precompiled_source": precompile.SOURCE,
-      "precompiled_twins": precompile.TWINS,
+      "precompiled_shims": precompile.SHIMS,
       "tracing_flags": flags.TRACING,
       "tracing_link_flags": flags.TRACING_LINK,
     },

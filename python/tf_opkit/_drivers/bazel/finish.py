@@ -23,9 +23,9 @@ def _finish(prober: probe.Probe, text: str) -> None:
 
 
 def main(tensorflow: dict[str, Any], argument: str) -> None:
-  """Finishes the library of an @file or, as a persistent worker, of each request.
+  """Finishes one library from an @file, or many as a persistent worker.
 
-  A worker has a probe ready before a request comes, which saves most of its time.
+  A worker starts its probe before a request arrives, which saves most of the time.
   """
   while True:
     with probe.Probe(target.Target(**tensorflow)) as prober:

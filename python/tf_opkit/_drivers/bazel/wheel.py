@@ -16,24 +16,25 @@ from tf_opkit._toolchain import target
 def _are_portable(binaries: list[pathlib.Path]) -> bool:
   try:
     return bool(binaries) and all(elf.Elf(str(x)).is_portable for x in binaries)
-  except OpLibraryError:  # Some data has a name like a library's.
+  except OpLibraryError:  # A data file may be named like a library.
     return False
 
 
 def main(request_file: str) -> None:
-  """Takes the request of wheel.bzl."""
+  """Writes the wheel that a request from wheel.bzl describes."""
   request = json.loads(pathlib.Path(request_file).read_bytes())
   try:
     version.Version(text := dict(request["headers"])["Version"])
   except version.InvalidVersion:
     raise BuildError(
-      f"pip would refuse the version {text!r}. Write one such as 1.0.0 or 1.0rc1."
+      f"pip would refuse the version {text!r}. Use a version such as 1.0.0 or 1.0rc1."
     ) from None
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
   binaries = [x for x in files.values() if ".so" in x.suffixes]
   if request["manylinux"]:
     manylinux.verify([elf.Elf(str(x)) for x in binaries], request["manylinux"])
-  # As extras, or pip would put `tensorflow` on top of `tensorflow-cpu`.
+  # Declare them as extras. Otherwise pip would install `tensorflow` over
+  # `tensorflow-cpu`.
   is_portable = _are_portable(binaries)
   wanted = f">={target.VERSIONS[0]}" if is_portable else f"=={request['pin']}"
   for extra in ("tensorflow", "tensorflow-cpu"):

@@ -14,7 +14,7 @@ _THIRD_PARTY = "(?:@org_tensorflow)?//third_party"
 _OLD = re.compile(
   rf"{_TF}[:/]|@org_tensorflow//|@local_(config_(tf|cuda|rocm)|tsl|xla)//"
 )
-# The first that matches counts. "" is for what every op library gets anyway.
+# The first match wins. "" drops a label that every op library depends on implicitly.
 _LABELS = [
   (rf"{_TF}:(windows|android|ios)", r"@platforms//os:\1"),
   (rf"({_TF}|@local_config_cuda//cuda):(darwin|macos)", "@platforms//os:osx"),
@@ -47,7 +47,7 @@ _LABELS = [
   (rf"{_THIRD_PARTY}/eigen3(:eigen3)?|@eigen_archive//.*", FRAMEWORK),
   (rf"{_THIRD_PARTY}/py/numpy(:numpy)?", "@opkit//third_party/py/numpy"),
 ]
-# A workspace may have these of its own, so they count only in an old BUILD file.
+# A workspace may define these itself, so they are rewritten only in an old BUILD file.
 _BUNDLED = [
   (r"@com_google_absl//.*", "@opkit//third_party/tensorflow:absl"),
   (
@@ -58,7 +58,7 @@ _BUNDLED = [
   (r"@absl_py//absl\b.*", "@opkit//third_party/py/absl"),
 ]
 
-# Each name that our rules have, and its other names.
+# Maps each old macro name to the name of our rule.
 MACROS = {
   old: new
   for new, others in {
@@ -84,22 +84,23 @@ MACROS = {
   }.items()
   for old in [new, *others]
 }
-# Where Bazel 9 has what was built in.
+# The files from which Bazel 9 loads the rules that used to be built in.
 RULE_SETS = {
   "cc": "@rules_cc//cc:defs.bzl",
   "py": "@rules_python//python:defs.bzl",
 }
-# The template's names for flags that our rule sets by itself.
+# The names in the tensorflow/custom-op template for flags that our rule sets itself.
 FLAG_NAMES = ("CPLUSPLUS_VERSION", "D_GLIBCXX_USE_CXX11_ABI")
 OLD_FLAG = re.compile(
   r"-std=(c|gnu)\+\+(0x|11|14)|-D_GLIBCXX_USE_CXX11_ABI=.|-x cuda|-nvcc_options=.*"
   r"|-D(GOOGLE_CUDA|TENSORFLOW_USE_NVCC)(=1)?|-Wl,-rpath,.*local_config_cuda.*"
 )
 _IN_LIBRARY = (
-  "List its sources in a tf_custom_op_library, whose x_alwayslink links them."
+  "List its sources in a tf_custom_op_library named x.so, and depend on x_alwayslink "
+  "to link them."
 )
 ADVICE = {
-  "tf_cc_test": "The wheel lacks OpsTestBase, so test the op from Python.",
+  "tf_cc_test": "TensorFlow's wheel lacks OpsTestBase, so test the op from Python.",
   "tf_gen_op_libs": _IN_LIBRARY,
   "tf_gen_op_wrapper_py": "Use the module that tf.load_op_library returns.",
   "tf_kernel_library": _IN_LIBRARY,
@@ -107,7 +108,7 @@ ADVICE = {
 
 
 def is_old(label: str) -> bool:
-  """Whether a label is in TensorFlow's tree, or in what its configure step made."""
+  """Whether a label is in TensorFlow's tree, or in a repository that it generated."""
   return bool(_OLD.match(label))
 
 

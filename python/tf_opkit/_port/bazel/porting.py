@@ -54,14 +54,16 @@ class _Port:
       else:
         self._loaded.add(local)
         if is_old:
-          advice = labels.ADVICE.get(name, "Write what it does, or do without.")
-          file.leave(node, f"Our rules have no {name}. {advice}")
-    advice = f"What this loads from {label} is now in our rules."
+          advice = labels.ADVICE.get(name, "Reimplement it, or remove it.")
+          file.report_unfixed(
+            node, f"TF OpKit's rules have no {name}. {advice}"
+          )
+    advice = f"What this loads from {label} is now in TF OpKit's rules."
     for node in [load] if dropped and len(dropped) == len(symbols) else dropped:
       file.remove(node, advice)
 
   def _rule(self, call: ast.Call) -> str:
-    """Returns what a call becomes."""
+    """Returns the name of the rule that replaces a call."""
     name = syntax.function(call)
     name = self._renamed.get(name, name)
     shared = syntax.argument(call, "linkshared")
@@ -99,12 +101,13 @@ class _Port:
       if users[name] == {_LIBRARY} and syntax.argument(call, "srcs"):
         self._cuda_libraries[name] = call
       else:
-        self._file.leave(
+        self._file.report_unfixed(
           call,
-          f"No cc_library runs nvcc. List these in a {_LIBRARY}'s gpu_srcs.",
+          f"A cc_library cannot run nvcc. List these sources in a {_LIBRARY}'s "
+          "gpu_srcs.",
         )
 
-  def _mend_cuda_library(self, call: ast.Call) -> None:
+  def _fix_cuda_library(self, call: ast.Call) -> None:
     file = self._file
     file.replace(
       call.func, "filegroup", "CUDA sources are now listed in gpu_srcs."
@@ -113,12 +116,14 @@ class _Port:
       if given.arg not in ("name", "srcs", "tags", "visibility"):
         file.remove(given)
       else:
-        self._mend_argument(given, "filegroup")
+        self._fix_argument(given, "filegroup")
       if given.arg == "srcs" and (headers := syntax.argument(call, "hdrs")):
         end = file.end(given)
         file.source.replace(end, end, f" + {file.text(headers.value)}")
       if given.arg in ("defines", "includes", "local_defines"):
-        file.leave(given, f"Give the {_LIBRARY} this too: {file.text(given)}")
+        file.report_unfixed(
+          given, f"Also add this to the {_LIBRARY}: {file.text(given)}"
+        )
 
   def _take_cuda_libraries(self, call: ast.Call) -> None:
     file, srcs, deps, options = self._file, [], [], []
@@ -141,7 +146,7 @@ class _Port:
         elif flag.startswith(("-D", "-I")) and not (
           flag in own_flags or labels.OLD_FLAG.fullmatch(flag)
         ):
-          file.leave(
+          file.report_unfixed(
             node, f"If nvcc needs {flag}, add it to the library's copts."
           )
     for name, items in {
@@ -163,17 +168,17 @@ class _Port:
       new = f"//{path}" + "".join(old.partition(":")[1:])
       return None if new == old else new
     if (known := labels.moved(old)) is None and labels.is_old(old):
-      self._file.leave(
-        node, f"Nothing here stands for {old}. Replace or remove it."
+      self._file.report_unfixed(
+        node, f"TF OpKit has no equivalent of {old}. Replace or remove it."
       )
     return known
 
-  def _mend_labels(self, value: ast.expr, implied: Collection[str]) -> None:
-    """Bazel refuses a label twice in one attribute, and several may become one."""
+  def _fix_labels(self, value: ast.expr, implied: Collection[str]) -> None:
+    """Rewrites labels, and drops the resulting duplicates, which Bazel rejects."""
     file = self._file
     always = set(implied)
-    for is_chosen, each in sorted(syntax.lists(value), key=lambda x: x[0]):
-      seen = set(always) if is_chosen else always
+    for is_conditional, each in sorted(syntax.lists(value), key=lambda x: x[0]):
+      seen = set(always) if is_conditional else always
       seen.update(map(syntax.string, each.elts))
       for node in each.elts:
         if (new := self._label(node)) is None:
@@ -185,12 +190,14 @@ class _Port:
         else:
           file.remove(node, f"{old} is not needed.")
 
-  def _mend_argument(self, given: ast.keyword, rule: str) -> None:
+  def _fix_argument(self, given: ast.keyword, rule: str) -> None:
     file, name, value = self._file, given.arg, given.value
     if name in ("default_visibility", "visibility"):
       words = [syntax.string(x) for _, y in syntax.lists(value) for x in y.elts]
       if any(_is_old(x, self._tree) for x in words):
-        advice = "TensorFlow's packages are not here, so this is now public."
+        advice = (
+          "This workspace lacks TensorFlow's packages, so this is now public."
+        )
         file.replace(value, '["//visibility:public"]', advice)
     elif name in ("python_version", "srcs_version"):
       if syntax.string(value) in ("PY2", "PY2ONLY"):
@@ -199,7 +206,9 @@ class _Port:
       for node in (x for _, each in syntax.lists(value) for x in each.elts):
         is_named = isinstance(node, ast.Name) and node.id in self._flag_names
         if is_named or labels.OLD_FLAG.fullmatch(syntax.string(node)):
-          file.remove(node, f"The rules now decide on {file.text(node)}.")
+          file.remove(
+            node, f"The rules now set flags such as {file.text(node)}."
+          )
     elif rule == _LIBRARY and name == "linkshared":
       file.remove(given)
     elif isinstance(value, ast.Constant):
@@ -208,12 +217,12 @@ class _Port:
           value, syntax.quoted(new), f"{value.value!s} is now {new}."
         )
     else:
-      self._mend_labels(value, _IMPLIED.get(rule, ()))
+      self._fix_labels(value, _IMPLIED.get(rule, ()))
     if rule == _LIBRARY and name in _RENAMED_ARGUMENTS:
       start = file.start(given)
       file.source.replace(start, start + len(name), _RENAMED_ARGUMENTS[name])
 
-  def _mend_python_path(self, call: ast.Call, rule: str) -> None:
+  def _fix_python_path(self, call: ast.Call, rule: str) -> None:
     file, workspace = self._file, self._tree.workspace
     roots = [x for x in self._roots if x != workspace]
     if roots and workspace and not syntax.argument(call, "imports"):
@@ -222,26 +231,27 @@ class _Port:
       file.add(call, "imports", f"[{', '.join(paths)}]", advice)
     if (
       rule in _PY_PROGRAMS
-      and _hides_wheel(self._folder, self._tree)
+      and _shadows_tensorflow(self._folder, self._tree)
       and not syntax.argument(call, "legacy_create_init")
     ):
       advice = (
-        "With Bazel's __init__.py, the folder tensorflow/ hides the wheel."
+        "With the __init__.py that Bazel adds, the directory tensorflow/ would hide "
+        "the installed TensorFlow."
       )
       file.add(call, "legacy_create_init", "0", advice)
 
-  def _mend_call(self, call: ast.Call) -> None:
+  def _fix_call(self, call: ast.Call) -> None:
     file, name, rule = self._file, syntax.function(call), self._rule(call)
     if rule != name:
       file.replace(call.func, rule, f"This {name} is now {rule}.")
     if rule != name or name in self._renamed or name in _BUILT_IN:
       self._needed.add(rule)
     for given in call.keywords:
-      self._mend_argument(given, rule)
+      self._fix_argument(given, rule)
     if rule == _LIBRARY:
       self._take_cuda_libraries(call)
     elif rule in _PY_RULES and call.keywords:
-      self._mend_python_path(call, rule)
+      self._fix_python_path(call, rule)
     elif rule == "select" and call.args and isinstance(call.args[0], ast.Dict):
       for key in call.args[0].keys:
         if key and (new := self._label(key)):
@@ -276,19 +286,19 @@ class _Port:
       self._drop_old_symbols(load)
     self._find_cuda_libraries()
     for call in self._cuda_libraries.values():
-      self._mend_cuda_library(call)
+      self._fix_cuda_library(call)
     skipped = {*loads, *self._cuda_libraries.values()}
     for call in self._calls:
       if call not in skipped and call not in file.removed:
-        self._mend_call(call)
+        self._fix_call(call)
     for statement in file.tree.body:
       if isinstance(statement, ast.Assign):
-        self._mend_labels(statement.value, ())
+        self._fix_labels(statement.value, ())
     self._add_loads()
 
 
 def _own_package(label: str, tree: trees.Tree) -> pathlib.Path | None:
-  """Returns the folder of a label that looks like TensorFlow's, and is the user's."""
+  """Returns the folder of a label that looks like TensorFlow's but is the user's."""
   if not label.startswith(("//tensorflow/", "//third_party/")):
     return None
   parts = label[2:].partition(":")[0].split("/")
@@ -307,7 +317,7 @@ def _is_old(label: str, tree: trees.Tree) -> bool:
   return labels.is_old(label) and not _own_package(label, tree)
 
 
-def _hides_wheel(folder: pathlib.Path, tree: trees.Tree) -> bool:
+def _shadows_tensorflow(folder: pathlib.Path, tree: trees.Tree) -> bool:
   top = tree.workspace
   return bool(top and folder.is_relative_to(top / "tensorflow"))
 
@@ -325,12 +335,12 @@ def port(tree: trees.Tree, roots: Collection[pathlib.Path]) -> None:
   changed = []
   for source in tree.named(trees.BUILD_NAMES):
     if (offset := source.text.find("sysconfig.get_")) >= 0:
-      source.leave(
+      source.report_unfixed(
         offset, f"This runs the compiler itself. Write a {_LIBRARY} instead."
       )
     if not (
       _is_old_file(source, tree)
-      or _hides_wheel(source.path, tree)
+      or _shadows_tensorflow(source.path, tree)
       or any(x != tree.workspace and x in roots for x in source.path.parents)
     ):
       continue
@@ -338,10 +348,12 @@ def port(tree: trees.Tree, roots: Collection[pathlib.Path]) -> None:
       _Port(source, tree, roots).run()
     except SyntaxError as error:
       line = min(error.lineno or 1, len(source.line_starts))
-      advice = f"This is not Starlark: {error.msg}. Mend it, and port again."
-      source.leave(source.line_starts[line - 1], advice)
+      advice = f"This is not Starlark: {error.msg}. Fix it, and port again."
+      source.report_unfixed(source.line_starts[line - 1], advice)
     except (MemoryError, RecursionError):
-      source.leave(0, "This is nested too deeply to read. Port it by hand.")
+      source.report_unfixed(
+        0, "This is nested too deeply to read. Port it by hand."
+      )
     if labels.RULES in source.text or source.edits():
       changed.append(source)
   for source in tree.with_suffix(".bzl"):
@@ -350,21 +362,22 @@ def port(tree: trees.Tree, roots: Collection[pathlib.Path]) -> None:
         advice = (
           f"This names {found[1]}. If it is still in use, port it by hand."
         )
-        source.leave(found.start(), advice)
+        source.report_unfixed(found.start(), advice)
         break
   if changed:
-    _list_workspace(tree, changed[0])
+    _report_workspace(tree, changed[0])
 
 
-def _list_workspace(tree: trees.Tree, build_file: Source) -> None:
+def _report_workspace(tree: trees.Tree, build_file: Source) -> None:
   top = tree.workspace
   paths = [top / x for x in trees.WORKSPACE_NAMES] if top else []
   if not any(x.is_file() and b"opkit" in x.read_bytes() for x in paths):
     source = next(
       (tree.sources[x] for x in paths if x in tree.sources), build_file
     )
-    source.leave(
+    source.report_unfixed(
       0,
       "The workspace has no @opkit. Run `opkit new` elsewhere, and copy its "
-      "WORKSPACE, MODULE.bazel, .bazelrc, .bazelversion and tools/ to the top.",
+      "WORKSPACE, MODULE.bazel, .bazelrc, .bazelversion and tools/ to the "
+      "workspace's root.",
     )

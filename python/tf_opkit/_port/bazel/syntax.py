@@ -22,14 +22,14 @@ def quoted(text: str) -> str:
 
 
 def string(node: ast.AST | None) -> str:
-  """Returns a string literal's value, or else "". Other than ASCII becomes "?"."""
+  """Returns a string literal's value, or "". Non-ASCII characters become "?"."""
   if isinstance(node, ast.Constant) and isinstance(node.value, str):
     return node.value
   return ""
 
 
 def calls(tree: ast.AST) -> list[ast.Call]:
-  """Returns each call, before those within it. `ast.walk` is three times slower."""
+  """Returns all calls, outermost first. `ast.walk` is three times slower."""
   nodes = [tree]
   for node in nodes:
     if isinstance(node, ast.Call):
@@ -52,14 +52,14 @@ def argument(call: ast.Call, name: str) -> ast.keyword | None:
 
 
 def lists(
-  node: ast.expr, is_chosen: bool = False
+  node: ast.expr, is_conditional: bool = False
 ) -> Iterator[tuple[bool, ast.List]]:
-  """Yields the lists in a value, and whether each is a branch, as of `select`."""
+  """Yields each list in a value, and whether it is conditional, as in a `select`."""
   if isinstance(node, ast.List):
-    yield is_chosen, node
+    yield is_conditional, node
   elif isinstance(node, ast.BinOp):
-    yield from lists(node.left, is_chosen)
-    yield from lists(node.right, is_chosen)
+    yield from lists(node.left, is_conditional)
+    yield from lists(node.right, is_conditional)
   elif isinstance(node, ast.Call | ast.Dict):
     for child in node.args if isinstance(node, ast.Call) else node.values:
       yield from lists(child, True)
@@ -74,10 +74,10 @@ def items(call: ast.Call, name: str) -> list[ast.expr]:
 
 
 class BuildFile:
-  """A parsed BUILD file. Starlark's syntax is a part of Python's."""
+  """A parsed BUILD file. Starlark's syntax is a subset of Python's."""
 
   def __init__(self, source: Source) -> None:
-    """Raises SyntaxError."""
+    """Parses the source. Raises SyntaxError if it is not valid."""
     self.source = source
     self.removed: set[ast.AST] = set()
     # With one byte for each character, columns are offsets in the text.
@@ -103,9 +103,9 @@ class BuildFile:
     """Replaces a node."""
     self.source.replace(self.start(node), self.end(node), new, advice)
 
-  def leave(self, node: Node, advice: str) -> None:
-    """Lists a node for a person."""
-    self.source.leave(self.start(node), advice)
+  def report_unfixed(self, node: Node, advice: str) -> None:
+    """Reports a node that the user must fix by hand."""
+    self.source.report_unfixed(self.start(node), advice)
 
   def _indent(self, node: Node) -> str | None:
     start = self.start(node)

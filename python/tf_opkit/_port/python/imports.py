@@ -1,4 +1,4 @@
-"""Mends imports of an op's modules, and of what loads them."""
+"""Fixes imports of an op's modules, and of what loads them."""
 
 import pathlib
 import re
@@ -16,7 +16,7 @@ _INSTALLED = {*sys.stdlib_module_names, "keras", "numpy", "tensorflow"}
 
 
 class Imports:
-  """Mends the imports of one tree.
+  """Fixes the imports of one tree.
 
   Attributes:
     roots: The folders that the new imports start at.
@@ -29,9 +29,10 @@ class Imports:
   def _own(self, dotted: str) -> str | None:
     """Returns the new name of a module that was in TensorFlow's tree."""
     tree, parts = self._tree, dotted.split(".")
-    rest = trees.below_old_home(parts)
+    rest = trees.path_below_old_parent(parts)
     if tree.ending([*parts[:-1], f"{parts[-1]}.py"]) and not rest:
-      # It is in a folder called tensorflow, but in none of the usual ones.
+      # It is under a folder called tensorflow, but not in a usual place for op
+      # libraries.
       if parts[1:2] in (["core"], ["python"]):
         return None
       rest = tuple(parts[1:])
@@ -39,7 +40,7 @@ class Imports:
       return None
     for ending in (*rest[:-1], f"{rest[-1]}.py"), (*rest, "__init__.py"):
       found = tree.ending(ending) if ending[1:] else []
-      # One common word, such as `layers`, must at least name the library.
+      # A single common word, such as `layers`, matches only at the library's root.
       if len(found) == 1 and (rest[1:] or found[0].parent == tree.root):
         return self._name(found[0], found[0].parents[len(ending) - 1])
     renamed = tree.root.joinpath(*rest[1:-1], f"{rest[-1]}.py")
@@ -70,16 +71,18 @@ class Imports:
     alias = name.alias or name.name
     return Name(package, last, None if alias == last else alias)
 
-  def mend_moved(self, module: Module) -> None:
-    """Mends the imports of what is no longer in TensorFlow."""
+  def fix_moved(self, module: Module) -> None:
+    """Fixes the imports of what is no longer in TensorFlow."""
     source = module.source
     for each in module.imports:
       new = list(map(self._moved, each.names))
       changed = [x for x in zip(each.names, new, strict=True) if x[0] != x[1]]
       for old in set(each.names).intersection(new):
         parts = old.dotted.split(".")
-        if trees.below_old_home(parts) and parts[1] != "user_ops":
-          source.leave(each.start, tensorflow_names.is_gone(old.dotted))
+        if trees.path_below_old_parent(parts) and parts[1] != "user_ops":
+          source.report_unfixed(
+            each.start, tensorflow_names.removal_advice(old.dotted)
+          )
       if not changed:
         continue
       advice = f"{changed[0][0].dotted} is now {changed[0][1].dotted}."
@@ -111,10 +114,11 @@ class Imports:
     sibling = self._modules.get(module.path.with_name(f"{name}.py"))
     return bool(sibling and (sibling.defines_ops or module.defines_ops))
 
-  def mend_implicit(self, module: Module) -> None:
-    """Mends Python 2's imports within a package, of a wrapper or by one.
+  def fix_implicit(self, module: Module) -> None:
+    """Fixes Python 2's implicit relative imports of a wrapper, or in a wrapper.
 
-    Both forms stay, as the folder may be on `sys.path` too.
+    Both the relative and the absolute form stay, as the folder may be on `sys.path`
+    too.
     """
     if (
       module.path.with_name("__init__.py") not in self._modules

@@ -1,4 +1,4 @@
-"""Has a wrapper find its library in the wheel that the port sets up."""
+"""Makes a wrapper find its library in the wheel that the port sets up."""
 
 import os
 import pathlib
@@ -20,7 +20,7 @@ def {name}(module, library_filename):
 '''
 _OPENING = re.compile(r"\s*\(")
 
-# For each file name, the libraries that have it, and the module of each.
+# Maps a file name to the libraries of that name, and each library to its module.
 Libraries = Mapping[str, Mapping[pathlib.Path, str]]
 
 
@@ -29,8 +29,8 @@ def _file_names(module: Module, start: int, end: int) -> set[str]:
   return {x.rpartition("/")[2] for x in strings if x.endswith(".so")}
 
 
-def mend(module: Module, libraries: Libraries) -> None:
-  """Mends each call that loads one of `libraries`."""
+def fix(module: Module, libraries: Libraries) -> None:
+  """Fixes each call that loads one of `libraries`."""
   calls = [
     (use.start, opening.end())
     for use in module.uses
@@ -42,7 +42,7 @@ def mend(module: Module, libraries: Libraries) -> None:
     if not files and len(calls) == 1:
       files = _file_names(module, 0, len(module.code))
     if len(files := files & libraries.keys()) != 1:
-      module.source.leave(
+      module.source.report_unfixed(
         start,
         "Cannot tell which library of pyproject.toml this loads. In a wheel, import "
         "that library's module instead.",

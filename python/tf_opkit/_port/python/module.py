@@ -66,7 +66,7 @@ class Use(NamedTuple):
 
 
 def _blank(found: re.Match[str]) -> str:
-  """A string keeps a quote at each end."""
+  """Returns spaces in place of a comment or a string. A string keeps its quotes."""
   size = found.end() - found.start()
   if found[0][0] in "#\\" or size < 2:
     return " " * size
@@ -170,7 +170,7 @@ class Module:
       yield self.source.text[found.start() + 1 : found.end() - 1]
 
   def define_function(self, name: str, text: str, first_use: int) -> str:
-    """Adds a function that is called {name} in its text, and returns its name."""
+    """Adds a function from a template with {name}, and returns the name it got."""
     if name not in self._functions:
       free = name
       while re.search(rf"\b{free}\b", self.code):

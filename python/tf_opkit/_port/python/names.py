@@ -5,7 +5,7 @@ import functools
 _V1 = "tensorflow.compat.v1"
 _OPS = "tensorflow.python.framework.ops"
 
-# What loads or registers an op, and has the same meaning under another name.
+# Functions that load or register an op, and were renamed with no change in meaning.
 _MOVED = {
   "tensorflow.NoGradient": "tensorflow.no_gradient",
   "tensorflow.NotDifferentiable": "tensorflow.no_gradient",
@@ -17,7 +17,7 @@ _MOVED = {
   f"{_OPS}.Tensor": "tensorflow.Tensor",
 }
 
-# The commonest of those that only `tf.compat.v1` has.
+# The most common names that only `tf.compat.v1` has.
 _ONLY_V1 = frozenset(
   """
   AUTO_REUSE ConfigProto Dimension GPUOptions GraphDef GraphKeys InteractiveSession
@@ -40,7 +40,7 @@ _ONLY_V1 = frozenset(
 
 @functools.lru_cache(maxsize=4096)
 def moved(dotted: str) -> str | None:
-  """Returns the new full name, if this or what holds it has moved."""
+  """Returns the new full name, if this name or its parent module has moved."""
   parts = dotted.split(".")
   for size in range(2, len(parts) + 1):
     if new := _MOVED.get(".".join(parts[:size])):
@@ -49,13 +49,13 @@ def moved(dotted: str) -> str | None:
 
 
 def is_only_v1(dotted: str) -> bool:
-  """Whether a name is one of those that `tf_upgrade_v2` rewrites."""
+  """Whether a name exists only in `tf.compat.v1`, so `tf_upgrade_v2` rewrites it."""
   parts = dotted.split(".")[1:3]
   return bool(parts) and (parts[0] in _ONLY_V1 or ".".join(parts) in _ONLY_V1)
 
 
-def is_gone(dotted: str) -> str:
+def removal_advice(dotted: str) -> str:
   """Returns the advice for a name that nothing replaces."""
   return (
-    f"TensorFlow 2 has no {dotted}. Copy what you need of it, or do without."
+    f"TensorFlow 2 has no {dotted}. Copy what you need of it, or stop using it."
   )

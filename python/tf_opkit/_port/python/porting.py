@@ -1,4 +1,4 @@
-"""Decides what each Python file gets."""
+"""Decides which fixes apply to each Python file."""
 
 import pathlib
 
@@ -9,7 +9,7 @@ from tf_opkit._port.python.module import Module
 _SWITCHES = (".disable_eager_execution", ".disable_v2_behavior")
 
 
-def _mend_names(module: Module, has_v1_names: bool) -> None:
+def _fix_names(module: Module, has_v1_names: bool) -> None:
   source, old_names, gone = module.source, [], dict[str, int]()
   for use in module.uses:
     written = source.text[use.start : use.end]
@@ -30,21 +30,21 @@ def _mend_names(module: Module, has_v1_names: bool) -> None:
     elif bound == "tensorflow" and use.dotted.startswith("tensorflow.contrib"):
       gone.setdefault(written, use.start)
   for written, offset in gone.items():
-    source.leave(offset, names.is_gone(written))
+    source.report_unfixed(offset, names.removal_advice(written))
   if old_names:
     listed = list(dict.fromkeys(name for _, name in old_names))
     more = f" and {len(listed) - 3} more" if listed[3:] else ""
-    source.leave(
+    source.report_unfixed(
       old_names[0][0],
       f"This file uses TensorFlow 1's {', '.join(listed[:3])}{more}. Run "
       "tf_upgrade_v2 on it.",
     )
 
 
-def _list_eager_switches(module: Module) -> None:
+def _report_eager_switches(module: Module) -> None:
   for use in module.uses:
     if use.dotted.endswith(_SWITCHES) and module.indent(use.start) == "":
-      module.source.leave(
+      module.source.report_unfixed(
         use.start,
         "This turns eager mode off for whoever imports the op. Move it to the "
         "programs that need it.",
@@ -52,8 +52,8 @@ def _list_eager_switches(module: Module) -> None:
 
 
 def port(tree: trees.Tree, modules: imports.Modules) -> set[pathlib.Path]:
-  """Returns the folders that the mended imports start at."""
-  mender = imports.Imports(tree, modules)
+  """Returns the folders that the fixed imports start at."""
+  fixer = imports.Imports(tree, modules)
   stems = {x: imports.imported_stems(x) for x in modules.values()}
   imported = {x for m, found in stems.items() for x in found - {m.path.stem}}
   wrappers = [x.path for x in modules.values() if x.defines_ops]
@@ -66,12 +66,12 @@ def port(tree: trees.Tree, modules: imports.Modules) -> set[pathlib.Path]:
     is_ops_test = is_test and bool(
       module.path.parent in wrapper_folders or stems[module] & wrapper_stems
     )
-    mender.mend_moved(module)
-    mender.mend_implicit(module)
-    _mend_names(module, is_ops_test and tests.mend(module))
-    shapes.mend(module)
+    fixer.fix_moved(module)
+    fixer.fix_implicit(module)
+    _fix_names(module, is_ops_test and tests.fix(module))
+    shapes.fix(module)
     if module.defines_ops or is_ops_test:
-      python2.mend(module)
+      python2.fix(module)
     if module.defines_ops and not is_test:
-      _list_eager_switches(module)
-  return mender.roots
+      _report_eager_switches(module)
+  return fixer.roots

@@ -1,4 +1,4 @@
-"""Mends the Python 2 in a wrapper or its test."""
+"""Fixes the Python 2 in a wrapper or its test."""
 
 import ast
 import re
@@ -13,7 +13,7 @@ _GONE = re.compile(r"\.(iteritems|iterkeys|itervalues|has_key)\(")
 _XRANGE = re.compile(r"xrange\b(\()?")
 _IS_PYTHON_3 = re.compile(r'\bf"|\)\s*->')
 _FLOAT = r"(?:\d\.\d*|\.\d+|\d[eE][-+]?\d+)"
-# A `/` with a float or a string beside it has no group.
+# Group 1 matches only a `/` that has no float or string beside it.
 _DIVISION = re.compile(
   rf'//|(?:{_FLOAT}|\bfloat\([^()]*\)|")\s*/(?!/)'
   rf'|/=?\s*(?:\d*{_FLOAT}|float\(|")|(/)'
@@ -55,8 +55,8 @@ def _print_edits(module: Module, found: re.Match[str]) -> list[sources.Edit]:
   ]
 
 
-def _list_divisions(module: Module) -> None:
-  """Only running the code would tell which of them divide integers."""
+def _report_divisions(module: Module) -> None:
+  """Reports each `/`. Only running the code would tell which divide integers."""
   if "__future__.division" in module.bound.values() or _IS_PYTHON_3.search(
     module.code
   ):
@@ -64,15 +64,15 @@ def _list_divisions(module: Module) -> None:
   source = module.source
   starts = [x.start() for x in _DIVISION.finditer(module.code) if x[1]]
   for start in dict.fromkeys(map(source.line_start, starts)):
-    source.leave(
+    source.report_unfixed(
       start,
       "In Python 2, / rounded integers and integer tensors down. Write // where "
       "that is meant, and then add `from __future__ import division`.",
     )
 
 
-def mend(module: Module) -> None:
-  """Mends `print`, `except` and `xrange`, and lists what else Python 3 changed."""
+def fix(module: Module) -> None:
+  """Fixes `print`, `except` and `xrange`, and reports what else Python 3 changed."""
   source = module.source
   if error := _error(source.text):
     edits = []
@@ -88,17 +88,19 @@ def mend(module: Module) -> None:
     error = _error(sources.edited(source.text, sorted(edits)))
   if error:
     line = min(error.lineno or 1, len(source.line_starts))
-    advice = f"Python 3 cannot read this: {error.msg}. Mend it, as with 2to3."
-    source.leave(source.line_starts[line - 1], advice)
-  _list_divisions(module)
+    advice = (
+      f"Python 3 cannot read this: {error.msg}. Fix it by hand or with 2to3."
+    )
+    source.report_unfixed(source.line_starts[line - 1], advice)
+  _report_divisions(module)
   ranges = list(_XRANGE.finditer(module.code))
-  # Any use but a call may be the file's own definition, or that of `six`.
+  # If xrange appears other than in a call, the file or `six` may define it.
   if all(x[1] for x in ranges) and "def xrange" not in module.code:
     for start in (x.start() for x in ranges):
       if not re.match(r"[\w.]", module.code[start - 1 : start]):
         source.replace(
-          start, start + 1, "", "Python 3 writes range for xrange."
+          start, start + 1, "", "In Python 3, xrange is called range."
         )
   for found in _GONE.finditer(module.code) if "six" not in module.bound else ():
-    advice = f"Python 3 has no {found[1]}. Mend it, as with 2to3."
-    source.leave(found.start(), advice)
+    advice = f"Python 3 has no {found[1]}. Fix it by hand or with 2to3."
+    source.report_unfixed(found.start(), advice)

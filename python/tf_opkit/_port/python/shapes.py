@@ -4,8 +4,8 @@ import re
 
 from tf_opkit._port.python.module import Module, Use
 
-# Every generated function of an op calls `_apply_op_helper` to add it to a graph, so
-# this also serves functions that another module has bound already.
+# Every generated op function calls `_apply_op_helper` to add its op to a graph, so
+# patching that also covers functions that another module has already imported.
 _HELPER = '''\
 def {name}(op_type):
   """Stands in for RegisterShape. With SetShapeFn in C++, it is not needed."""
@@ -27,7 +27,7 @@ def {name}(op_type):
 
   return register
 '''
-_ADDS_NOTHING = re.compile(
+_NO_EFFECT = re.compile(
   r"\s*\(\s*(None|[\w.]*\b(call_cpp_shape_fn|unknown_shape))\s*\)"
 )
 _COMMON = "tensorflow.python.framework.common_shapes."
@@ -39,21 +39,23 @@ _CONSTRUCTOR = re.compile(r"tensorflow\..*tensor_shape\.(scalar|vector|matrix)")
 _VALUE = re.compile(r"(?<!dims)\[-?\w+\]\.value\b")
 
 
-def _mend_call(module: Module, use: Use) -> None:
+def _fix_call(module: Module, use: Use) -> None:
   source = module.source
-  if idle := _ADDS_NOTHING.match(module.code, module.call_end(use.end)):
+  if no_effect := _NO_EFFECT.match(module.code, module.call_end(use.end)):
     new = "" if module.indent(use.start) == "" else "pass"
-    advice = "RegisterShape is gone, and this one adds nothing."
-    is_alone = module.statement_end(use.start, "\n") == idle.end()
-    source.replace(use.start, idle.end(), new if is_alone else "pass", advice)
+    advice = "RegisterShape is gone, and this call had no effect."
+    is_alone = module.statement_end(use.start, "\n") == no_effect.end()
+    source.replace(
+      use.start, no_effect.end(), new if is_alone else "pass", advice
+    )
   else:
     helper = module.define_function("_register_shape", _HELPER, use.start)
     advice = "RegisterShape is gone. A helper now sets these static shapes."
     source.replace(use.start, use.end, helper, advice)
 
 
-def mend(module: Module) -> None:
-  """Replaces RegisterShape, and lists what shape functions can no longer use."""
+def fix(module: Module) -> None:
+  """Replaces RegisterShape, and reports what shape functions can no longer use."""
   source = module.source
   if (
     "RegisterShape" not in module.code and "_register_shape" not in module.code
@@ -65,15 +67,16 @@ def mend(module: Module) -> None:
       source.replace(each.start, each.end, "; ".join(map(str, kept)) or "pass")
   for use in module.uses:
     if use.dotted.endswith(".RegisterShape"):
-      _mend_call(module, use)
+      _fix_call(module, use)
     elif new := _FUNCTIONS.get(use.dotted):
       source.replace(use.start, use.end, new, f"{use.dotted} is gone.")
     elif _CONSTRUCTOR.fullmatch(use.dotted):
-      source.leave(
+      source.report_unfixed(
         use.start, f"{use.dotted} is gone. Write tf.TensorShape([...])."
       )
   for found in _VALUE.finditer(module.code):
     advice = (
-      "A shape's dimension is now an int or None. If this is one, drop .value."
+      "A shape's dimension is now an int or None. If this is a dimension, drop "
+      ".value."
     )
-    source.leave(found.start(), advice)
+    source.report_unfixed(found.start(), advice)

@@ -1,4 +1,4 @@
-"""Gives an op's own tests the TensorFlow that they were written for."""
+"""Makes an op's own tests use the TensorFlow 1 API, if they were written for it."""
 
 import re
 
@@ -23,8 +23,8 @@ def is_test(module: Module, imported: set[str]) -> bool:
   )
 
 
-def mend(module: Module) -> bool:
-  """Returns whether the test now has TensorFlow 1's names."""
+def fix(module: Module) -> bool:
+  """Ports a test. Returns whether it now imports `tensorflow.compat.v1`."""
   source = module.source
   needs_graph = bool(
     module.uses
@@ -48,7 +48,7 @@ def mend(module: Module) -> bool:
     first_use = module.uses[0].start
     v1 = module.tensorflow(first_use) + ("" if plain else ".compat.v1")
     module.define(f"\n{v1}.disable_v2_behavior()", first_use)
-    source.note(
+    source.report_fixed(
       first_use, "This test needs graphs, so it turns eager mode off."
     )
   return bool(plain)

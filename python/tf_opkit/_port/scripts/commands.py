@@ -1,4 +1,4 @@
-"""Tells from a script's compiler commands what each library is made of."""
+"""Works out each library's sources and flags from a script's compiler commands."""
 
 import dataclasses
 import fnmatch
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tf_opkit._port.source import Source
 from tf_opkit._toolchain import options
 
-UNKNOWN = "\ufffd"  # Stands for what only running the script would tell.
+UNKNOWN = "\ufffd"  # A value that only running the script would reveal.
 
 _INPUTS = (*options.SOURCE_SUFFIXES, ".o", ".a")
 _NAMES_INPUT = re.compile(r"\.(c|cc|cpp|cxx|cu|o)\b")
@@ -59,10 +59,10 @@ class Product:
   """An object or a library.
 
   Attributes:
-    script: What makes it.
-    offset: Where the script does.
+    script: The script that builds it.
+    offset: The position of its command in the script.
     settings: Its options for the wheel hook, with absolute paths.
-    missing: The inputs that cannot be told.
+    missing: The inputs that could not be determined.
     left_out: The flags that may matter, and that `settings` lacks.
     defines_of: Each source that is compiled, with the macros of that command.
   """
@@ -77,19 +77,19 @@ class Product:
   )
 
   def add(self, key: str, *values: str) -> None:
-    """Adds to an option what it does not have yet."""
+    """Appends values to an option, without duplicates."""
     self.settings[key] = list(
       dict.fromkeys([*self.settings.get(key, []), *values])
     )
 
   @property
   def sources(self) -> list[str]:
-    """Those for both compilers."""
+    """The sources for both the C++ compiler and nvcc."""
     return self.settings.get("srcs", []) + self.settings.get("gpu_srcs", [])
 
 
 def output_of(command: str) -> str:
-  """Returns what stands for the output of a command that is not run."""
+  """Returns a placeholder for the output of a command, without running it."""
   if re.search(r"\buname\b", command):
     return "Linux"
   if re.search(r"\b(pwd|dirname)\b", command) and "tensorflow" not in command:

@@ -27,7 +27,7 @@ def _products(tree: trees.Tree) -> Iterator[tuple[str, commands.Product]]:
     for script in scripts:
       if _is_built_otherwise(script, tree):
         continue
-      # A script may be meant to run from the top, and not from its own folder.
+      # A script may be meant to run from the library's root, not from its own folder.
       tries = [
         list(commands.products(read(script.text, folder), script, tree.root))
         for folder in dict.fromkeys([script.path.parent, tree.root])
@@ -47,7 +47,7 @@ def _rank(library: commands.Product) -> tuple[bool, int]:
 
 
 def differences(library: commands.Product, tree: trees.Tree) -> Iterator[str]:
-  """Describes how its settings may build other code than its script does."""
+  """Yields warnings where the settings may build different code than the script."""
   for flag in dict.fromkeys(library.left_out):
     yield f"pyproject.toml lacks this library's `{flag}`. Add it to its copts."
   headers = [x.text for x in tree.with_suffix(options.HEADER_SUFFIXES)]
@@ -66,9 +66,10 @@ def differences(library: commands.Product, tree: trees.Tree) -> Iterator[str]:
 
 
 def find(tree: trees.Tree) -> dict[pathlib.Path, commands.Product]:
-  """Returns those whose sources can be told, and lists the others.
+  """Returns the libraries whose sources are known, and reports the others.
 
-  Of two ways to build one, as with and without CUDA, that with more sources counts.
+  If a library is built in two ways, such as with and without CUDA, the way with more
+  sources wins.
   """
   products = list(_products(tree))
   objects = {path: x for path, x in products if not path.endswith(".so")}
@@ -88,7 +89,7 @@ def find(tree: trees.Tree) -> dict[pathlib.Path, commands.Product]:
     else:
       missing = [x for x in library.missing if commands.UNKNOWN not in x]
       cause = f", as it needs {missing[0]}" if missing else ""
-      library.script.leave(
+      library.script.report_unfixed(
         library.offset,
         f"Cannot tell the sources of this library{cause}. List them in "
         "pyproject.toml, or give them to `opkit build`.",

@@ -12,7 +12,7 @@ _ASSIGNMENT = re.compile(
   r"(?:export +|override +)?([\w.-]+)\s*(:*|[?+!])=\s*(.*)"
 )
 _CONDITION = re.compile(r"(else\s+)?if(n?)(eq|def)\b\s*(.*)")
-_DEEPEST = 30  # A variable may name itself.
+_MAX_DEPTH = 30  # A variable may refer to itself.
 
 
 class _Rule(NamedTuple):
@@ -77,7 +77,7 @@ class _Makefile:
     }
     self._expanded: dict[str, str] = {}
     self._rules: list[_Rule] = []
-    self._recipe: list[tuple[int, str]] | None = None  # That of the open rule.
+    self._recipe: list[tuple[int, str]] | None = None  # The current rule's.
     # For each open condition, whether each of its branches so far was taken.
     branches: list[list[bool]] = []
     for offset, line in shell.lines(text):
@@ -156,7 +156,7 @@ class _Makefile:
   def _expand(
     self, text: str, automatic: dict[str, str] | None = None, depth: int = 0
   ) -> str:
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
       return commands.UNKNOWN
     # The text of each open reference, and the parentheses that are open in it.
     stack, nesting = [""], [0]

@@ -1,4 +1,4 @@
-"""Reads the commands of a shell script. It takes every branch, and no loop."""
+"""Reads a shell script's commands. It takes every branch, and repeats no loop."""
 
 import os
 import pathlib
@@ -17,7 +17,7 @@ _VARIABLE = re.compile(
 )
 _ASSIGNMENT = re.compile(r"(\w+)(\+?)=(.*)", re.DOTALL)
 _PREFIXES = ("!", "{", "declare", "do", "else", "export", "if", "local", "then")
-_LONGEST_VALUE = 100_000  # A variable may double with each line.
+_MAX_VALUE_LENGTH = 100_000  # A variable may double with each line.
 
 
 def lines(text: str) -> Iterator[tuple[int, str]]:
@@ -28,12 +28,12 @@ def lines(text: str) -> Iterator[tuple[int, str]]:
 
 def bounded(value: str) -> str:
   """Returns a variable's value, unless it is too long to be a list of files."""
-  return value if len(value) < _LONGEST_VALUE else f"{commands.UNKNOWN}.cc"
+  return value if len(value) < _MAX_VALUE_LENGTH else f"{commands.UNKNOWN}.cc"
 
 
 def _simple_commands(line: str) -> Iterator[list[str]]:
   line = _SUBSTITUTION.sub(lambda x: commands.output_of(x[0]), line)
-  # An array is as good as a string of words.
+  # Treat an array as a string of words.
   line = re.sub(
     r"(?<==)\(([^()]*)\)", lambda x: '"' + x[1].replace('"', "") + '"', line
   )

@@ -32,8 +32,8 @@ class XlaOnlyOnCpu : public tf::CustomKernelCreator {
  public:
   using Node = std::shared_ptr<const tf::NodeProperties>;
 
-  // TensorFlow deletes the creator that is replaced. That has no members, so
-  // the pointer to its virtual table is a whole copy.
+  // TensorFlow deletes the creator that we replace. That class has no data
+  // members, so copying its vtable pointer copies the whole object.
   explicit XlaOnlyOnCpu(const CustomKernelCreator& xla)
       : copy_(*reinterpret_cast<void* const*>(&xla)) {}
 
@@ -100,15 +100,15 @@ bool MoveBuiltInsToCpu() {
   for (auto& [key, unused] : kernels) {
     const size_t colon = key.find(':');
     const std::string op = key.substr(0, colon);
-    // Many kernels for any device run the host's code on the device's memory.
+    // Many DEVICE_DEFAULT kernels would run host code on device memory.
     const bool is_for_any = !key.compare(colon, 9, ":DEFAULT:");
     if (is_for_any ? on_cpu.count(op) && !IsPlumbing(op)
                    : !key.compare(colon, 5, ":GPU:")) {
       const_cast<std::string&>(key)[colon + 1] = '_';
     }
   }
-  // TensorFlow 2.22 finds kernels in a copy of the registry, which only a
-  // registration renews.
+  // TensorFlow 2.22 finds kernels in a copy of the registry, which only a new
+  // registration refreshes.
   tf::kernel_factory::OpKernelRegistrar(
       tf::KernelDefBuilder("NoOp").Device("OPKIT_UNUSED").Build(), "Unused",
       +[](tf::OpKernelConstruction*) -> tf::OpKernel* { return nullptr; });

@@ -1,4 +1,5 @@
-// TensorFlow's own GPU kernels, and XLA, need a real GPU.
+// Moves TensorFlow's own GPU kernels and XLA, which need a real GPU, to the
+// CPU.
 
 #pragma once
 
@@ -6,11 +7,12 @@
 
 namespace tf_opkit::simulator {
 
-// Whether an op is one of the built-in ones that only pass tensors on.
+// Whether an op is a built-in op that only forwards tensors or controls flow.
 bool IsPlumbing(std::string_view op);
 
-// Hides the GPU kernels that are registered now, but for the plumbing's, and
-// has XLA refuse the GPU. Returns false if it does not know this registry.
+// Hides the GPU kernels that are registered now, except those of IsPlumbing
+// ops, and makes XLA refuse the GPU. Returns false if the kernel registry's
+// layout is not the expected one.
 bool MoveBuiltInsToCpu();
 
 }  // namespace tf_opkit::simulator

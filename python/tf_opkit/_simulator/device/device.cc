@@ -25,7 +25,7 @@ namespace tf_opkit::simulator {
 OPKIT_EXPORT cudaError_t CUDA_NAME(cudaGetDeviceProperties)(cudaDeviceProp*,
                                                             int);
 
-// Only the checker's processes have it.
+// Defined only in the fuzzer's processes.
 extern "C" __attribute__((weak, visibility("default"))) void opkit_note_kernel(
     tf::OpKernelContext* context);
 
@@ -61,7 +61,7 @@ class Allocator : public tf::Allocator {
 Allocator& on_gpu = *new Allocator(Allocation::kTensor);
 Allocator& pinned = *new Allocator(Allocation::kPinned);
 
-// As TensorFlow's own, it does not wait for the default stream.
+// Like TensorFlow's own stream, it does not wait for the default stream.
 Stream& ComputeStream() {
   const GpuLock lock;
   static Stream& stream = NewStream(/*is_blocking=*/false);
@@ -108,7 +108,7 @@ class Context : public tf::DeviceContext {
   }
 };
 
-// What `eigen_gpu_device()` gives one op.
+// What `eigen_gpu_device()` returns for one op.
 class EigenDevice : public tf::PerOpGpuDevice, Eigen::StreamInterface {
  public:
   ~EigenDevice() override { deallocate(scratch_); }
@@ -167,8 +167,8 @@ class OpRun : public OpScope {
           {"crash", "",
            "The op cannot go on after a defect that OPKIT_GPU_IGNORE hides."});
     }
-    // The op's own error, which SetStatus would keep, may only follow from
-    // ours.
+    // Overwrite the op's own error, which may be only a consequence of the
+    // defect. SetStatus would keep it.
     if (!findings.empty()) {
       const_cast<absl::Status&>(context_->status()) = StatusOf(findings);
     }
@@ -195,7 +195,8 @@ class Device : public tf::LocalDevice {
 
   tf::Allocator* GetAllocator(tf::AllocatorAttributes attributes) override {
     if (!attributes.on_host()) return &on_gpu;
-    // TensorFlow asks for such memory for its own copies too, which are safe.
+    // TensorFlow also asks for pinned memory for its own copies, which need no
+    // checks.
     const bool is_pinned = attributes.gpu_compatible() && OpScope::Current();
     return is_pinned ? &pinned : tf::cpu_allocator();
   }

@@ -1,5 +1,6 @@
-// The class has other pure virtual functions in each TensorFlow, and none in
-// 2.16, so no subclass could fit them all. Its table is filled in by hand.
+// stream_executor::Stream has different pure virtual functions in each
+// TensorFlow release, and none in 2.16, so no subclass could fit them all. We
+// fill in its vtable by hand.
 
 #include <algorithm>
 #include <cstring>
@@ -28,10 +29,11 @@ void RefuseMethod() {
   Refuse(
       "this function of TensorFlow's StreamExecutor, nor cuBLAS or cuDNN "
       "behind it");
-  abort();  // Outside an op there is no way on.
+  abort();  // Outside an op, there is no way to recover.
 }
 
-// As the Itanium ABI lays out a pointer to a member function.
+// Sets a vtable entry. It relies on the Itanium ABI's layout of a pointer to a
+// member function.
 template <typename Result, typename Member, typename... Arguments>
 void Override(Member member, Result (*function)(Arguments...)) {
   struct {
@@ -98,7 +100,8 @@ se::Stream* ExecutorStream(Stream& stream) {
   static Address* const object = [&stream] {
     handle = HandleOf(stream);
     FillTable<se::Stream>();
-    // Code that follows a member gets to where a fault is reported.
+    // Point every member at the forbidden window, so that dereferencing one is
+    // reported.
     constexpr size_t kWords = sizeof(se::Stream) / sizeof(Address) + 1;
     auto* words = new Address[kWords];
     std::fill_n(words, kWords, StartOf(Window::kForbidden));

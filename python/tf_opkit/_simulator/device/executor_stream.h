@@ -10,8 +10,9 @@ class Stream;
 
 namespace tf_opkit::simulator {
 
-// Returns the one such object, for the stream of its first call. It can give
-// its handle, wait, copy and zero. Whatever else an op asks of it is refused.
+// Returns the singleton, which wraps the stream given in the first call. It
+// supports getting the handle, waiting, copying and zeroing. Any other method
+// is reported as unsupported.
 stream_executor::Stream* ExecutorStream(Stream& stream);
 
 }  // namespace tf_opkit::simulator

@@ -1,4 +1,5 @@
-// What the device knows of an op's tensors, and the runtime does not.
+// Checks that need to know an op's tensors, which the CUDA runtime does not
+// see.
 
 #pragma once
 
@@ -12,10 +13,10 @@ namespace tf_opkit::simulator {
 
 namespace tf = ::tensorflow;
 
-// Returns such words as "input 0" for an allocation, or "".
+// Returns a name such as "input 0" for an allocation, or "".
 std::string NameOfTensor(tf::OpKernelContext* context, Address base);
 
-// Reports outputs that are in the wrong memory, or not wholly set.
+// Reports outputs that are in the wrong memory, or not fully initialized.
 void CheckOutputs(tf::OpKernelContext* context);
 
 }  // namespace tf_opkit::simulator

@@ -35,7 +35,8 @@ Mode TakeMode(Decoder& d) {
   Mode mode;
   if (TakeSpace(d)) mode = {StartOf(Window::kShared), UINT32_MAX};
   mode.releases = d.TakeAny({"release", "acq_rel"}) >= 0;
-  // Code that shares data between blocks has long used the last three for that.
+  // CUDA code has long used .cg, .cv and .wt to share data between blocks, so
+  // treat them as strong too.
   mode.is_strong =
       d.TakeAny({"volatile", "relaxed", "acquire", "cg", "cv", "wt"}) >= 0 ||
       mode.releases;
@@ -74,7 +75,7 @@ void Put(void* at, T value) {
   memcpy(at, &value, sizeof value);
 }
 
-// The states of a value whose bytes all have that one.
+// Returns a T with `state` in every byte.
 template <typename T>
 T Repeated(uint8_t state) {
   return state * (T(~T{0}) / 255);
@@ -102,9 +103,9 @@ void Begin(const Step& step, const Mode& mode, Use::Kind kind) {
   }
 }
 
-// Most of a kernel's accesses are by a whole warp, to words that are side by
-// side and that no other thread uses. These two do such an access at once, and
-// return false for any other.
+// Fast paths for the usual access: a whole warp accesses consecutive words that
+// no other thread uses. These two functions do such an access in one step, and
+// return false for any other access.
 template <typename T, size_t kCount>
 bool LoadAll(const Step& step, const Mode& mode, Extend extend,
              Cursor& cursor) {
@@ -149,7 +150,7 @@ bool StoreAll(const Step& step, const Mode& mode, Cursor& cursor) {
   }
   if (memchr(&region.states[*offset], kSet, sizeof values)) {
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      // A write that changes nothing is noted as such.
+      // Leave a write that changes nothing to the slow path, which flags it.
       if (!memcmp(values[lane], region.data + *offset + lane * kSize, kSize))
         return false;
     }
@@ -324,7 +325,8 @@ void Atomic(const Step& step, const Mode& mode, Update update, Type type) {
         mode.AddressOf(step.Input(0).values[lane], step.instruction.numbers[0]);
     const size_t offset = cursor.Find(address, sizeof(T), lane);
     Region& region = cursor.region();
-    // Kernels read the old value plainly before these, to see if they need to.
+    // Kernels often do a plain read before these atomics, to skip needless
+    // ones.
     step.warp.launch.races.Note<Use::kAtomic>(
         region, offset, sizeof(T), AccessOf(step, mode, lane, update >= kSwap));
     const size_t at = offset + lane * region.lane_stride;

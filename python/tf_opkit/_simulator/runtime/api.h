@@ -1,6 +1,5 @@
-// What the files that stand in for CUDA's runtime share. A library that is
-// built for the simulator reaches `opkit_cudaX` through
-// _toolchain/cuda_stubs.c.
+// Shared by the files that implement the CUDA runtime API. A library that is
+// built for the simulator calls `opkit_cudaX` through _toolchain/cuda_stubs.c.
 
 #pragma once
 
@@ -11,8 +10,8 @@
 #include "op_scope.h"
 #include "program.h"
 
-// Starts the definition of a function, and holds it to CUDA's declaration. The
-// name may be a macro, for a version of the function.
+// Starts the definition of a function, and checks it against CUDA's
+// declaration. The name may be a macro for a versioned function.
 #define CUDA_API(name) CUDA_API_RETURNING(cudaError_t, name)
 #define CUDA_API_RETURNING(Result, name)       \
   OPKIT_EXPORT decltype(name) CUDA_NAME(name); \
@@ -32,7 +31,8 @@ int Capability();
 // Returns the memory of a __device__ or __constant__ variable, or null.
 Allocation* MemoryOfSymbol(const void* symbol);
 
-// Copies bytes for TensorFlow, set or not. Either side may be on the host.
+// Copies bytes for TensorFlow, even uninitialized bytes. Either side may be on
+// the host.
 void CopyAndWait(void* to, const void* from, size_t size, Stream& stream);
 
 }  // namespace tf_opkit::simulator

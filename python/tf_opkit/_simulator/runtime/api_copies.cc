@@ -21,7 +21,7 @@ struct Side {
     return (allocation ? allocation->data + offset : pointer) + row * pitch;
   }
 
-  // Null on the host, whose writes are not seen.
+  // Null for host memory, as we cannot observe the host's writes.
   uint8_t* States(size_t row) const {
     if (!allocation || allocation->kind >= Allocation::kPinned) return nullptr;
     return &allocation->states[offset + row * pitch];
@@ -71,7 +71,8 @@ std::optional<Side> SideOf(const char* function, const char* verb,
   return Side{reinterpret_cast<char*>(address), pitch, size, found, offset};
 }
 
-// It is common to fetch a buffer whole, and to use the part that was set.
+// Reports only a range that is entirely uninitialized, since it is common to
+// copy a whole buffer and use just the part that was written.
 void CheckSomeIsSet(const char* function, const Side& from) {
   const uint8_t* states = from.States(0);
   if (!states || memchr(states, kSet, from.size)) return;
@@ -88,7 +89,8 @@ void CheckSomeIsSet(const char* function, const Side& from) {
   Report(std::move(finding));
 }
 
-// Has no stream if the function is not one of those that end in Async.
+// A call to the API. `stream` is set only for functions whose names end in
+// Async.
 struct Call {
   const char* function;
   std::optional<cudaStream_t> stream = std::nullopt;

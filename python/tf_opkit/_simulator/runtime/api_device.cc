@@ -110,13 +110,13 @@ CUDA_API(cudaGetDeviceProperties)(cudaDeviceProp* p, int device) {
   p->totalConstMem = kConstantBytes;
   p->multiProcessorCount = kMultiprocessors;
   p->warpSize = kWarpSize;
-  p->maxThreadsPerBlock = kMostBlockThreads;
-  p->maxThreadsPerMultiProcessor = kMostResidentThreads;
-  p->maxBlocksPerMultiProcessor = kMostResidentBlocks;
+  p->maxThreadsPerBlock = kMaxBlockThreads;
+  p->maxThreadsPerMultiProcessor = kMaxResidentThreads;
+  p->maxBlocksPerMultiProcessor = kMaxResidentBlocks;
   std::copy_n(kLargestBlock.begin(), 3, p->maxThreadsDim);
   std::copy_n(kLargestGrid.begin(), 3, p->maxGridSize);
-  p->sharedMemPerBlock = kUsualSharedBytes;
-  p->sharedMemPerBlockOptin = p->sharedMemPerMultiprocessor = kMostSharedBytes;
+  p->sharedMemPerBlock = kDefaultSharedBytes;
+  p->sharedMemPerBlockOptin = p->sharedMemPerMultiprocessor = kMaxSharedBytes;
   p->regsPerBlock = p->regsPerMultiprocessor = kRegisters;
   p->l2CacheSize = kCacheBytes;
   p->memoryBusWidth = kBusBits;
@@ -137,18 +137,18 @@ CUDA_API(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr attribute,
       {cudaDevAttrComputeCapabilityMinor, Capability() % 10},
       {cudaDevAttrMultiProcessorCount, kMultiprocessors},
       {cudaDevAttrWarpSize, kWarpSize},
-      {cudaDevAttrMaxThreadsPerBlock, kMostBlockThreads},
-      {cudaDevAttrMaxThreadsPerMultiProcessor, kMostResidentThreads},
-      {cudaDevAttrMaxBlocksPerMultiprocessor, kMostResidentBlocks},
+      {cudaDevAttrMaxThreadsPerBlock, kMaxBlockThreads},
+      {cudaDevAttrMaxThreadsPerMultiProcessor, kMaxResidentThreads},
+      {cudaDevAttrMaxBlocksPerMultiprocessor, kMaxResidentBlocks},
       {cudaDevAttrMaxBlockDimX, kLargestBlock[0]},
       {cudaDevAttrMaxBlockDimY, kLargestBlock[1]},
       {cudaDevAttrMaxBlockDimZ, kLargestBlock[2]},
       {cudaDevAttrMaxGridDimX, kLargestGrid[0]},
       {cudaDevAttrMaxGridDimY, kLargestGrid[1]},
       {cudaDevAttrMaxGridDimZ, kLargestGrid[2]},
-      {cudaDevAttrMaxSharedMemoryPerBlock, kUsualSharedBytes},
-      {cudaDevAttrMaxSharedMemoryPerBlockOptin, kMostSharedBytes},
-      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, kMostSharedBytes},
+      {cudaDevAttrMaxSharedMemoryPerBlock, kDefaultSharedBytes},
+      {cudaDevAttrMaxSharedMemoryPerBlockOptin, kMaxSharedBytes},
+      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, kMaxSharedBytes},
       {cudaDevAttrReservedSharedMemoryPerBlock, 0},
       {cudaDevAttrTotalConstantMemory, kConstantBytes},
       {cudaDevAttrMaxRegistersPerBlock, kRegisters},

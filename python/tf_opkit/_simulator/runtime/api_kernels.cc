@@ -21,7 +21,7 @@ struct Source {
     if (!Program::IsProgram(text)) {
       throw Unsupported{
           "the PTX of this kernel, whose object file was compiled for a real "
-          "GPU. List its source among the library's"};
+          "GPU. Add its source to the library's sources"};
     }
     return program ? *program : program.emplace(text);
   }
@@ -35,8 +35,8 @@ struct Symbol {
   const char* name;
 };
 
-// By their addresses on the host. A library's may be registered before this
-// file's own variables are made.
+// Keyed by host address. A library may register symbols before this file's
+// static variables are initialized.
 std::map<const void*, Symbol>& Symbols() {
   static auto& symbols = *new std::map<const void*, Symbol>;
   return symbols;
@@ -68,38 +68,38 @@ cudaError_t WithKernel(const void* stub, F use) {
   }
 }
 
-size_t MostThreads(const Function& kernel) {
-  return kernel.most_threads ? kernel.most_threads : kMostBlockThreads;
+size_t MaxThreads(const Function& kernel) {
+  return kernel.max_threads ? kernel.max_threads : kMaxBlockThreads;
 }
 
-size_t MostDynamicBytes(const Function& kernel) {
-  return kernel.most_dynamic_bytes
-             ? kernel.most_dynamic_bytes
-             : kUsualSharedBytes -
-                   std::min(kUsualSharedBytes, kernel.shared_bytes);
+size_t MaxDynamicBytes(const Function& kernel) {
+  return kernel.max_dynamic_bytes
+             ? kernel.max_dynamic_bytes
+             : kDefaultSharedBytes -
+                   std::min(kDefaultSharedBytes, kernel.shared_bytes);
 }
 
 // Says why a GPU would refuse a launch, or returns "".
-std::string Misfit(const Function& kernel, Dimensions grid, Dimensions block,
-                   size_t dynamic_bytes) {
+std::string LaunchError(const Function& kernel, Dimensions grid,
+                        Dimensions block, size_t dynamic_bytes) {
   for (int axis = 0; axis < 3; ++axis) {
     if (!grid[axis] || !block[axis]) {
       return "That is empty, which is an error. Return before the launch if "
              "there is no work.";
     }
     if (grid[axis] > kLargestGrid[axis] || block[axis] > kLargestBlock[axis]) {
-      return Format("Along %c, the most are %u blocks and %u threads.",
+      return Format("Along %c, the limits are %u blocks and %u threads.",
                     'x' + axis, kLargestGrid[axis], kLargestBlock[axis]);
     }
   }
-  if (block[0] * block[1] * block[2] > MostThreads(kernel)) {
+  if (block[0] * block[1] * block[2] > MaxThreads(kernel)) {
     return Format("Its blocks can have at most %zu threads.",
-                  MostThreads(kernel));
+                  MaxThreads(kernel));
   }
-  if (dynamic_bytes > MostDynamicBytes(kernel)) {
+  if (dynamic_bytes > MaxDynamicBytes(kernel)) {
     return Format(
-        "It asks for %zu bytes of dynamic shared memory, and the most is %zu.",
-        dynamic_bytes, MostDynamicBytes(kernel));
+        "It asks for %zu bytes of dynamic shared memory, and the limit is %zu.",
+        dynamic_bytes, MaxDynamicBytes(kernel));
   }
   return "";
 }
@@ -110,17 +110,18 @@ bool Run(Program& program, Function& kernel, Configuration how,
   const std::string name = "the kernel " + ShortName(kernel.name);
   const Dimensions grid = {how.grid.x, how.grid.y, how.grid.z};
   const Dimensions block = {how.block.x, how.block.y, how.block.z};
-  if (const std::string misfit = Misfit(kernel, grid, block, how.dynamic_bytes);
-      !misfit.empty()) {
+  if (const std::string launch_error =
+          LaunchError(kernel, grid, block, how.dynamic_bytes);
+      !launch_error.empty()) {
     ReportHere("launch",
                Format("It launches %s with (%u,%u,%u) blocks of (%u,%u,%u) "
                       "threads. %s",
                       name.c_str(), grid[0], grid[1], grid[2], block[0],
-                      block[1], block[2], misfit.c_str()));
+                      block[1], block[2], launch_error.c_str()));
     return IsIgnored("launch");
   }
   const auto work = Queue(StreamOf(how.stream), name);
-  // TensorFlow's threads take subnormal numbers for zero.
+  // TensorFlow's threads flush subnormal numbers to zero, so reset that.
   fenv_t callers;
   fegetenv(&callers);
   fesetenv(FE_DFL_ENV);
@@ -224,7 +225,7 @@ CUDA_API(cudaLaunchKernel)(const void* stub, dim3 grid, dim3 block,
 CUDA_API(cudaLaunchKernelExC)(const cudaLaunchConfig_t* how, const void* stub,
                               void** arguments) {
   for (unsigned i = 0; i < how->numAttrs; ++i) {
-    // These only say when it may start.
+    // These attributes affect only when the kernel may start.
     const cudaLaunchAttributeID id = how->attrs[i].id;
     if (id != cudaLaunchAttributeIgnore && id != cudaLaunchAttributePriority &&
         id != cudaLaunchAttributeProgrammaticStreamSerialization) {
@@ -237,7 +238,7 @@ CUDA_API(cudaLaunchKernelExC)(const cudaLaunchConfig_t* how, const void* stub,
 }
 #endif
 
-// CUDA 13 launches by these.
+// CUDA 13 launches kernels through these functions.
 OPKIT_EXPORT cudaError_t opkit___cudaGetKernel(const void** kernel,
                                                const void* stub) {
   return *kernel = stub, cudaSuccess;
@@ -257,8 +258,8 @@ CUDA_API(cudaFuncGetAttributes)(cudaFuncAttributes* attributes,
     *attributes = {};
     attributes->sharedSizeBytes = kernel.shared_bytes;
     attributes->localSizeBytes = kernel.local_bytes;
-    attributes->maxThreadsPerBlock = MostThreads(kernel);
-    attributes->maxDynamicSharedSizeBytes = MostDynamicBytes(kernel);
+    attributes->maxThreadsPerBlock = MaxThreads(kernel);
+    attributes->maxDynamicSharedSizeBytes = MaxDynamicBytes(kernel);
     attributes->numRegs = 32;  // So few that they limit nothing.
     attributes->ptxVersion = program.target;
     attributes->binaryVersion = capability;
@@ -270,10 +271,10 @@ CUDA_API(cudaFuncSetAttribute)(const void* stub, cudaFuncAttribute attribute,
                                int value) {
   return WithKernel(stub, [=](Program&, Function& kernel) {
     if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
-      if (value < 0 || value + kernel.shared_bytes > kMostSharedBytes) {
+      if (value < 0 || value + kernel.shared_bytes > kMaxSharedBytes) {
         return Fail(cudaErrorInvalidValue);
       }
-      kernel.most_dynamic_bytes = value;
+      kernel.max_dynamic_bytes = value;
     } else if (attribute != cudaFuncAttributePreferredSharedMemoryCarveout) {
       throw Unsupported{
           Format("attribute %d of cudaFuncSetAttribute", attribute)};
@@ -291,8 +292,8 @@ CUDA_API(cudaOccupancyMaxActiveBlocksPerMultiprocessor)(int* blocks,
                                                         int threads,
                                                         size_t dynamic_bytes) {
   return WithKernel(stub, [=](Program&, Function& kernel) {
-    const bool fits = size_t(threads) <= MostThreads(kernel) &&
-                      dynamic_bytes <= MostDynamicBytes(kernel);
+    const bool fits = size_t(threads) <= MaxThreads(kernel) &&
+                      dynamic_bytes <= MaxDynamicBytes(kernel);
     *blocks = fits ? BlocksPerMultiprocessor(
                          threads, kernel.shared_bytes + dynamic_bytes)
                    : 0;

@@ -23,7 +23,7 @@ cudaError_t WithEvent(cudaEvent_t handle, F use) {
   if (const auto found = events.find(handle); found != events.end()) {
     use(found->second);
   } else {
-    ReportHere("stream", "This event was destroyed, or never made.");
+    ReportHere("stream", "This event was destroyed, or never created.");
   }
   return cudaSuccess;
 }
@@ -85,8 +85,8 @@ CUDA_API(cudaStreamIsCapturing)(cudaStream_t, cudaStreamCaptureStatus* status) {
   return *status = cudaStreamCaptureStatusNone, cudaSuccess;
 }
 
-// The function may hand the stream's results to any thread, so it counts as
-// the host's wait.
+// The callback may pass the stream's results to any thread, so treat it as the
+// host synchronizing with the stream.
 CUDA_API(cudaLaunchHostFunc)(cudaStream_t stream, cudaHostFn_t function,
                              void* data) {
   opkit_cudaStreamSynchronize(stream);

@@ -77,7 +77,8 @@ void DecodeField(Decoder& d) {
   });
 }
 
-// fns: the place of the nth set bit, counted from a base in either direction.
+// fns: the position of the nth set bit, counted from a base in either
+// direction.
 U NthSet(U mask, U base, U offset) {
   int wanted = int32_t(offset);
   const int direction = wanted < 0 ? -1 : 1;
@@ -94,7 +95,8 @@ void DecodeLogic(Decoder& d) {
     if (is_predicate) d.instruction.spread = Instruction::kAsAnd;
     d.Lanewise([](U a, U b) { return a & b; });
   } else if (d.name == "or") {
-    // It also packs the fields of a struct.
+    // Compilers also use `or` to pack the fields of a struct, some of them
+    // unset.
     d.instruction.spread =
         is_predicate ? Instruction::kAsOr : Instruction::kIfAll;
     d.Lanewise([](U a, U b) { return a | b; });

@@ -44,7 +44,7 @@ struct Call {
   int lane;
 };
 
-// The values follow each other, each aligned to its size.
+// vprintf. Its arguments are packed in a buffer, each aligned to its size.
 void Print(const Call& call) {
   const std::string format = call.Text(call.Argument(0));
   Address next = call.Argument(1);

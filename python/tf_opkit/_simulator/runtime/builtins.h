@@ -7,7 +7,8 @@
 
 namespace tf_opkit::simulator {
 
-// Does a call of a function that the program only declares, or refuses it.
+// Calls a function that the program only declares, or reports it as
+// unsupported.
 void CallBuiltin(const Function& function, const Step& call);
 
 }  // namespace tf_opkit::simulator

@@ -57,7 +57,7 @@ void DecodeShuffle(Decoder& d) {
   });
 }
 
-// Gives each lane `result` of its own number and of its members'.
+// Sets each lane's output to result(input row, lane, the lane's member mask).
 template <typename F>
 void SetForEachLane(Decoder& d, bool depends_on_all, F result) {
   SetCollective(d, 1, [=](Exchange& x) {

@@ -55,7 +55,8 @@ void DecodeSpecialRegister(Decoder& d) {
   if (d.TakeAny({"clock", "clock64", "globaltimer"}) >= 0) {
     return Uniform(d, [](Warp& w) { return w.launch.clock += 1000; });
   }
-  // The bits of the index say: those below, its own, and those above.
+  // The bits of `parts` select the lower lanes, this lane, and the higher
+  // lanes.
   const int parts = 1 + d.TakeOne({"lanemask_lt", "lanemask_eq", "lanemask_le",
                                    "lanemask_gt", "", "lanemask_ge"});
   Special(d, [parts](Warp&, int lane) {

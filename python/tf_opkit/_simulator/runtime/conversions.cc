@@ -37,7 +37,7 @@ void BetweenIntegers(Decoder& d, Type to, Type from) {
 
 void ToInteger(Decoder& d, Type to, Type from) {
   const int rounding = d.TakeOne({"rni", "rzi", "rmi", "rpi"});
-  d.Take("sat");  // It always does.
+  d.Take("sat");  // This conversion always saturates.
   const Extend target(to);
   const double end = std::ldexp(1., to.bits - (target.sign != 0));
   const U top_bit = U{1} << (to.bits - 1);
@@ -60,12 +60,13 @@ void FromInteger(Decoder& d, Type to, Type from) {
       a = source(a);
       return BitsOf(source.sign ? double(int64_t(a)) : double(a));
     });
-    return d.RoundIt(rounding);
+    return d.SetRounding(rounding);
   }
   d.Lanewise([=, format = FloatFormat(to), saturates = d.Take("sat")](U a) {
     const bool is_negative = a & source.sign;
     U magnitude = is_negative ? -source(a) : source(a);
-    // What a double would lose is kept as one bit, so that it rounds once.
+    // Fold the bits that a double would lose into a sticky bit, to avoid double
+    // rounding.
     if (magnitude >> 53 && magnitude & 0x7ff)
       magnitude = (magnitude & ~0x7ff) | 0x800;
     const double x = is_negative ? -double(magnitude) : double(magnitude);

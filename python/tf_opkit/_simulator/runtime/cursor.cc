@@ -45,12 +45,14 @@ size_t Cursor::Search(Address address, size_t size, int lane) {
     if (std::min(address, -address) < (1 << 20)) {
       step_.Stop("out-of-bounds", lane, verb + "through a null pointer.");
     }
-    // A wild index can lead anywhere, but seldom to a page that the host has.
+    // A wild index can point anywhere, but seldom to a page that the host has
+    // mapped. So this is probably a host pointer.
     if (IsMappedOnHost(address)) {
-      step_.Stop("wrong-memory", lane,
-                 verb +
-                     "the host's memory. Copy it to the GPU first. An input "
-                     "or output that is registered with HostMemory is there.");
+      step_.Stop(
+          "wrong-memory", lane,
+          verb +
+              "the host's memory. Copy it to the GPU first. An input "
+              "or output that is registered with HostMemory is on the host.");
     }
     step_.Stop("out-of-bounds", lane, verb + "far outside any memory.");
   }

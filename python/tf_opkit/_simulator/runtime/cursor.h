@@ -1,4 +1,5 @@
-// Finds the bytes behind a kernel's addresses, and stops it at a stray one.
+// Resolves a kernel's addresses to bytes, and stops the kernel at an invalid
+// access.
 
 #pragma once
 
@@ -26,8 +27,9 @@ class Cursor {
     return offset;
   }
 
-  // If all lanes have `size` bytes each, side by side in one region that they
-  // share, returns the offset of the first. `first` is that lane's address.
+  // If every lane accesses `size` bytes, consecutively in one region that the
+  // lanes share, returns the first lane's offset. `first` is that lane's
+  // address.
   std::optional<size_t> FindAll(const Row& bases, Address first, size_t size) {
     uint64_t stray = ~step_.lanes;
     for (int lane = 0; lane < kWarpSize; ++lane) {
@@ -42,7 +44,7 @@ class Cursor {
 
   Region& region() const { return *region_; }
 
-  // Returns the state for a value read from bytes of which none is set.
+  // Returns the state for a value that is read from uninitialized bytes.
   uint8_t Unset(uint8_t state, Address address, int lane) const;
 
  private:

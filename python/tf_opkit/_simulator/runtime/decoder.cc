@@ -82,7 +82,7 @@ bool Decoder::HasFloatType() const {
   });
 }
 
-void Decoder::RoundIt(Rounding rounding) {
+void Decoder::SetRounding(Rounding rounding) {
   if (rounding == kNearest) return;
   const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
   instruction.operation = [inner = std::move(instruction.operation),

@@ -1,7 +1,8 @@
 // Turns an opcode into an operation. Each family of instructions has a file.
 //
-// Every word of an opcode must be taken. An instruction with any left over is
-// refused when a thread reaches it, so that a modifier is never overlooked.
+// The decoder must consume every dot-separated word of an opcode. An
+// instruction with any word left over is reported as unsupported when a thread
+// reaches it, so a modifier is never silently ignored.
 
 #pragma once
 
@@ -36,7 +37,7 @@ struct Extend {
   uint64_t mask, sign;
 };
 
-// In the order of the words that name them.
+// In the order of the modifiers .rn, .rz, .rm, .rp and .rna.
 enum Rounding { kNearest, kTowardZero, kDown, kUp, kNearestAway };
 
 template <typename T>
@@ -58,10 +59,10 @@ class Decoder {
  public:
   Decoder(Instruction& instruction, Program& program);
 
-  // Takes a word, if the opcode has it.
+  // Consumes a word, and returns whether the opcode had it.
   bool Take(std::string_view word);
 
-  // Takes one of some words, and returns its index, or `otherwise`.
+  // Consumes one of `words`, and returns its index, or else `otherwise`.
   int TakeAny(std::initializer_list<std::string_view> words,
               int otherwise = -1);
 
@@ -79,8 +80,8 @@ class Decoder {
   template <typename F>
   void Lanewise(F function);
 
-  // Has the operation run with the processor rounding in that way.
-  void RoundIt(Rounding rounding);
+  // Makes the operation run with the CPU in that rounding mode.
+  void SetRounding(Rounding rounding);
 
   Instruction& instruction;
   Program& program;

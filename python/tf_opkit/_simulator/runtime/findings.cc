@@ -20,7 +20,7 @@
 namespace tf_opkit::simulator {
 namespace {
 
-constexpr size_t kMostFindings = 8;
+constexpr size_t kMaxFindings = 8;
 
 std::vector<Finding>& stray = *new std::vector<Finding>;
 
@@ -73,7 +73,8 @@ std::vector<std::string> LinesOf(void* return_address) {
   }
   std::string file = library->l_name;
   if (file.empty()) file = Format("/proc/%d/exe", getpid());
-  // These have no lines, and take seconds to say so.
+  // These libraries have no line numbers, and addr2line takes seconds to find
+  // that out.
   const std::string name = file.substr(file.rfind('/') + 1);
   for (const char* start :
        {"libtensorflow", "lib_pywrap", "_pywrap", "libc.", "libpython"}) {
@@ -105,7 +106,7 @@ void Report(Finding finding) {
   const auto is_same = [&](const Finding& other) {
     return other.kind == finding.kind && other.place == finding.place;
   };
-  if (IsIgnored(finding.kind) || known.size() >= kMostFindings ||
+  if (IsIgnored(finding.kind) || known.size() >= kMaxFindings ||
       std::any_of(known.begin(), known.end(), is_same)) {
     return;
   }
@@ -154,7 +155,8 @@ std::string Backtrace::Place() const {
     const auto [lines, is_new] = known.try_emplace(frames_[i]);
     if (is_new) lines->second = LinesOf(frames_[i]);
     for (const std::string& line : lines->second) {
-      // What calls nvcc's stub of a kernel has the line of its definition.
+      // The caller of nvcc's kernel stub is attributed to the kernel's
+      // definition, so skip it.
       const bool is_stub = line.find("cudafe1.") != line.npos;
       if (std::exchange(is_after_stub, is_stub)) continue;
       if (!IsLibraryFile(line) && line.back() != '?') return line;
@@ -182,8 +184,8 @@ double Setting(const char* variable, double usual) {
 }
 
 // For a program without TensorFlow. Returns how many defects have been found
-// since the last call, and their text. Unless it takes them all, the program
-// ends with a failure.
+// since the last call, and their text. If any are never taken, the program
+// exits with a failure.
 OPKIT_EXPORT int opkit_take_findings(const char** text) {
   static std::string& kept = *new std::string;
   const std::vector<Finding> findings = TakeStrayFindings();

@@ -11,32 +11,32 @@
 namespace tf_opkit::simulator {
 
 struct Finding {
-  std::string kind;   // One of those that docs/classic.md lists.
+  std::string kind;   // One of the kinds that the docs list.
   std::string place;  // A file and a line, or "".
   std::string text;
 };
 
-// Gives a finding to the op that this thread runs. Outside any, it is printed
-// and kept for `TakeStrayFindings`. Repeats, and the kinds that
-// OPKIT_GPU_IGNORE lists, are dropped.
+// Adds a finding to the op that this thread is running. Outside an op, the
+// finding is printed and kept for `TakeStrayFindings`. Duplicates, and the
+// kinds that OPKIT_GPU_IGNORE lists, are dropped.
 void Report(Finding finding);
 
 bool IsIgnored(const std::string& kind);
 
 std::vector<Finding> TakeStrayFindings();
 
-// Returns a line for each.
+// Returns one line of text for each finding.
 std::string Describe(const std::vector<Finding>& findings);
 
 // Whether a source is CUDA's, TensorFlow's, the system's or the simulator's.
 bool IsLibraryFile(std::string_view path);
 
-// The calls that led to its construction.
+// The call stack at the time of its construction.
 class Backtrace {
  public:
   Backtrace();
 
-  // Returns the innermost line that is no library's, or "". It runs addr2line.
+  // Returns the innermost line of user code, or "". It runs addr2line.
   std::string Place() const;
 
  private:
@@ -44,10 +44,10 @@ class Backtrace {
   int size_;
 };
 
-// Reports a defect of the host code that is calling.
+// Reports a defect in the calling host code.
 void ReportHere(const char* kind, std::string text);
 
-// As printf.
+// Formats a string as printf does.
 __attribute__((format(printf, 1, 2))) std::string Format(const char* format,
                                                          ...);
 

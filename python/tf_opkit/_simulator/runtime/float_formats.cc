@@ -16,7 +16,8 @@ FloatFormat::FloatFormat(Type type) {
 
 double FloatFormat::ReadNarrow(uint64_t bits) const {
   const uint64_t magnitude = bits & (sign_ - 1);
-  // In a double's places, the bits are the number times a power of two.
+  // Shifted into a double's fields, the bits give the number times a power of
+  // two.
   const double scale = FromBits<double>(uint64_t(2046 - bias_) << 52);
   const double value =
       magnitude < infinity_

@@ -11,10 +11,10 @@ namespace tf_opkit::simulator {
 
 class FloatFormat {
  public:
-  // For a pair, that of one element.
+  // For a packed pair, this is the format of one element.
   explicit FloatFormat(Type type);
 
-  // These take and give bits. They overlook any above the format's.
+  // Read and Write convert from and to raw bits. Any higher bits are ignored.
   double Read(uint64_t bits) const {
     return mantissa_ == 23   ? FromBits<float>(bits)
            : mantissa_ == 52 ? FromBits<double>(bits)
@@ -22,8 +22,8 @@ class FloatFormat {
   }
   uint64_t Write(double value, Rounding rounding = kNearest) const;
 
-  // As Write, for `.ftz`. A GPU rounds as if the exponent had no limit, and
-  // flushes what is then below the smallest normal number.
+  // Like Write, for `.ftz`. A GPU rounds as if the exponent had no limit, and
+  // then flushes results below the smallest normal number.
   uint64_t WriteFlushed(double value, Rounding rounding = kNearest) const {
     const uint64_t doubled = Write(2 * value, rounding);
     const bool is_tiny =
@@ -31,7 +31,7 @@ class FloatFormat {
     return is_tiny ? doubled & sign_ : Write(value, rounding);
   }
 
-  // What narrowing makes of a double's NaN, whose sign and first bits stay.
+  // Narrows a double's NaN, keeping its sign and its leading payload bits.
   uint64_t NarrowNan(uint64_t bits) const {
     const uint64_t quiet = uint64_t{1} << (mantissa_ - 1);
     return (bits >> 63 ? sign_ : 0) | infinity_ | quiet |

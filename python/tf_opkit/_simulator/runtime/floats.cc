@@ -21,8 +21,8 @@ struct Modifiers {
 U Canonical(float x) { return x == x ? BitsOf(x) : 0x7fffffff; }
 U Canonical(double x) { return BitsOf(x); }
 
-// The slow way, for any type and modifiers. `function` must round to a float
-// itself where the type is that, and be exact or round to odd for a narrower.
+// The slow path, for any type and modifiers. For f32, `function` must round to
+// float itself. For narrower types it must be exact, or round to odd.
 void SetGeneral(Decoder& d, Modifiers how, size_t inputs,
                 double (*function)(const double*)) {
   d.RequireOperands(1, inputs);
@@ -75,8 +75,8 @@ void Set(Decoder& d, Modifiers how, F function) {
   }
 }
 
-// For halves, whose product is exact. Rounding to odd keeps the second
-// rounding, to a half, from going wrong.
+// For halves, whose product is exact in a double. Rounding to odd avoids a
+// double-rounding error when the result is narrowed to a half.
 double FmaRoundedToOdd(const double* x) {
   const double product = x[0] * x[1], sum = product + x[2];
   const double part = sum - product;
@@ -226,7 +226,7 @@ bool DecodeFloat(Decoder& d) {
   } else {
     return false;
   }
-  d.RoundIt(rounding);
+  d.SetRounding(rounding);
   return true;
 }
 

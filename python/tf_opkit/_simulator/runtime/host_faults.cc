@@ -23,7 +23,7 @@ bool Map(Address page, int protection) {
               0) != MAP_FAILED;
 }
 
-// Returns whether the code can go on.
+// Reports a fault. Returns whether the faulting code can continue.
 bool Handle(Address address) {
   const GpuLock lock;
   Allocation* found = Nearest(address);
@@ -52,7 +52,7 @@ bool Handle(Address address) {
   return true;
 }
 
-// The fault is this thread's own doing, so the handler may lock and allocate.
+// The signal is synchronous, so the handler may lock and allocate.
 void OnFault(int number, siginfo_t* info, void* context) {
   const Address address = reinterpret_cast<Address>(info->si_addr);
   OpScope* op = OpScope::Current();
@@ -71,7 +71,7 @@ void OnFault(int number, siginfo_t* info, void* context) {
     previous.sa_sigaction(number, info, context);
   } else {
     sigaction(SIGSEGV, &previous, nullptr);
-    if (info->si_code <= 0) raise(number);  // Else the fault comes again.
+    if (info->si_code <= 0) raise(number);  // A real fault recurs by itself.
   }
 }
 

@@ -1,11 +1,11 @@
-// Turns a fault of host code on the GPU's memory into a finding.
+// Turns a segfault of host code that touches GPU memory into a finding.
 
 #pragma once
 
 namespace tf_opkit::simulator {
 
-// While any exists, such a fault is reported, and the code goes on with a copy
-// of the page. Other faults go to the handler that was there before.
+// While an instance exists, such a fault is reported, and the code continues
+// with a copy of the page. Other faults go to the previous signal handler.
 struct HostFaultWatch {
   HostFaultWatch();
   HostFaultWatch(const HostFaultWatch&) = delete;

@@ -12,8 +12,8 @@
 namespace tf_opkit::simulator {
 namespace {
 
-constexpr double kUsualTimeout = 20;  // Seconds.
-constexpr size_t kMostRaces = 4;
+constexpr double kDefaultTimeout = 20;  // Seconds.
+constexpr size_t kMaxRaces = 4;
 
 Dimensions IndexIn(Dimensions size, uint64_t number) {
   Dimensions index;
@@ -36,9 +36,9 @@ std::string IndexText(Dimensions size, uint64_t number) {
 int BlocksPerMultiprocessor(size_t threads, size_t shared_bytes) {
   const size_t warps =
       std::max<size_t>(1, (threads + kWarpSize - 1) / kWarpSize);
-  return std::min({size_t{kMostResidentBlocks},
-                   kMostResidentThreads / kWarpSize / warps,
-                   kMostSharedBytes / std::max<size_t>(1, shared_bytes)});
+  return std::min({size_t{kMaxResidentBlocks},
+                   kMaxResidentThreads / kWarpSize / warps,
+                   kMaxSharedBytes / std::max<size_t>(1, shared_bytes)});
 }
 
 Block::Block(Launch& launch) : launch(launch) {
@@ -142,7 +142,7 @@ bool Launch::Run(const std::shared_ptr<const Work>& work) {
 
 void Launch::RunBlocks() {
   const uint64_t blocks = uint64_t{grid_size[0]} * grid_size[1] * grid_size[2];
-  const size_t most_resident =
+  const size_t max_resident =
       kMultiprocessors *
       BlocksPerMultiprocessor(threads, kernel.shared_bytes + dynamic_bytes);
   std::deque<std::unique_ptr<Block>> spinning;
@@ -150,7 +150,7 @@ void Launch::RunBlocks() {
   bool may_start = true;
   for (uint64_t started = 0; blocks_done_ < blocks;) {
     std::unique_ptr<Block> block;
-    if (started < blocks && spinning.size() < most_resident &&
+    if (started < blocks && spinning.size() < max_resident &&
         (may_start || spinning.empty())) {
       if (spare.empty()) spare.push_back(std::make_unique<Block>(*this));
       block = std::move(spare.back());
@@ -184,7 +184,7 @@ void Launch::CheckTime(const Step& step) {
   if (std::exchange(blocks_done_at_check_, blocks_done_) != blocks_done_) {
     last_progress_ = now;
   }
-  const double limit = Setting("OPKIT_GPU_TIMEOUT", kUsualTimeout);
+  const double limit = Setting("OPKIT_GPU_TIMEOUT", kDefaultTimeout);
   if (std::chrono::duration<double>(now - last_progress_).count() > limit) {
     step.Stop("hang", *Lanes{step.lanes},
               Format("still loops, and no block has ended for %g s. If it is "
@@ -205,7 +205,7 @@ std::string Launch::Who(int thread, uint64_t block) const {
 }
 
 void Launch::ReportRace(const RaceDetector::Race& race) {
-  if (raced_sites_.size() >= kMostRaces ||
+  if (raced_sites_.size() >= kMaxRaces ||
       !raced_sites_
            .insert(std::minmax(int(race.now.site), int(race.earlier.site)))
            .second) {

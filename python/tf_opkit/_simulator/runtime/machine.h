@@ -1,8 +1,9 @@
 // The state of a running kernel.
 //
-// The 32 lanes of a warp run each instruction together. After a branch they are
-// on several paths. The one that is furthest behind runs first, so that they
-// meet again. A block runs its warps in turn, each until it must wait.
+// The 32 lanes of a warp run each instruction together. After a divergent
+// branch they are on several paths. The path with the lowest program counter
+// runs first, so that the lanes reconverge. A block runs its warps in turn,
+// each until it must wait.
 
 #pragma once
 
@@ -27,12 +28,12 @@ using Dimensions = std::array<uint32_t, 3>;
 
 // The GPU is like one of compute capability 8.0, with few multiprocessors.
 inline constexpr int kMultiprocessors = 8;
-inline constexpr int kMostBlockThreads = 1024, kMostResidentThreads = 2048,
-                     kMostResidentBlocks = 32;
+inline constexpr int kMaxBlockThreads = 1024, kMaxResidentThreads = 2048,
+                     kMaxResidentBlocks = 32;
 inline constexpr Dimensions kLargestBlock = {1024, 1024, 64},
                             kLargestGrid = {INT32_MAX, 65535, 65535};
-inline constexpr size_t kUsualSharedBytes = 48 << 10,
-                        kMostSharedBytes = 163 << 10;
+inline constexpr size_t kDefaultSharedBytes = 48 << 10,
+                        kMaxSharedBytes = 163 << 10;
 
 // Returns how many such blocks a multiprocessor holds at once.
 int BlocksPerMultiprocessor(size_t threads, size_t shared_bytes);
@@ -48,7 +49,8 @@ struct Lanes {
   LaneMask mask;
 };
 
-// A register of each lane. Bits beyond its type's are arbitrary.
+// One register, with a value for each lane. Bits beyond its type's width are
+// arbitrary.
 struct Row {
   LaneMask TrueLanes() const {
     LaneMask mask = 0;
@@ -56,7 +58,7 @@ struct Row {
     return mask;
   }
 
-  // Says which of `lanes` now hold what came from unset memory.
+  // Records which of `lanes` now hold values from uninitialized memory.
   void Mark(LaneMask lanes, LaneMask unset_lanes, uint8_t from) {
     unset = (unset & ~lanes) | (unset_lanes & lanes);
     if (unset_lanes & lanes) origin = from;
@@ -103,7 +105,7 @@ class Warp {
   // Runs until every lane has ended, waits or spins.
   void Run();
 
-  // Joins any path that is at the same place.
+  // Adds a path, and merges it with any path at the same instruction.
   void Add(Path path);
 
   Block& block;
@@ -112,7 +114,7 @@ class Warp {
   uint64_t thread_index[3][kWarpSize] = {};
   std::vector<Path> paths;
   LaneMask alive = 0, carry = 0;
-  bool has_unset = false;   // Whether any register may be.
+  bool has_unset = false;   // Whether any register may be uninitialized.
   bool has_polled = false;  // Whether it made a strong read in this iteration.
   const Instruction* last_store = nullptr;
   LaneMask last_store_lanes = 0;
@@ -165,10 +167,11 @@ class Launch {
   // Returns whether it ran to its end.
   bool Run(const std::shared_ptr<const Work>& work);
 
-  // Returns such words as "thread 3 of block (1,2)".
+  // Returns a description such as "thread 3 of block (1,2)".
   std::string Who(int thread, uint64_t block) const;
 
-  // Returns a line's place. For a library's line, that of the launch if known.
+  // Returns a line's file and number. For a line in a library's header, it
+  // returns the location of the launch, if known.
   std::string Place(int line) const;
 
   // Notes that the kernel uses an allocation.
@@ -204,7 +207,7 @@ struct Step {
   Row& Input(size_t i) const { return frame.rows[instruction.inputs[i]]; }
   Row& Output(size_t i) const { return frame.rows[instruction.outputs[i]]; }
 
-  // The innermost line of the author's.
+  // Returns the innermost line of user code.
   std::string Place() const;
 
   // `what` follows the thread's name, as in "reads byte 4".
@@ -212,11 +215,12 @@ struct Step {
   [[noreturn]] void Stop(const char* kind, int lane,
                          const std::string& what) const;
 
-  // Returns the state for values that come from here. `describe` returns the
-  // finding, and is called once for each line.
+  // Returns the state for uninitialized values that originate here. `describe`
+  // returns the finding, and is called once for each line.
   uint8_t Origin(const std::function<Finding()>& describe) const;
 
-  // Ends the launch if a lane of `row` is unset. `use` is such as "a branch".
+  // Ends the launch if a lane of `row` is uninitialized. `use` is a phrase such
+  // as "a branch".
   void RequireSet(const Row& row, const char* use) const;
 
   Warp& warp;
@@ -227,7 +231,7 @@ struct Step {
 
 // The operands of a collective, from all the lanes that take part.
 struct Exchange {
-  const Step& step;  // That of one of their paths.
+  const Step& step;  // The step of one of their paths.
   LaneMask lanes;
   LaneMask members[kWarpSize];
   Row inputs[3], outputs[2];

@@ -18,7 +18,7 @@ constexpr size_t kHugePage = size_t{1} << 21;
 
 struct AddressSpace {
   AddressSpace() {
-    // Some processors have fewer addresses.
+    // Some processors have a smaller address space.
     for (size_t size = size_t{1} << 44; size > 8 * kWindowBytes; size /= 2) {
       void* found = mmap(nullptr, size, PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -30,13 +30,14 @@ struct AddressSpace {
       end = slots_start + slots.size() * kSlotBytes;
       return;
     }
-    fputs("The simulated GPU needs 64 GB of addresses. Raise `ulimit -v`.\n",
-          stderr);
+    fputs(
+        "The simulated GPU needs 64 GB of address space. Raise `ulimit -v`.\n",
+        stderr);
     _exit(EXIT_FAILURE);
   }
 
-  // Returns the first of `count` free slots, or -1. It goes round, so that what
-  // was freed stays known for as long as can be.
+  // Returns the first of `count` free slots, or -1. It allocates round-robin,
+  // so that a use after free stays detectable for as long as possible.
   ptrdiff_t FindSlots(size_t count) {
     for (size_t tried = 0, run = 0; tried < slots.size() + count; ++tried) {
       if (next == slots.size()) next = run = 0;
@@ -90,7 +91,7 @@ const Finding& OriginOf(uint8_t state) { return origins[state]; }
 Region::Region(Space space, std::string name, Address base, size_t size,
                size_t copies)
     : space(space), name(std::move(name)), base(base), size(size) {
-  // To whole words, which is what the smallest atomics work on.
+  // Pad to whole words, the smallest unit that atomics work on.
   const size_t padded = (size + 3) & -4;
   lane_stride = copies > 1 ? padded : 0;
   storage = Zeros<char>(padded * copies);
@@ -135,7 +136,7 @@ Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name) {
     made->storage.reset();
     made->data = reinterpret_cast<char*>(base);
     if (mprotect(made->data, size, PROT_READ | PROT_WRITE)) return nullptr;
-    memset(made->states.get(), kSet, size);  // The host's writes are not seen.
+    memset(made->states.get(), kSet, size);  // Host writes are invisible.
   }
   std::fill_n(space.slots.begin() + first, count, made);
   space.used += size;

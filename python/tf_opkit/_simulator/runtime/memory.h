@@ -1,5 +1,5 @@
-// The GPU's memory. Its addresses lie in a range that the host cannot touch,
-// far apart, and the bytes are kept elsewhere.
+// The simulated GPU's memory. Allocations get widely spaced addresses in a
+// range that the host cannot access. Their bytes are stored elsewhere.
 
 #pragma once
 
@@ -20,7 +20,7 @@ struct Work;
 template <typename T>
 using ZeroedArray = std::unique_ptr<T[], void (*)(void*)>;
 
-// Returns zeros, whose pages are made only when they are used.
+// Returns zeroed memory, whose pages are committed only when they are used.
 void* AllocateZeros(size_t bytes);
 
 template <typename T>
@@ -28,11 +28,12 @@ ZeroedArray<T> Zeros(size_t n) {
   return {n ? static_cast<T*>(AllocateZeros(n * sizeof(T))) : nullptr, free};
 }
 
-// The state of a byte, or of a register: one of these, or else the number of
-// the read of unset memory that its value comes from.
+// The state of a byte or a register: one of these values, or else the index of
+// the uninitialized read that its value comes from.
 enum : uint8_t { kNeverSet, kSet };
 
-// Returns the state for values that come from a read, which `finding` tells of.
+// Returns the state for values that come from the uninitialized read that
+// `finding` describes.
 uint8_t NewOrigin(Finding finding);
 const Finding& OriginOf(uint8_t state);
 
@@ -61,7 +62,7 @@ struct Region {
   ZeroedArray<char> storage{nullptr, free};
   ZeroedArray<uint8_t> states{nullptr, free};
 
-  // What the running kernel has done to it. Each is made on first use.
+  // The running kernel's last accesses to each word. Allocated on first use.
   ZeroedArray<Access> reads{nullptr, free}, writes{nullptr, free},
       atomics{nullptr, free};
   struct Span {
@@ -77,7 +78,7 @@ struct Use {
 };
 
 struct Allocation : Region {
-  // The host can reach the last two.
+  // The host can access kPinned and kManaged memory.
   enum Kind { kDevice, kTensor, kVariable, kPinned, kManaged };
 
   using Region::Region;
@@ -85,7 +86,7 @@ struct Allocation : Region {
   Kind kind = kDevice;
   bool is_freed = false;
   bool is_in_launch = false;
-  std::vector<Use> uses;  // Those that the host has not waited for.
+  std::vector<Use> uses;  // The uses that the host has not waited for.
   std::shared_ptr<const Work> last_writer;
 };
 
@@ -108,7 +109,7 @@ Allocation* Nearest(Address address);
 size_t TotalBytes();
 size_t FreeBytes();
 
-// Returns such words as "byte -4 of input 0, which has 12 bytes".
+// Returns a description such as "byte -4 of input 0, which has 12 bytes".
 std::string Where(const Region& region, Address address);
 
 }  // namespace tf_opkit::simulator

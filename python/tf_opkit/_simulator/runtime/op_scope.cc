@@ -41,7 +41,8 @@ void OpScope::RunUnwatched(const std::function<void()>& compute) {
   } catch (const Abandoned&) {
     was_abandoned = true;
   } catch (const std::exception&) {
-    // Thrust, for one, may throw on what a broken kernel left.
+    // A library such as Thrust may throw on the results of a kernel that was
+    // stopped.
     if (!is_broken) throw;
     was_abandoned = true;
   }

@@ -16,7 +16,7 @@ namespace tf_opkit::simulator {
 struct Stream;
 struct Work;
 
-// There is one GPU, and every entry to the runtime holds it. They can nest.
+// The simulator's global lock, which every entry point holds. It is recursive.
 struct GpuLock {
   GpuLock();
   GpuLock(const GpuLock&) = delete;
@@ -35,15 +35,15 @@ class OpScope {
   // Runs the op's host code.
   void Run(const std::function<void()>& compute);
 
-  // The same for code of ours, which needs no watch for faults.
+  // Like Run, for the simulator's own code, which needs no HostFaultWatch.
   void RunUnwatched(const std::function<void()>& compute);
 
-  // For each launch and copy. It abandons host code that loops until a kernel,
-  // which is now skipped, says that it is done.
+  // Call this for each launch and copy. It abandons host code that would loop
+  // forever, waiting for the result of a kernel that is now skipped.
   void CountCall();
 
-  // Adds the findings that only the op's end shows. If there are still none,
-  // it runs `last_checks`.
+  // Adds the findings that can be detected only when the op ends. If there are
+  // still no findings, it runs `last_checks`.
   void Finish(const std::function<void()>& last_checks);
 
   // Leaves `Run` from a signal handler. Destructors do not run.
@@ -53,14 +53,15 @@ class OpScope {
   const std::function<std::string(uint64_t)> name_of;
   std::vector<Finding> findings;
 
-  // The place on `stream` of the work that makes its inputs.
+  // The time on `stream` at which the op's inputs are ready.
   uint64_t inputs_ready;
-  // What TensorFlow's stream must have waited for by its end.
+  // Work that TensorFlow's stream must have waited for when the op ends.
   std::vector<std::shared_ptr<const Work>> work_elsewhere;
-  // What the host must have waited for.
+  // Copies that the host must have waited for when the op ends.
   std::vector<std::shared_ptr<const Work>> copies_to_host;
 
-  // Whether a defect ended one of its kernels. Later ones are then skipped.
+  // Whether a defect stopped one of its kernels. Later kernels are then
+  // skipped.
   bool is_broken = false;
   bool was_abandoned = false;
 

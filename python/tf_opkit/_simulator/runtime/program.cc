@@ -67,7 +67,7 @@ Function ReadFunction(Reader& reader) {
   function.name = reader.Word();
   function.is_kernel = reader.Number();
   for (size_t* field :
-       {&function.most_threads, &function.shared_bytes, &function.local_bytes,
+       {&function.max_threads, &function.shared_bytes, &function.local_bytes,
         &function.param_bytes, &function.rows}) {
     *field = reader.Number();
   }

@@ -28,7 +28,7 @@ struct Instruction {
     kBarrier,     // It waits for the block.
     kCollective,  // It waits for lanes of the warp.
   };
-  // Which lanes of its outputs are unset, given those of its inputs.
+  // How uninitialized lanes propagate from its inputs to its outputs.
   enum Spread : uint8_t { kIfAny, kIfAll, kAsAnd, kAsOr, kAsSelect, kByItself };
 
   std::string opcode;
@@ -41,10 +41,10 @@ struct Instruction {
   Flow flow = kNext;
   Spread spread = kIfAny;
   Operation operation;
-  std::function<void(Exchange&)> exchange;  // That of a collective.
+  std::function<void(Exchange&)> exchange;  // A collective's operation.
   int members = -1;  // For a collective, the row of its mask, if it has one.
   enum Reduction : uint8_t { kNone, kCount, kAll, kAny } reduction = kNone;
-  bool is_aligned = false;  // For a barrier: whether all must use this one.
+  bool is_aligned = false;  // Whether all threads must reach this barrier.
   bool only_arrives = false;
 };
 
@@ -62,7 +62,7 @@ struct Function {
 
   std::string name;
   bool is_kernel;
-  size_t most_threads, shared_bytes, local_bytes, param_bytes, rows;
+  size_t max_threads, shared_bytes, local_bytes, param_bytes, rows;
   std::vector<Parameter> parameters, results;
   std::string_view text;  // Empty if it is only declared.
 
@@ -70,7 +70,7 @@ struct Function {
   std::vector<std::pair<int, Constant>> constants;
   std::vector<Instruction> code;
 
-  size_t most_dynamic_bytes = 0;  // As cudaFuncSetAttribute allows.
+  size_t max_dynamic_bytes = 0;  // As cudaFuncSetAttribute allows.
 };
 
 // Thrown for what the simulator does not have.
@@ -94,7 +94,7 @@ class Program {
 
   static bool IsProgram(const char* text);
 
-  // `text` must last.
+  // `text` must outlive the Program.
   explicit Program(const char* text);
 
   // Both return null if there is none.
@@ -104,18 +104,19 @@ class Program {
   // Makes a function ready to run, once.
   void Decode(Function& function);
 
-  // Returns a variable's memory, which gets its first value now if need be.
+  // Returns a variable's memory, and allocates and initializes it on first use.
   Allocation& MemoryOf(Variable& variable,
                        Allocation::Kind kind = Allocation::kVariable);
 
-  // `depth` is that of the frame which uses it.
+  // `depth` is the call depth of the frame that uses the constant.
   uint64_t ValueOf(const Constant& constant, int depth);
 
-  // Returns the file and number of a line or, if that is a library's, of the
-  // call by which it was inlined. With `only_own`, it is never a library's.
+  // Returns a line's file and number. For a line in a library's header, it
+  // returns the user code into which that was inlined. If there is none, it
+  // returns the library's line, or "" with `only_own`.
   std::string Place(int line, bool only_own = false) const;
 
-  // Gives a line that has an access a number of 16 bits. 0 is any other.
+  // Returns a 16-bit id for a line with a memory access, or 0 if ids run out.
   uint32_t NewSite(int line);
   int LineOfSite(uint32_t site) const { return sites_[site]; }
 
@@ -134,12 +135,13 @@ class Program {
   std::vector<Variable> variables_;
 };
 
-// Within its window, each shared variable, and the local or param memory of
-// each depth of calls, has this many addresses. It starts some way into them.
+// Within its window, each shared variable gets 2^kShareBits addresses, and the
+// local or param memory of each call depth gets 2^kFrameBits. The data starts
+// after a margin, so that negative offsets are caught.
 inline constexpr int kShareBits = 19, kFrameBits = 22;
 inline constexpr Address kShareMargin = 1 << 17, kFrameMargin = 1 << 20;
 
-// Returns a C++ name less its parameters and template arguments.
+// Returns a demangled name without its parameters and template arguments.
 std::string ShortName(const std::string& mangled);
 
 }  // namespace tf_opkit::simulator

@@ -24,7 +24,7 @@ void RaceDetector::WarpSync(LaneMask lanes, bool is_whole_warp) {
     warp_->all = tick_;
     return;
   }
-  // Each of them learns what any of them knew.
+  // Merge the vector clocks of the participating lanes.
   uint32_t known[kWarpSize] = {};
   for (int lane = 0; lane < kWarpSize; ++lane) {
     if (!(lanes >> lane & 1)) continue;
@@ -57,8 +57,9 @@ bool RaceDetector::IsOrdered(Access earlier, Access now) const {
       if (earlier.tick < std::max(warp_->all, pair)) return true;
     }
   }
-  // A flag or a lock: a fence after the access, and then a strong read by us.
-  // Which threads did those, and on what, is not followed.
+  // Treat a fence after the access, followed by a strong read in this block, as
+  // synchronization by a flag or a lock. We do not track which threads did
+  // those operations, or on which address.
   return earlier.tick < turns_[turn.first_turn].fence &&
          earlier.tick < block_->strong_read;
 }
@@ -76,8 +77,8 @@ void RaceDetector::Report(const Region& region, size_t word, Access now,
   report_({region, address, now, earlier, kind, earlier_kind, block});
 }
 
-// A block can say that it is done with what it read without a fence, by storing
-// a flag that depends on it. CUB's selections in place do.
+// Without a fence, a block can signal that it has finished reading by storing a
+// flag that depends on the value read. CUB's in-place selections do this.
 bool RaceDetector::WasReadInTime(Access read) const {
   const Turn& turn = TurnAt(read.tick);
   return turn.block != block_->block && read.tick < block_->strong_read &&

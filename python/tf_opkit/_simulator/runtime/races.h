@@ -1,10 +1,11 @@
-// Finds two accesses of one launch that nothing orders, whichever ran first.
+// Detects data races: two unordered accesses in one launch, whichever ran
+// first.
 //
-// Time is counted in ticks, and moves on at each barrier, warp-wide operation
-// and fence. For every four bytes it keeps the last read, write and atomic. An
-// access is strong if it is atomic, volatile or relaxed, and two such never
-// race. Nor does a write that changes nothing, or the read that starts a
-// compare-and-swap loop.
+// Time is counted in ticks, and advances at each barrier, warp-wide operation
+// and fence. For every four bytes the detector keeps the last read, write and
+// atomic. An access is strong if it is atomic, volatile or relaxed, and two
+// strong accesses never race. Nor does a write that changes nothing, or the
+// read that starts a compare-and-swap loop.
 
 #pragma once
 
@@ -21,14 +22,14 @@ using LaneMask = uint32_t;
 inline constexpr int kWarpSize = 32;
 inline constexpr LaneMask kAllLanes = ~LaneMask{0};
 
-// When a block last did these.
+// The ticks of a block's latest events.
 struct BlockTicks {
   uint64_t block;  // Its number in the grid.
   uint32_t started, resumed, barrier, strong_read;
   size_t first_turn;
 };
 
-// When each lane last waited for each other.
+// The tick at which each pair of lanes last synchronized.
 struct WarpTicks {
   uint32_t all = 0;
   uint32_t pairs[kWarpSize][kWarpSize] = {};
@@ -47,7 +48,7 @@ class RaceDetector {
   explicit RaceDetector(std::function<void(const Race&)> report)
       : report_(std::move(report)) {}
 
-  // These say whose accesses follow.
+  // These select the block and the warp that make the following accesses.
   void Start(BlockTicks& block, uint64_t number);
   void Resume(BlockTicks& block);
   void Enter(WarpTicks& warp) { warp_ = &warp; }
@@ -58,9 +59,9 @@ class RaceDetector {
   void StrongStore() { turns_[block_->first_turn].strong_store = Tick(); }
   void StrongRead() { block_->strong_read = tick_; }
 
-  // Notes an access, whose `thread`, `site` and `is_strong` are given. For a
-  // write, `flag` says that it is harmless to readers. For a read that is kept,
-  // it says that there were several.
+  // Records an access, whose `thread`, `site` and `is_strong` are set. In a
+  // write, `flag` means that it is harmless to readers. In a stored read,
+  // `flag` means that there were several readers.
   template <Use::Kind kKind>
   void Note(Region& region, size_t offset, size_t size, Access now) {
     if (region.space >= Region::kPrivate || tick_ == UINT32_MAX) return;
@@ -75,8 +76,8 @@ class RaceDetector {
     }
   }
 
-  // The same at once for a whole warp, whose lanes have `kWords` each, side by
-  // side. `now` is the first lane's. Unless no other thread has used those
+  // Like Note, for a whole warp whose lanes each access `kWords` consecutive
+  // words. `now` is the first lane's access. If another thread has used those
   // words, it does nothing and returns false.
   template <Use::Kind kKind, size_t kWords>
   bool NoteAllIfUnshared(Region& region, size_t offset, Access now) {
@@ -121,7 +122,7 @@ class RaceDetector {
       }
       if (earlier.tick == tick_) return true;
     } else if (earlier.tick < block_->started) {
-      if (region.space == Region::kShared) return false;  // Left by another.
+      if (region.space == Region::kShared) return false;  // Another block's.
       if (block_->strong_read < earlier.tick) return true;
     }
     return !IsOrdered(earlier, now);

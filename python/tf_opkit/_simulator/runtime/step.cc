@@ -1,4 +1,4 @@
-// How a running instruction tells of a defect.
+// How a running instruction reports a defect.
 
 #include "machine.h"
 

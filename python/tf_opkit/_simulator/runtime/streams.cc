@@ -9,8 +9,8 @@
 namespace tf_opkit::simulator {
 namespace {
 
-constexpr size_t kMostUses =
-    32;  // Of one allocation. Older ones are forgotten.
+// Per allocation. Older uses are forgotten.
+constexpr size_t kMaxUses = 32;
 
 struct State {
   std::deque<Stream> streams = {{0, true}};  // The first is the default one.
@@ -52,7 +52,7 @@ void ForgetUses(Allocation& allocation, Predicate is_over) {
   uses.erase(std::remove_if(uses.begin(), uses.end(), is_over), uses.end());
 }
 
-// Has the host fault on page-locked memory that the GPU may still be using.
+// Makes the host fault on page-locked memory that the GPU may still be using.
 void Protect(Allocation& allocation) {
   ForgetUses(allocation,
              [](const Use& use) { return Covers(TheState().host, *use.work); });
@@ -112,7 +112,7 @@ Stream& StreamOf(cudaStream_t handle) {
   for (Stream& stream : streams) {
     if (HandleOf(stream) == handle && !stream.is_destroyed) return stream;
   }
-  ReportHere("stream", "This stream was destroyed, or never made.");
+  ReportHere("stream", "This stream was destroyed, or never created.");
   return streams[0];
 }
 
@@ -175,7 +175,7 @@ void AfterUse(Allocation& allocation, Use use) {
   });
   std::vector<Use>& uses = allocation.uses;
   if (use.kind != Use::kRead) allocation.last_writer = use.work;
-  if (uses.size() == kMostUses) uses.erase(uses.begin());
+  if (uses.size() == kMaxUses) uses.erase(uses.begin());
   uses.push_back(std::move(use));
   Protect(allocation);
 }
@@ -186,7 +186,8 @@ bool ReportIfPending(Allocation& allocation, Address address) {
       offset >= allocation.size) {
     return false;
   }
-  // The host may use another part meanwhile. Its later use is then not seen.
+  // The host may legally use another part meanwhile. We then miss its later
+  // uses.
   for (const Use& use : allocation.uses) {
     if (use.span.begin <= offset && offset < use.span.end) {
       ReportHere(
@@ -215,7 +216,7 @@ void ReportUnawaited(const OpScope& op) {
     if (!Covers(host, *work)) {
       Report({"stream", work->origin.Place(),
               "The op ends without waiting for this copy to the host. Call "
-              "cudaStreamSynchronize before using what it brings."});
+              "cudaStreamSynchronize before using the copied data."});
     }
   }
 }

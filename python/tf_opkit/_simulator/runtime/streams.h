@@ -1,5 +1,6 @@
-// Streams. All work runs at once, in the order in which it is queued. Vector
-// clocks then tell which of it a real GPU might have run in another order.
+// Streams. All work runs immediately, in the order in which it is queued.
+// Vector clocks then detect work that a real GPU might have run in another
+// order.
 
 #pragma once
 
@@ -41,11 +42,11 @@ cudaStream_t HandleOf(Stream& stream);
 // default stream.
 Stream& StreamOf(cudaStream_t handle);
 
-// Adds something to a stream, and returns its place there.
+// Adds an item to a stream, and returns its time on that stream's clock.
 uint64_t Advance(Stream& stream);
 std::shared_ptr<const Work> Queue(Stream& stream, std::string name);
 
-// Has a stream, or the host, wait for all that a clock covers.
+// Makes a stream, or the host, wait for all the work that a clock covers.
 void Wait(Stream& stream, const Clock& clock);
 void WaitOnHost(const Clock& clock);
 void WaitOnHostForAll();
@@ -54,8 +55,9 @@ void WaitOnHostForAll();
 void BeforeUse(Allocation& allocation);
 void AfterUse(Allocation& allocation, Use use);
 
-// For a fault of host code. If it touched page-locked memory too early, reports
-// that, lets it go on, and returns true.
+// Handles a fault in host code. If the code touched page-locked memory that the
+// GPU may still be using, reports that, unprotects the memory, and returns
+// true.
 bool ReportIfPending(Allocation& allocation, Address address);
 
 void ReportUnawaited(const OpScope& op);

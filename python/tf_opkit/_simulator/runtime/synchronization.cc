@@ -13,7 +13,7 @@ uint32_t UniformInput(const Step& step, size_t i) {
   return step.Input(i).values[*Lanes{step.lanes}];
 }
 
-// Sends on those of a warp's paths that have any of `lanes`.
+// Resumes the paths of a warp that contain any of `lanes`.
 void Release(Warp& warp, LaneMask lanes) {
   for (size_t i = 0; i < warp.paths.size();) {
     if (!(warp.paths[i].lanes & lanes)) {
@@ -113,7 +113,7 @@ bool Reaches(const Function& function, const Instruction* from,
   return false;
 }
 
-// Threads may return before a barrier, but not go round it.
+// Threads may return before a barrier, but must not branch around it.
 void CheckNoneSkipped(Block& block, const Step& step) {
   const Instruction* store = std::exchange(block.store_before_exit, nullptr);
   if (store > &step.instruction &&
@@ -122,7 +122,7 @@ void CheckNoneSkipped(Block& block, const Step& step) {
         "divergent-barrier", *Lanes{step.lanes},
         "waits at a barrier that " +
             block.launch.Who(block.exited_thread, block.ticks.block) +
-            " goes round. Every thread of a block must reach it."));
+            " skips. Every thread of a block must reach it."));
   }
 }
 
@@ -182,8 +182,9 @@ bool ReleaseBarrier(Block& block, uint32_t barrier) {
           other.instruction.line != first.instruction.line) {
         Report(first.Describe(
             "divergent-barrier", *Lanes{first.lanes},
-            "waits at this barrier, and others at the one at " + other.Place() +
-                ". Every thread of a block must reach the same one."));
+            "waits at this barrier, and other threads wait at " +
+                other.Place() +
+                ". Every thread of a block must reach the same barrier."));
         break;
       }
     }

@@ -1,4 +1,4 @@
-// Has lanes wait for each other: a block's at barriers, and a warp's at
+// Synchronizes threads: a block's threads at barriers, and a warp's lanes at
 // collectives such as shuffles.
 
 #pragma once
@@ -11,7 +11,8 @@ namespace tf_opkit::simulator {
 void ArriveAtBarrier(Path path, const Step& step);
 void ArriveAtCollective(Path path, const Step& step);
 
-// Lets go on those for whom all have come. Returns whether there were any.
+// Resumes the threads at a barrier or collective that all participants have
+// reached. ReleaseBarriers returns whether it resumed any.
 bool ReleaseBarriers(Block& block);
 void ReleaseCollectives(Warp& warp);
 

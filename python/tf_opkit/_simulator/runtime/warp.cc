@@ -1,4 +1,5 @@
-// Runs a warp's paths: branches, calls, and the spread of unset values.
+// Runs a warp's paths: branches, calls, and propagation of uninitialized
+// values.
 
 #include <algorithm>
 #include <cstring>
@@ -10,14 +11,14 @@
 namespace tf_opkit::simulator {
 namespace {
 
-constexpr int kDeepestCall = (1 << (32 - kFrameBits)) - 1;
+constexpr int kMaxCallDepth = (1 << (32 - kFrameBits)) - 1;
 
-// A loop that polls memory lets others run after so many rounds. That is more
-// than a whole warp's compare-and-swap loop takes, so its lanes stay together.
-constexpr int kPatience = 64;
+// A loop that polls memory yields after this many iterations. That is more than
+// a whole warp's compare-and-swap loop takes, so its lanes stay together.
+constexpr int kPollsBeforeYield = 64;
 
-// A value from unset memory is harmless until it decides something. Real
-// kernels load such values, and then select others.
+// An uninitialized value is harmless until a branch or an address depends on
+// it. Correct kernels load such values, and then discard them with a select.
 void SpreadUnset(const Step& step) {
   const Instruction& instruction = step.instruction;
   if (instruction.spread == Instruction::kByItself) return;
@@ -59,7 +60,8 @@ void CopyParam(const Region& from, size_t from_offset, Region& to,
   }
 }
 
-// Returns those of a step's lanes whose first input is as that of the first.
+// Returns the active lanes whose input 0, under `mask`, equals the first
+// lane's.
 LaneMask AlikeLanes(const Step& step, uint64_t mask) {
   const Row& row = step.Input(0);
   step.RequireSet(row, "a branch");
@@ -158,7 +160,7 @@ void Warp::Run() {
   }
 }
 
-// Runs a path until it divides, waits, or is no longer the furthest behind.
+// Runs a path until it diverges, waits, or catches up with another path.
 void Warp::Follow(Path path, const Instruction* meeting) {
   Frame& frame = *path.frame;
   while (path.next < meeting) {
@@ -243,16 +245,17 @@ void Warp::Call(Path path, const Step& step) {
   if (number >= functions.size() ||
       offsets.size() != functions[number].results.size() +
                             functions[number].parameters.size()) {
-    step.Stop("crash", first,
-              "calls through a pointer that is to no such device function of "
-              "this source.");
+    step.Stop(
+        "crash", first,
+        "calls through a pointer that does not point to a matching device "
+        "function of this source.");
   }
   Function& callee = functions[number];
   if (callee.text.empty()) {
     CallBuiltin(callee, step);
     return Add(std::move(path));
   }
-  if (step.frame.depth == kDeepestCall) {
+  if (step.frame.depth == kMaxCallDepth) {
     step.Stop("crash", first, "overflows its stack.");
   }
   launch.CheckTime(step);
@@ -279,7 +282,7 @@ void Warp::Exit(const Step& step) {
 bool Warp::ShouldYield(const Step& step) {
   launch.CheckTime(step);
   polls_ = std::exchange(has_polled, false) ? polls_ + 1 : 0;
-  return polls_ && polls_ % kPatience == 0;
+  return polls_ && polls_ % kPollsBeforeYield == 0;
 }
 
 }  // namespace tf_opkit::simulator

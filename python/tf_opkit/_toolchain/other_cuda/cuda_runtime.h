@@ -1,8 +1,9 @@
-// Comes before the toolkit's header where its major release is not
-// TensorFlow's.
+// Wraps the toolkit's header when the toolkit's major release differs from the
+// release that TensorFlow was built with.
 //
-// cudaDeviceProp differs between those, so code would misread the copy that
-// TensorFlow's Eigen::GpuDevice holds. This makes a use of that an error.
+// cudaDeviceProp differs between major releases, so code would misread the copy
+// in TensorFlow's Eigen::GpuDevice. This header makes reading it a compile
+// error.
 
 #pragma GCC system_header
 
@@ -13,7 +14,7 @@ struct OpKitOtherCuda {
   using Parameter = OpKitOtherCuda (*)();
   __attribute__((error(
       "Eigen::GpuDevice's properties need TensorFlow's release of CUDA, 12. "
-      "Run `opkit install-nvcc`, or set CUDA_HOME to such a toolkit")))
+      "Run `opkit install-nvcc`, or set CUDA_HOME to a CUDA 12 toolkit")))
   operator Parameter() const;
 };
 

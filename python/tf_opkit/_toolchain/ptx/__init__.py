@@ -1,4 +1,4 @@
-"""Turns the PTX that nvcc makes into programs for the simulated GPU.
+"""Turns the PTX that nvcc generates into programs for the simulated GPU.
 
 `parser` reads the text into the types of `syntax`. `translator` numbers every name,
 orders the blocks by `flow`, and writes what _simulator/runtime/program.cc reads.

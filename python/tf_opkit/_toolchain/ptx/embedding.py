@@ -11,14 +11,14 @@ from tf_opkit._toolchain.ptx import parser, translator
 
 
 def embed(ptx: pathlib.Path, output: str, run: commands.Run) -> None:
-  """Puts the translation of an object file's PTX in place of its GPU code."""
+  """Replaces an object file's GPU code with the translation of its PTX."""
   try:
     module = parser.parse(os.fsdecode(ptx.read_bytes()))
   except parser.PtxError as error:
     raise BuildError(
       f"The simulated GPU cannot read the PTX of {ptx.stem}. {error}"
     ) from None
-  # Bazel's sandbox has another path each time.
+  # Strip the path of Bazel's sandbox, which differs in each run.
   files = {
     number: re.sub(".*/execroot/[^/]+/", "", os.path.normpath(path))
     for number, path in module.files.items()

@@ -1,7 +1,7 @@
-"""Orders a function's blocks so that the lanes of a warp meet again after a branch.
+"""Orders a function's blocks so that a warp's lanes reconverge after a branch.
 
-The simulator always runs the lanes that are furthest behind. So each block must
-follow all that lead to it, and a loop must go round again only from its very end.
+The simulator always runs the lanes with the lowest program counter. So each block must
+come after all its predecessors, and a loop's only back edge must be at its end.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -20,7 +20,7 @@ Graph = Mapping[Hashable, Sequence[Hashable]]
 def _search(
   graph: Graph, entry: Hashable
 ) -> tuple[list[Hashable], list[tuple[Hashable, Hashable]]]:
-  """Returns the blocks in reverse postorder, and the edges that lead back."""
+  """Returns the blocks in reverse postorder, and the back edges."""
   finished, back_edges = [], []
   is_open = {entry: True}
   stack = [(entry, reversed(graph[entry]))]
@@ -71,5 +71,6 @@ def order(
         body[block] = None
         waiting += predecessors[block]
     exits[latch] = [to for x in body for to in forward[x] if to not in body]
-  # As if each loop were left from its latch, so that what follows comes after it.
+  # Treat each loop's exits as leaving from its latch, so that they are ordered after
+  # it.
   return _search({**forward, **exits}, entry)[0], back

@@ -1,7 +1,7 @@
 """Reads PTX.
 
-An operand that it does not know becomes `Unknown`, so that only a kernel which
-reaches that instruction is refused, and not the whole source.
+An unrecognized operand becomes `Unknown`, so that only a kernel which reaches that
+instruction fails, and not the whole source.
 """
 
 import codecs
@@ -93,7 +93,7 @@ def _variables(text: str) -> list[syntax.Variable]:
   linkage, space, qualifiers, names, initializer = found.groups()
   alignment = re.search(r"\.align\s+(\d+)", qualifiers)
   vector = re.search(r"\.v(\d)\b", qualifiers)
-  # A generic address is a global one here.
+  # In the simulator, generic and global addresses are the same.
   items = re.sub(r"generic\(([^()]*)\)|[\s{}]", r"\1", initializer or "")
   values = tuple(map(_scalar, filter(None, items.split(","))))
   variables = []
@@ -134,14 +134,14 @@ def _function(kind: str, head: str, has_body: bool) -> syntax.Function:
 
 
 class _Locations:
-  """Follows `.loc`, which names a caller by the position in an earlier one."""
+  """Tracks `.loc` directives, which refer to a caller by an earlier `.loc`."""
 
   def __init__(self) -> None:
     self.current: syntax.Location | None = None
     self._at: dict[tuple[str, ...], syntax.Location] = {}
 
   def move(self, text: str) -> None:
-    """Takes in what follows a `.loc`."""
+    """Processes the arguments of a `.loc`."""
     position = tuple(text.partition(",")[0].split())
     outer = tuple(text.partition("inlined_at")[2].split())
     caller = self._at.get(outer)

@@ -65,10 +65,10 @@ class Variable:
 
   Attributes:
     space: "reg", "param", "local", "shared", "global" or "const".
-    type: That of an element, such as "b8".
+    type: The element type, such as "b8".
     length: How many elements it has. 0 for an array of no stated length.
     is_range: Whether it declares `length` registers: `%r<2>` is %r0 and %r1.
-    values: Its first elements. `Unknown` stands for any that is not understood.
+    values: Its initializer, which may be partial, or have `Unknown` elements.
   """
 
   name: str
@@ -83,7 +83,7 @@ class Variable:
 
 @dataclasses.dataclass(frozen=True)
 class Label:
-  """A place to branch to or, if it has `targets`, a table of such places."""
+  """A branch target or, if it has `targets`, a jump table."""
 
   name: str
   targets: tuple[str, ...] = ()
@@ -102,7 +102,7 @@ class Function:
 
   Attributes:
     body: None if it is only declared.
-    most_threads: The limit of its `__launch_bounds__`, or 0.
+    max_threads: The limit of its `__launch_bounds__`, or 0.
   """
 
   name: str
@@ -110,7 +110,7 @@ class Function:
   parameters: tuple[Variable, ...]
   results: tuple[Variable, ...]
   body: Scope | None
-  most_threads: int = 0
+  max_threads: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

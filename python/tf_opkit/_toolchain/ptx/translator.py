@@ -11,7 +11,7 @@ The text has one item a line, and each list starts with its length:
   line FILE NUMBER CALLER                           numbered from 1; 0 is none
   variable NAME SIZE HEX [OFFSET KIND INDEX ADDEND]   the list is of addresses in it
   shared NAME SIZE                                  the first is the dynamic memory
-  function NAME IS_KERNEL MOST_THREADS SHARED_BYTES LOCAL_BYTES PARAM_BYTES ROWS
+  function NAME IS_KERNEL MAX_THREADS SHARED_BYTES LOCAL_BYTES PARAM_BYTES ROWS
       [OFFSET SIZE] [OFFSET SIZE] LENGTH            its parameters and results
 
 The LENGTH bytes after a function are its body, which is read when it first runs:
@@ -40,16 +40,16 @@ _ALL_BITS = 2**64 - 1
 
 
 class _UnsupportedError(Exception):
-  """Its argument is what cannot be translated."""
+  """A construct that cannot be translated. The argument is its text."""
 
 
 class _Constant(NamedTuple):
-  """A value that the runtime works out.
+  """A value that the runtime resolves when it loads the program.
 
   Attributes:
-    kind: "number"; an address: "variable", "shared" or "function", by `place` in
-      their list; or an address in the kernel's "argument"s or in the frame's "param"
-      or "local" memory.
+    kind: "number" for a literal; "variable", "shared" or "function" for the address of
+      the item at index `place`; or "argument", "param" or "local" for an address in the
+      kernel's arguments or in the frame's memory.
   """
 
   kind: str
@@ -62,7 +62,7 @@ class _Constant(NamedTuple):
 
 @dataclasses.dataclass
 class _Step:
-  """A translated instruction. Its `targets` become `numbers` in the end."""
+  """A translated instruction. Its `targets` are later resolved into `numbers`."""
 
   opcode: str
   line: int
@@ -184,7 +184,7 @@ class _Function:
       self._steps.append(_Step("ret", self._line))
 
   def _place(self, variable: syntax.Variable, space: str) -> str:
-    """Gives a variable room, and returns its offset and size."""
+    """Allocates a variable, and returns its offset and size."""
     alignment = variable.alignment or _element_size(variable)
     offset = -(-self._used[space] // alignment) * alignment
     self._used[space] = offset + _size(variable)
@@ -319,7 +319,7 @@ class _Function:
     step.targets = table or [key]
 
   def _call(self, step: _Step, operands: Sequence[syntax.Operand]) -> None:
-    """Its numbers are the offsets of the results, and then of the arguments."""
+    """Translates a call. Its numbers are the offsets of results, then arguments."""
     at = 1 if isinstance(operands[0], tuple) else 0
     lists = [x for x in operands if isinstance(x, tuple)]
     step.inputs = [self._operand(x) for x in _flatten(operands[at : at + 1])]
@@ -367,7 +367,7 @@ class _Function:
       constants = (f"constant {row} {x}" for x, row in self.constants.items())
       body = "".join(f"{line}\n" for line in [*constants, *self._ordered()])
     return (
-      f"function {function.name} {function.is_kernel:d} {function.most_threads} "
+      f"function {function.name} {function.is_kernel:d} {function.max_threads} "
       f"{shared_bytes} {self._used['local']} {self._used['param']} "
       f"{len(self._rows)} {_list(self._parameters)} {_list(self._results)} "
       f"{len(os.fsencode(body))}\n{body}"

@@ -234,7 +234,7 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     (["json"], "is taken"),
     (["a", "--op", "soft_clip"], "CamelCase"),
     (["a", "--op", 'A");'], "CamelCase"),
-    (["a", "--op", "Relu"], "has taken 'Relu'"),
+    (["a", "--op", "Relu"], "has taken the name 'Relu'"),
     (["a", "--op", "Lambda"], "has taken"),
   )
   def test_new_refuses_a_bad_name(self, arguments, message):

@@ -1,4 +1,4 @@
-"""The cache of load_sources harms nothing, and heals itself."""
+"""The cache of load_sources touches only its own files, and recovers from damage."""
 
 import contextlib
 import ctypes
@@ -32,7 +32,7 @@ class CacheTest(project.TestCase):
     )
 
   def load(self, **kwargs):
-    """Returns whether it compiled, and what the last new library said."""
+    """Returns whether it compiled, and what the last new library printed."""
     with contextlib.redirect_stderr(io.StringIO()) as progress:
       tf_opkit.load_sources(
         self.source, include_dirs=self.header.parent, **kwargs
@@ -102,7 +102,7 @@ class CacheTest(project.TestCase):
     choose = random.Random(0)
     self.load()
     for name in ["manifest.json", "object.o", "a.so", "tracer.so", "lib*.so.2"]:
-      # The library is all that a build looks at while that is whole.
+      # While the library is intact, a build looks at no other entry.
       for file in {*self.cache.rglob(name), *self.cache.rglob("a.so")}:
         data, times = bytearray(file.read_bytes()), file.stat()
         at = choose.randrange(len(data) // 2)
@@ -228,7 +228,7 @@ class CacheTest(project.TestCase):
 
   def test_a_full_disk_leaves_no_entry(self):
     output = self.in_new_process(
-      "sys.dont_write_bytecode = True  # Or Python would leave half of it.\n"
+      "sys.dont_write_bytecode = True  # Avoids a truncated .pyc.\n"
       "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
       "try: load()\nexcept tf_opkit.BuildError as error: print(error)"
     )

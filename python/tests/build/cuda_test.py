@@ -130,7 +130,7 @@ class CudaTest(project.TestCase):
       self.write("a.cu", "__global__ void K() {}"),
     ]
     os.environ["TF_CUDA_COMPUTE_CAPABILITIES"] = "sm_80,compute_89"
-    # With this flag it precompiles no header, which would not pay.
+    # This flag turns off the precompiled header, which would save no time here.
     library = tf_opkit.build_library(sources, self.folder / "a.so", copts="-O1")
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
       link = ["-shared", f"-Wl,-soname,{name}", "-o", self.folder / name]

@@ -35,7 +35,7 @@ class OldCodeTest(project.TestCase):
       op(x=[4.0], index=1)
 
   def test_builds_with_the_flags_of_its_time_and_says_so_once(self):
-    # Only the precompiled header brings this macro's header.
+    # Only the precompiled header includes this macro's header.
     text = OLD + "\n#ifndef TF_CALL_float\n#error\n#endif\n"
     said = self.build(
       text, copts=["-std=c++11"], defines=["_GLIBCXX_USE_CXX11_ABI=0"]
@@ -91,7 +91,7 @@ class OldCodeTest(project.TestCase):
       r"(?s)a.cc:2.*Hint: Keep a plain Tensor.*tstring.*int64_t instead of long.*opkit port",
     )
     with self.assertRaisesRegex(
-      tf_opkit.BuildError, 'Hint: Include "Eigen/Geometry" for'
+      tf_opkit.BuildError, 'Hint: Include "Eigen/Geometry" instead of'
     ):
       self.build('#include "third_party/eigen3/Eigen/Geometry"\n')
 

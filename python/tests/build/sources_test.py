@@ -197,7 +197,7 @@ class OpsTest(project.TestCase):
       "a.cc", f'#include "tensorflow/core/platform/macros.h"\n{rest}'
     )
     tf_opkit.load_sources(source, include_dirs=self.folder / "prefix")
-    # A source without TensorFlow may want that one.
+    # A source without TensorFlow may need the other protobuf.
     self.refused(
       "(?s)another protobuf.*Hint: .*prefix has its own protobuf",
       self.write("b.cc", rest),

@@ -1,4 +1,4 @@
-"""Whatever changes, the cache gives what an empty one gives."""
+"""After any change, a cached build equals a build with an empty cache."""
 
 import contextlib
 import io
@@ -155,7 +155,7 @@ class StaleTest(project.TestCase):
   )
   def test_a_change_while_the_compiler_runs(self, action):
     done = self.folder.parent / "done"
-    # The shell's own look at a file would be traced, and so tell of the change.
+    # If the shell itself opened a file, the tracer would record that dependency.
     os.environ["CXX"] = self.script(
       "c++",
       f'g++ "$@" || exit\ncase "$*" in *" -c "*) LD_PRELOAD= sh -c "mkdir {done} 2>&- && {{ {action}; }}" || :;; esac',

@@ -1,4 +1,4 @@
-"""The diff, the list of breaks, and what `--write` does to files."""
+"""The diff, the list of problems, and what `--write` does to files."""
 
 import os
 import pathlib

@@ -51,7 +51,7 @@ class PortTest(parameterized.TestCase):
     return result
 
   def port(self, files, folder="."):
-    """Returns the lines that are left to a person. A second run must change nothing."""
+    """Returns the problems left for the user. A second run must change nothing."""
     self.write(files)
     said = self.run_port("--write", folder=folder).stderr
     self.assertEqual(self.run_port(folder=folder).stdout, "")

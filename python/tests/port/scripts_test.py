@@ -1,4 +1,4 @@
-"""The pyproject.toml that comes of a Makefile or a shell script."""
+"""The pyproject.toml that is generated from a Makefile or a shell script."""
 
 import unittest
 

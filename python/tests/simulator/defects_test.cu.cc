@@ -74,7 +74,7 @@ KERNEL("race", "writes atomically", 2, 1, if (!blockIdx.x) *p = 7; atomicAdd(p, 
 KERNEL("race", "Put a barrier", 1, 64, __shared__ int tile[64]; tile[t] = t; __syncthreads(); p[t] = tile[63 - t]; tile[t + zero] = -1);
 KERNEL("race", "Put a barrier", 1, 32, p[t] = 1; if (t < 16) __syncwarp(0xffff); unset[t] = p[t ^ 16 + zero]);
 KERNEL("race", "two launches", 2, 1, if (blockIdx.x) { while (!atomicAdd(p, 0)); *unset = p[1]; } else { p[1] = 1; atomicExch(p, 1); });
-KERNEL("divergent-barrier", "skips", 1, 64, if (t < 32) __syncthreads(); p[t] = 1);
+KERNEL("divergent-barrier", "branches around", 1, 64, if (t < 32) __syncthreads(); p[t] = 1);
 KERNEL("divergent-barrier", "never come", 1, 64, asm volatile("bar.sync %0;" ::"r"(t / 32)));
 KERNEL("warp-mask", "lacks its own lane", 1, 32, p[t] = __shfl_sync(0xffff, t, 0));
 KERNEL("warp-mask", "lanes 0xffff0000 never come", 1, 32, if (t < 16) p[t] = __shfl_sync(~0u, t, 0); __syncthreads(); p[t + 32] = 1);

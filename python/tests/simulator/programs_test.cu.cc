@@ -1,4 +1,4 @@
-// Sound programs, each held against the host's result. On the simulated GPU,
+// Correct programs, each compared with the host's result. On the simulated GPU,
 // any finding fails this test too.
 
 #include <cooperative_groups.h>

@@ -1,4 +1,4 @@
-"""The ways to the simulated GPU from sources. They need nvcc."""
+"""Each way to run sources on the simulated GPU. These tests need nvcc."""
 
 import json
 import pathlib
@@ -11,7 +11,7 @@ from absl.testing import absltest
 from tests import pages, support
 from tf_opkit._toolchain import cuda
 
-# The one that the docs show, with a mistake and then without.
+# The kernel that the docs show, with a mistake and then without.
 PAGE = (support.ROOT / "docs/classic.md").read_text()
 SOURCE, OP, PROGRAM = map(
   pages.files_of("classic.md").get, ["twice.cu.cc", "twice.cc", "try_it.py"]

@@ -73,7 +73,7 @@ class CapabilitiesTest(parameterized.TestCase):
 
   @parameterized.parameters("3.5", "8,0", "ampere", "sm_80 -o/x")
   def test_refusals(self, text):
-    with self.assertRaisesRegex(BuildError, "some of: sm_80, sm_90"):
+    with self.assertRaisesRegex(BuildError, "list of: sm_80, sm_90"):
       cuda.architecture_flags(text, ["80", "90"])
 
   @parameterized.parameters(

@@ -14,7 +14,10 @@ from tf_opkit._toolchain.options import BuildOptions, Path
 
 
 def check_path(output: pathlib.Path) -> None:
-  """Raises unless `output` is a .so file in an existing folder."""
+  """Raises unless `output` is a .so file in an existing folder.
+
+  The suffix keeps a mistyped command from overwriting a source.
+  """
   if ".so" not in output.suffixes or not output.parent.is_dir():
     raise BuildError(f"{output} must be a .so file in a directory that exists.")
 

@@ -29,7 +29,7 @@ from tf_opkit._toolchain import (
 from tf_opkit._toolchain.options import BuildOptions
 from tf_opkit._toolchain.plan import Plan
 
-_PRECOMPILED_MEGABYTES = 1000  # It would fill a smaller cache.
+_PRECOMPILED_MEGABYTES = 1000  # The smallest cache that has room for it.
 _OBJECT = "object.o"
 _RELOADABLE = (
   pathlib.Path(__file__).resolve().parents[1] / "_reload/reloadable.cc"
@@ -92,7 +92,10 @@ class Steps:
   def traced(
     self, must_read: str = "", into: Dependencies | None = None
   ) -> Iterator[commands.Run]:
-    """Yields a function that runs tools. Adds their inputs to `depends_on`, `into`."""
+    """Yields a function that runs tools.
+
+    At the end, it adds what the tools read to `depends_on` and to `into`.
+    """
     with tracing.trace(self.tools, self._tracer) as trace:
       try:
         yield trace.run

@@ -24,7 +24,7 @@ from tf_opkit._toolchain import target
 BUILDS = ("bazel", "pip", "cmake")
 
 _TEMPLATE = pathlib.Path(__file__).with_name("template")
-_RESERVED_NAMES = {
+_RESERVED = {
   "absl",
   "external",
   "google",
@@ -48,7 +48,7 @@ def _words(folder: pathlib.Path, op: str) -> dict[str, str]:
       "_, as in my_ops.",
       param_hint="FOLDER",
     )
-  if package in _RESERVED_NAMES | sys.stdlib_module_names or keyword.iskeyword(
+  if package in _RESERVED | sys.stdlib_module_names or keyword.iskeyword(
     package
   ):
     raise click.BadParameter(

@@ -40,9 +40,8 @@ def changes(
     previous = libraries.by_release(old)
     # Type lists differ between TensorFlow releases, so compare binaries of the same
     # release.
-    for release in [x for x in releases if x in previous] or [
-      _newest(previous)
-    ]:
+    common = [x for x in releases if x in previous]
+    for release in common or [_newest(previous)]:
       found += compatibility.of_libraries(
         previous[release], _contents_for(release, packages)
       )

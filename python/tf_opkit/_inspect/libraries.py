@@ -50,7 +50,10 @@ def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
 
 
 def portable_files(path: pathlib.Path, folder: str) -> list[str]:
-  """Returns the portable binaries in a library or a wheel, which goes in `folder`."""
+  """Returns the portable binaries in a library or a wheel.
+
+  A wheel is unpacked inside `folder`.
+  """
   files = (
     [path]
     if is_library(path)

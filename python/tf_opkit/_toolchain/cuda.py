@@ -169,9 +169,7 @@ def _describe(
     )
   searched = [
     *re.findall(r'"-[IL]([^"]+)"', steps),
-    os.path.join(
-      os.path.dirname(program), "../lib"
-    ),  # The layout of pip's nvcc.
+    os.path.join(os.path.dirname(program), "../lib"),  # nvcc from pip.
     "/usr/include",
     f"/usr/lib/{tensorflow.machine or os.uname().machine}-linux-gnu",
   ]

@@ -2,8 +2,9 @@
 
 Three things use it: the compatibility headers in third_party/tensorflow/old, which make
 spellings with an exact replacement compile; the hints after a failed compile; and
-`opkit port`. After a change, regenerate the headers with `tools/bazel run
-//python/tests:generated`.
+`opkit port`. After a change, regenerate the headers with:
+
+  tools/bazel run //python/tests:generated
 """
 
 import re

@@ -235,14 +235,18 @@ class Plan:
     linking = ["-shared", "-nostdlib", f"-Wl,-soname,{soname}"]
     return [*self.host.command, *linking, "-xc", os.devnull]
 
-  def link_flags(self, tensorflows: Sequence[str]) -> list[str]:
-    """The flags that follow the user's. `tensorflows` links to `sonames`."""
+  def link_flags(self, tensorflow_libraries: Sequence[str]) -> list[str]:
+    """The linker flags that follow the user's.
+
+    Args:
+      tensorflow_libraries: The arguments that link to the libraries of `sonames`.
+    """
     runtime = []
     if self.toolkit and not self.toolkit.is_simulated:
       runtime = [self.toolkit.runtime, *cuda.RUNTIME_LINK_FLAGS]
     if self.tensorflow.is_portable:
       return [*runtime, *flags.PORTABLE_LINK, *flags.LINK]
-    return [*runtime, "-Wl,--no-as-needed", *tensorflows, *flags.LINK]
+    return [*runtime, "-Wl,--no-as-needed", *tensorflow_libraries, *flags.LINK]
 
   def link(self, objects: Sequence[str], stand_ins: Sequence[str]) -> list[str]:
     """The command, without `-o`, that links the library."""

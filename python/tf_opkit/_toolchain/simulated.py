@@ -14,9 +14,8 @@ from tf_opkit import _text
 
 STUBS = pathlib.Path(__file__).with_name("cuda_stubs.c")
 
-_ARCHITECTURE = (
-  80  # For later GPUs, CUB uses instructions that we do not simulate.
-)
+# For later architectures, CUB uses instructions that the simulator lacks.
+_ARCHITECTURE = 80
 ARCHITECTURE_FLAG = re.compile(
   "(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)(=|$)"
 )

@@ -21,7 +21,8 @@ LINK = "l"  # The path with its symlinks resolved.
 GIVEN = "="  # Not a path, but a value that is passed to `Observer`.
 
 ABSENT = "absent"
-ALWAYS_STALE: Dependencies = {f"{GIVEN}sure": ("no", "")}  # Always out of date.
+# A dependency that never matches, for a result that must not be reused.
+ALWAYS_STALE: Dependencies = {f"{GIVEN}sure": ("no", "")}
 
 
 def stamp(status: os.stat_result) -> str:
@@ -31,7 +32,10 @@ def stamp(status: os.stat_result) -> str:
 
 
 def tick(status: os.stat_result) -> int:
-  """Returns the timestamp resolution in ns. Writes that close may share a stamp."""
+  """Returns the resolution of a file's timestamps, in nanoseconds.
+
+  Two writes within that time may leave the same stamp.
+  """
   return 2 * 10**7 if status.st_ctime_ns % 10**9 else 2 * 10**9
 
 

@@ -90,14 +90,11 @@ class Cache:
   def __init__(
     self, partition: Partition, observer: dependencies.Observer
   ) -> None:
-    self._partition, self._folder = (
-      partition,
-      folders.cache() / partition.folder,
-    )
+    self._partition = partition
+    self._folder = folders.cache() / partition.folder
     self.ours = re.compile(rf"{re.escape(str(self._folder))}/{_ENTRY}(/|$)")
-    limit = os.environ.get(partition.variable, "").strip() or str(
-      partition.megabytes
-    )
+    limit = os.environ.get(partition.variable, "").strip()
+    limit = limit or str(partition.megabytes)
     if not (limit.isascii() and limit.isdigit()):
       raise BuildError(
         f"{partition.variable} is {limit!r}. Set it to a whole number of megabytes."

@@ -36,16 +36,12 @@ def _included(
 
 def main(request: dict[str, Any], *arguments: str) -> None:
   """Runs the compiler. `arguments` is the command that GCC's driver would run."""
-  command, tensorflow_dirs, folder = (
-    list(arguments),
-    request["tensorflow_dirs"],
-    request["precompiled"],
-  )
+  command, folder = list(arguments), request["precompiled"]
+  tensorflow_dirs = request["tensorflow_dirs"]
   # A portable library has no TensorFlow folders, and no flags that depend on the
   # source.
-  for source in set(request["sources"] if tensorflow_dirs else ()).intersection(
-    command
-  ):
+  sources = request["sources"] if tensorflow_dirs else ()
+  for source in set(sources).intersection(command):
     command = flags.for_source(
       command,
       source,

@@ -122,7 +122,7 @@ void CheckNoneSkipped(Block& block, const Step& step) {
         "divergent-barrier", *Lanes{step.lanes},
         "waits at a barrier that " +
             block.launch.Who(block.exited_thread, block.ticks.block) +
-            " skips. Every thread of a block must reach it."));
+            " branches around. Every thread of a block must reach it."));
   }
 }
 

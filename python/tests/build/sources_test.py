@@ -143,7 +143,7 @@ class OpsTest(project.TestCase):
     self.refused("is not a file", self.folder)
     self.refused("not a source file", self.write("notes.txt", ""))
     self.refused(
-      "include folder .*absent does not exist", source, include_dirs="absent"
+      "include directory .*absent does not exist", source, include_dirs="absent"
     )
     for name, value, pattern in [
       ("CXX", "absent", "No C.. compiler: 'absent'"),
@@ -197,7 +197,7 @@ class OpsTest(project.TestCase):
       "a.cc", f'#include "tensorflow/core/platform/macros.h"\n{rest}'
     )
     tf_opkit.load_sources(source, include_dirs=self.folder / "prefix")
-    # A source without TensorFlow may want that one.
+    # A source without TensorFlow may need the other protobuf.
     self.refused(
       "(?s)another protobuf.*Hint: .*prefix has its own protobuf",
       self.write("b.cc", rest),

@@ -22,6 +22,7 @@ FLOORS = {
 # Copied into users' packages, and never imported by ours.
 RESOURCES = {
   "_ship.editable_finder",
+  "_runtime.wheel.fallback",
   "_runtime.wheel.wheel_tensorflow",
 }
 # What must start without TensorFlow, and so imports in functions.
@@ -35,9 +36,10 @@ ENTRY_POINTS = {
   "_inspect.diff",
   "_ops",
   "_ship.editable",
+  "_wheel_entry",
 }
 # These put off what a quick load does not need.
-ON_THE_QUICK_PATH = {"_build.builder", "_load.loader"}
+ON_THE_QUICK_PATH = {"_build.builder", "_load.adapters", "_load.loader"}
 MODULES = {
   ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(
     path.read_text()

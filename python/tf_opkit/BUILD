@@ -64,6 +64,7 @@ filegroup(
         "_opdef/*.py",
         "_runtime/**/*.py",
         "_ship/*.py",
+        "_ship/templates/*",
         "_toolchain/**/*.py",
     ]),
     visibility = ["//tools:__subpackages__"],
@@ -102,14 +103,4 @@ cc_library(
     copts = ["-O2"],
     linkstatic = True,
     visibility = ["//tools/private:__pkg__"],
-)
-
-# What a library's Python package has a copy of.
-filegroup(
-    name = "module_sources",
-    srcs = glob([
-        "_runtime/**/*.py",
-        "_ship/templates/*",
-    ]),
-    visibility = ["//tools:__subpackages__"],
 )

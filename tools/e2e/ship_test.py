@@ -259,7 +259,7 @@ class ShipTest(absltest.TestCase):
             key = machine, f"{family}_{name}"
             first[key] = min(minor, first.get(key, minor))
     program = (
-      "import json, sys; from tf_opkit._wheel import manylinux\n"
+      "import json, sys; from tf_opkit._ship import manylinux\n"
       "print(json.dumps(list(map(manylinux.floor_of, sys.argv[1:]))))"
     )
     ours = json.loads(

@@ -131,9 +131,12 @@ def _describe(
     our_sources=ours if has_cuda else [],
     versions=[tensorflow.version for tensorflow in targets],
     place=module.replace(".", "/"),
+    # CMake installs those of them that `_finish` writes.
     module_files=[
       "__init__.pyi",
-      *op_module.python_files(),
+      *op_module.python_files(
+        is_portable=options.portable is True, has_portable_ops=True
+      ),
       *map(filenames.adapter, filenames.ADAPTERS if options.portable else ()),
     ],
     also_for_linker=f"^({'|'.join(flags.ALSO_FOR_LINKER)})",

@@ -1,4 +1,4 @@
-"""Loads a portable library into JAX or PyTorch, leaving TensorFlow alone."""
+"""Loads a portable library into JAX or PyTorch, without importing TensorFlow."""
 
 import ctypes
 import importlib
@@ -8,14 +8,14 @@ import types
 from tf_opkit._binary import dynamic_linker, elf, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import adapters, copies, debugging, loaded, pickling
-from tf_opkit._runtime.portable import abi, format2, identity
+from tf_opkit._runtime.portable import abi, format2, functions, identity
 from tf_opkit._toolchain import target
 
 _NEEDS = {"jax": "JAX 0.5", "keras": "Keras 3", "torch": "PyTorch 2.10"}
 
 
 def host_module(host: str) -> types.ModuleType:
-  """Imports the adapter for "jax", "keras" or "torch", or says what to install."""
+  """Imports the module for "jax", "keras" or "torch", or says what to install."""
   target.require_linux()
   try:
     return importlib.import_module(f"tf_opkit._runtime.hosts.{host}_host")
@@ -26,10 +26,17 @@ def host_module(host: str) -> types.ModuleType:
     ) from None
 
 
+def for_keras(package: str) -> types.ModuleType:
+  """Returns the Keras functions for a library's package, on the current backend."""
+  loaders = functions.back_ends_of(package)
+  module: types.ModuleType = host_module("keras").module_of(loaders)
+  return module
+
+
 def portable_file(path: str | os.PathLike[str]) -> elf.Elf:
   """Reads a library, and refuses one that is damaged or is not portable."""
   library = elf.Elf(os.path.realpath(os.fsdecode(path)))
-  record.read(library)  # It finds damage.
+  record.read(library)  # Raises if the file is damaged.
   if not library.is_portable:
     raise OpLibraryError(
       f"{library.path} is not portable, so only TensorFlow can run it. Write its ops "
@@ -45,10 +52,10 @@ def load_library(
 
   Args:
     host: "jax" or "torch".
-    path: The library's.
-    name: What its builds have in common, if that is not their path.
+    path: The library's path.
+    name: Identifies the library across builds, if its path changes with each.
   """
-  adapter = host_module(host)
+  framework = host_module(host)
   debugging.start()
   library = portable_file(path)
   digest = loaded.digest(library.data).hex()
@@ -61,7 +68,7 @@ def load_library(
   )
   code = load(library, library.data)
   try:
-    made: types.ModuleType = adapter.module_of(
+    made: types.ModuleType = framework.module_of(
       code, adapters.for_library(path), build
     )
   except ValueError as error:
@@ -70,7 +77,7 @@ def load_library(
 
 
 def load(library: elf.Elf, data: bytes) -> ctypes.CDLL:
-  """Loads a library's bytes so that they leave TensorFlow, and the file, alone."""
+  """Loads a copy of a library's bytes that registers nothing with TensorFlow."""
   needed = dynamic_linker.dependencies(library)
   loaded.check_dependencies(needed)
   for name, file in needed.items():

@@ -1,19 +1,20 @@
-"""The names of the files in an op library's folder in a wheel."""
+"""The names of the files in an op library's directory in a wheel.
+
+An installed tf-opkit reads wheels from earlier releases, so these never change.
+"""
 
 import os
 import re
 
-PORTABLE = "portable.so"  # It fits every TensorFlow.
-ADAPTERS = (
-  "torch",
-  "xla",
-)  # Folders of tf_ops/portable, whose binaries go with that.
-SOURCES = "sources"  # A folder.
-OPTIONS = "sources.json"  # The arguments of `load_sources` that build it.
+PORTABLE = "portable.so"  # The one binary for every TensorFlow.
+# Directories of tf_ops/portable, whose binaries are shipped with a portable one.
+ADAPTERS = ("torch", "xla")
+SOURCES = "sources"  # A directory.
+OPTIONS = "sources.json"  # The arguments of `build_library` for the sources.
 
 
 def adapter(host: str) -> str:
-  """Names one of `ADAPTERS`."""
+  """Returns the file name for one of `ADAPTERS`."""
   return f"{host}-adapter.so"
 
 
@@ -26,7 +27,7 @@ def binary_name(version: str, root: str) -> str:
   """Names the binary for the TensorFlow whose package is the folder `root`."""
   if version == "portable":
     return PORTABLE
-  # conda's has another ABI, as its Abseil is a package of its own.
+  # conda's TensorFlow has another ABI, as it uses conda's package of Abseil.
   include = os.path.join(root, "include")
   conda = os.path.isdir(include) and not os.path.isdir(f"{include}/absl")
   return f"tensorflow-{release(version)}{'-conda' if conda else ''}.so"

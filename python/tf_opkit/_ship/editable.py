@@ -76,9 +76,7 @@ def fill_for_host(module: types.ModuleType, root: str) -> None:
       f"{package} has classic ops, which only TensorFlow can run."
     )
   if host == "keras":
-    ops = other_hosts.host_module(host).module_of(
-      functions.back_ends_of(package)
-    )
+    ops = other_hosts.for_keras(package)
   elif isinstance(library, BuildOptions):
     options = debugging.for_debugging(library)
     with builder.built(options, _config(library)) as built:

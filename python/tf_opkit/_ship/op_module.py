@@ -1,4 +1,4 @@
-"""Completes a library's folder in a wheel, which `_runtime/wheel` reads."""
+"""Completes a library's directory in a wheel, for the hook, CMake and Bazel alike."""
 
 import os
 import pathlib
@@ -12,6 +12,19 @@ from tf_opkit._runtime.wheel import deferring
 from tf_opkit._toolchain import cuda
 
 WITHOUT_CUDA = "For a wheel without its GPU kernels, set OPKIT_CUDA=0."
+
+# Prefixes of the paths in `_runtime` that a wheel's copy can do without.
+_ONLY_FOR_PORTABLE_LIBRARIES = (
+  *(f"hosts/{host}" for host in deferring.HOSTS),
+  "wheel/deferring.py",
+)
+_ONLY_FOR_PORTABLE_OPS = (
+  "hosts/",
+  "opdef/attrs.py",
+  "opdef/specs.py",
+  "portable/",
+  "wheel/wheel_binaries.py",
+)
 
 
 def wants_cuda(setting: bool | None) -> bool:
@@ -29,30 +42,42 @@ def wants_cuda(setting: bool | None) -> bool:
   return setting is not False
 
 
-def python_files() -> dict[str, pathlib.Path]:
-  """Returns the source of each Python file, by its path from a wheel's binaries.
+def python_files(
+  *, is_portable: bool, has_portable_ops: bool
+) -> dict[str, pathlib.Path]:
+  """Returns the source of each Python file that a library needs, by its path there.
 
-  op_module.bzl lays them out alike.
+  Args:
+    is_portable: Whether the library runs in frameworks other than TensorFlow.
+    has_portable_ops: Whether it has any, as even a classic library may.
   """
   runtime, templates = (
     _layout.PACKAGE / x for x in ("_runtime", "_ship/templates")
   )
+  unused: tuple[str, ...] = () if is_portable else _ONLY_FOR_PORTABLE_LIBRARIES
+  unused += () if has_portable_ops else _ONLY_FOR_PORTABLE_OPS
+  names = sorted(str(x.relative_to(runtime)) for x in runtime.rglob("*.py"))
   return {
     "__init__.py": templates / "library.py.in",
     **{f"{x}.py": templates / "host.py.in" for x in deferring.HOSTS},
-    **{
-      f"_opkit/{x.relative_to(runtime)}": x
-      for x in sorted(runtime.rglob("*.py"))
-    },
+    **{f"_opkit/{x}": runtime / x for x in names if not x.startswith(unused)},
   }
 
 
+def add_loader(library: elf.Elf, folder: pathlib.Path) -> None:
+  """Adds to a directory the Python files that load a library from there."""
+  files = python_files(
+    is_portable=library.is_portable, has_portable_ops=library.has_portable_ops
+  )
+  for name, source in files.items():
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, folder / name)
+
+
 def add_python_files(binary: pathlib.Path) -> None:
-  """Makes the folder of a binary a Python package, with a stub of its ops."""
-  for name, source in python_files().items():
-    (file := binary.parent / name).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, file)
-  built = record.read(elf.Elf(str(binary)))
+  """Makes a binary's directory a Python package, with a type stub of its ops."""
+  add_loader(library := elf.Elf(str(binary)), binary.parent)
+  built = record.read(library)
   if built and built.contents:
     stub = stubs.generate(built.contents.op_list)
     binary.with_name("__init__.pyi").write_text(stub, "utf-8")

@@ -44,7 +44,8 @@ def add_libraries(
         raise sources.refusal(f"{name} is built by a command")
   by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
   for place, built in binaries.build(by_place, versions, folder).items():
-    op_module.add_python_files(built[-1].file)
+    for binary in built:  # The newest TensorFlow's type stub stays.
+      op_module.add_python_files(binary.file)
     if by_place[place].portable:
       binaries.add_adapters(folder / place, by_place[place])
     if isinstance(options := by_place[place], BuildOptions):

@@ -30,6 +30,10 @@ def main(request_file: str) -> None:
       f"pip would refuse the version {text!r}. Write one such as 1.0.0 or 1.0rc1."
     ) from None
   files = {name: pathlib.Path(path) for name, path in request["files"].items()}
+  for name in [name for name, path in files.items() if path.is_dir()]:
+    folder = files.pop(name)
+    for file in filter(pathlib.Path.is_file, folder.rglob("*")):
+      files[f"{name}/{file.relative_to(folder)}"] = file
   binaries = [x for x in files.values() if ".so" in x.suffixes]
   if request["manylinux"]:
     manylinux.verify([elf.Elf(str(x)) for x in binaries], request["manylinux"])

@@ -1,1 +1,1 @@
-"""Finds and loads the binaries of the wheel that has a copy of this folder."""
+"""Finds and loads a wheel's binaries. In a wheel's own copy, `fallback` starts that."""

@@ -1,4 +1,4 @@
-"""Puts off a portable library's load into TensorFlow, which a process may never use."""
+"""Defers a portable library's load into TensorFlow, which a process may never use."""
 
 import contextlib
 import importlib.util
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-HOSTS = ("jax", "keras", "torch")  # Each is a submodule.
+HOSTS = ("jax", "keras", "torch")  # Submodules of a library's package.
 
 
 class _AfterTensorFlow:
@@ -30,9 +30,8 @@ class _AfterTensorFlow:
 
       def exec_module(module: Any) -> None:
         execute(module)
-        with contextlib.suppress(
-          Exception
-        ):  # It comes again when an op is used.
+        # Using an op tries again, and raises the error then.
+        with contextlib.suppress(Exception):
           self._callback()
 
       spec.loader.exec_module = exec_module

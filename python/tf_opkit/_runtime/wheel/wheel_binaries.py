@@ -1,4 +1,4 @@
-"""Loads the portable binary of a wheel into JAX, PyTorch or Keras."""
+"""Loads a wheel's ops into JAX, PyTorch or Keras, where no installed tf-opkit does."""
 
 import ctypes
 import functools
@@ -23,13 +23,14 @@ def adapter(name: str) -> ctypes.CDLL:
   """Loads the wheel's adapter for "xla" or "torch"."""
   if not (file := _FOLDER / filenames.adapter(name)).exists():
     raise ImportError(
-      f"Beside classic ops, portable ones need tf-opkit for {name}."
+      f"The library in {_FOLDER} mixes classic and portable ops, so it has no "
+      f"adapter for {name}. Install or upgrade tf-opkit, which has one."
     )
   return ctypes.CDLL(str(file))
 
 
-def _load_beside(file: str) -> ctypes.CDLL:
-  """Loads a file from elsewhere, after the wheel's libraries that it needs."""
+def _load_copy(file: str) -> ctypes.CDLL:
+  """Loads a copy of the binary, after the wheel's shared libraries that it needs."""
   try:
     return ctypes.CDLL(file)
   except OSError as error:
@@ -41,36 +42,36 @@ def _load_beside(file: str) -> ctypes.CDLL:
     )
     if not found or "cannot open" not in str(error):
       raise ImportError(
-        f"Cannot load a copy of {_BINARY}: {error}. Does TMPDIR let code run?"
+        f"Cannot load a copy of {_BINARY}: {error}. Set TMPDIR to a directory "
+        "that is not mounted noexec."
       ) from None
   ctypes.CDLL(str(found))
-  return _load_beside(file)
+  return _load_copy(file)
 
 
 @functools.cache
 def _code() -> ctypes.CDLL:
+  """Loads the binary under a name that tells it not to register with TensorFlow."""
   with tempfile.TemporaryDirectory() as scratch:
     copy = f"{scratch}/{_FOLDER.name}{abi.WITHOUT_TENSORFLOW}"
-    return _load_beside(shutil.copyfile(_BINARY, copy))
+    return _load_copy(shutil.copyfile(_BINARY, copy))
 
 
 def fill(namespace: dict[str, Any]) -> None:
   """Fills the submodule `jax`, `keras` or `torch`."""
   package, _, host = namespace["__name__"].rpartition(".")
-  if not _BINARY.exists():
-    raise ImportError(
-      f"{package} has classic ops, which only TensorFlow can run."
-    )
-  code = importlib.import_module(f"..hosts.{host}_host", __package__)
+  host_module = importlib.import_module(f"..hosts.{host}_host", __package__)
   if host == "keras":
-    ops: types.ModuleType = code.module_of(functions.back_ends_of(package))
+    ops: types.ModuleType = host_module.module_of(
+      functions.back_ends_of(package)
+    )
   else:
     digest = hashlib.sha256(_BINARY.read_bytes()).hexdigest()
     build = identity.Build(
       str(_BINARY.resolve()), digest, f"{package}._loaded_{host}"
     )
     try:
-      ops = code.module_of(_code(), adapter, build)
+      ops = host_module.module_of(_code(), adapter, build)
     except ValueError as error:
       raise ImportError(f"{package} {error}", name=package) from None
   functions.export(ops, namespace)

@@ -1,60 +1,22 @@
-"""Loads the binary of a wheel that fits the TensorFlow that is installed.
-
-If it finds tf-opkit, it uses only that package's public names.
-"""
+"""Loads a wheel's ops into TensorFlow, where no installed tf-opkit does."""
 
 import ctypes
+import functools
 import json
 import mmap
 import os
 import re
-import shlex
 import struct
-import sys
+import tempfile
 import types
+from typing import Any
 
-import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
-from .. import filenames
 from ..opdef import wrappers
+from . import selection
 
-try:
-  import tf_opkit
-
-  _HAS_OPKIT = True
-except ImportError:
-  _HAS_OPKIT = False
-
-_MODULE = __name__.rsplit(".", 3)[0]
-_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_OPTIONS = os.path.join(_FOLDER, filenames.OPTIONS)
-_RECORD = b".tf_opkit\0"  # The name of its section.
-
-
-def _no_binary(wanted: str) -> str:
-  present = [
-    found[1]
-    for name in sorted(os.listdir(_FOLDER))
-    if (found := re.fullmatch(r"tensorflow-(.+)\.so", name))
-  ]
-  text = (
-    f"{_MODULE} has no binary for TensorFlow {wanted}, which is installed. "
-    f"It has one for {', '.join(present)}."
-  )
-  if pips := [name for name in present if re.fullmatch(r"[\d.]+", name)]:
-    installed = os.listdir(os.path.dirname(tf.sysconfig.get_lib()))
-    is_cpu = any(name.startswith("tensorflow_cpu-") for name in installed)
-    package = "tensorflow-cpu" if is_cpu else "tensorflow"
-    command = [
-      sys.executable,
-      "-m",
-      "pip",
-      "install",
-      f"{package}=={pips[-1]}.*",
-    ]
-    text += f"\nTo use {pips[-1]}, run: {shlex.join(command)}"
-  return text
+_RECORD_SECTION = b".tf_opkit\0"
 
 
 def _op_names(binary: str) -> list[str]:
@@ -71,7 +33,7 @@ def _op_names(binary: str) -> list[str]:
       ]
       for name, start, size in sections:
         at = sections[names][1] + name
-        if elf[at : at + len(_RECORD)] == _RECORD:
+        if elf[at : at + len(_RECORD_SECTION)] == _RECORD_SECTION:
           # A checksum of eight digits comes first.
           return list(json.loads(elf[start + 8 : start + size])["op_names"])
   except (OSError, LookupError, OverflowError, ValueError, struct.error):
@@ -95,49 +57,54 @@ def _code_if_loaded(binary: str) -> ctypes.CDLL | None:
     return None
 
 
-def _refuse_taken_ops(binary: str) -> None:
-  """A load cannot be undone, and its kernels would break the op that is there."""
+def _refuse_taken_ops(package: str, binary: str) -> None:
+  """Raises before the load, whose kernels would break an op of the same name."""
   for op in _op_names(binary):
     if op_def_registry.get(op) and not _code_if_loaded(binary):
       raise ImportError(
-        f"{_MODULE} registers the op {op}, which is taken by {_owner(op)}. Import "
+        f"{package} registers the op {op}, which is taken by {_owner(op)}. Import "
         f'only one of them, or have its author rename the op, as "MyProject>{op}".',
-        name=_MODULE,
+        name=package,
       )
 
 
-def _load_binary(binary: str) -> types.ModuleType:
+def _load_binary(package: str, binary: str) -> types.ModuleType:
   real = os.path.realpath(binary)
-  if _HAS_OPKIT:
-    module = tf_opkit.load_library(binary)
-  else:
-    _refuse_taken_ops(real)
-    module = wrappers.load_unchecked(real, f"{_MODULE}._loaded")
-  # Where tf-opkit has done this, or has loaded a twin of the file, nothing changes.
+  _refuse_taken_ops(package, real)
+  module = wrappers.load_unchecked(real, f"{package}._loaded")
   if (code := _code_if_loaded(real)) and hasattr(code, "opkit_table"):
-    from ..hosts import tensorflow_host  # Classic ops load sooner without.
+    from ..hosts import (
+      tensorflow_host,
+    )  # Only wheels with portable ops have these.
     from . import wheel_binaries
 
     tensorflow_host.serve(code, module, wheel_binaries.adapter)
   return module
 
 
-def load() -> types.ModuleType:
-  """Returns the module of the ops."""
-  name = filenames.binary_name(tf.__version__, tf.sysconfig.get_lib())
-  for each in (name, filenames.PORTABLE):
-    if os.path.exists(binary := os.path.join(_FOLDER, each)):
-      return _load_binary(binary)
-  origin = " from conda" if name.endswith("-conda.so") else ""
-  problem = _no_binary(tf.__version__ + origin)
-  if os.path.exists(_OPTIONS) and not _HAS_OPKIT:
-    problem += "\nOr install TF OpKit and g++, and it compiles for any version."
-  elif os.path.exists(_OPTIONS):
-    with open(_OPTIONS, "rb") as file:
-      options = json.load(file)
+@functools.cache  # A second copy of the library would clash with the first.
+def _compile_and_load(package: str, folder: str) -> types.ModuleType:
+  """Compiles with a tf-opkit that cannot load this wheel, such as an older one."""
+  if not (arguments := selection.build_arguments(folder)):
+    raise selection.no_binary(package, folder)
+  try:
+    from tf_opkit import BuildError, build_library
+  except ImportError:
+    advice = "Or install TF OpKit and g++, and it compiles for any version."
+    raise selection.no_binary(package, folder, advice) from None
+  with tempfile.TemporaryDirectory() as scratch:
     try:
-      root = os.path.join(_FOLDER, filenames.SOURCES)
-      return tf_opkit.load_sources(root=root, **options)
-    except tf_opkit.BuildError as error:
-      problem += f"\nCompiling it failed: {error}"
-  raise ImportError(problem, name=_MODULE)
+      binary = build_library(output=f"{scratch}/{package}.so", **arguments)
+    except BuildError as error:
+      advice = f"Compiling it failed: {error}"
+      raise selection.no_binary(package, folder, advice) from None
+    return _load_binary(package, str(binary))
+
+
+def fill(namespace: dict[str, Any], package: str, folder: str) -> None:
+  """Adds the ops in a library's directory to the globals of its package."""
+  if binary := selection.binary(folder):
+    ops = _load_binary(package, binary)
+  else:
+    ops = _compile_and_load(package, folder)
+  wrappers.export(ops, namespace)

@@ -18,7 +18,7 @@ py_library(
         "//tf_ops/portable/torch:torch.so",
         "//tf_ops/portable/xla:xla.so",
     ],
-    visibility = ["//python/tests:__pkg__"],
+    visibility = ["//python/tests:__subpackages__"],
     deps = [
         "//python/tests:support",
         "//python/tf_opkit:cli",

@@ -18,3 +18,10 @@ load("//tools:defs.bzl", "tf_py_test")
         "wheel_test",
     ]
 ]
+
+tf_py_test(
+    name = "entry_test",
+    srcs = ["entry_test.py"],
+    tags = ["noasan"],
+    deps = ["//python/tests/portable:library"],
+)

@@ -41,6 +41,11 @@ import HOST, my_ops._soft_clip_ops.HOST, my_ops
 grad = getattr(HOST, "func", HOST).grad(my_ops.keras.soft_clip)
 print([round(float(grad(my_ops.HOST.soft_clip(x, 1e30))), 4) for x in (-9.0, 1.0)])
 """
+# The installed tf-opkit did the work, with no code of the wheel's and none for reloads.
+SERVED = """
+import sys
+assert not [x for x in sys.modules if "._opkit" in x or "tf_opkit._reload" in x]
+"""
 
 
 class ShipTest(absltest.TestCase):
@@ -101,7 +106,11 @@ class ShipTest(absltest.TestCase):
     (wheel,) = self.project.glob(f"{folder}/*.whl")
     for python in PYTHONS[:2]:
       self.assertIn(expected, self.use(python, [wheel], program))
-    self.assertNotRegex(str(zipfile.ZipFile(wheel).namelist()), "libtensorflow")
+    archive = zipfile.ZipFile(wheel)
+    self.assertNotRegex(str(archive.namelist()), "libtensorflow")
+    loader = [x for x in archive.namelist() if re.search(r"_ops/.+/.*\.py$", x)]
+    lines = sum(archive.read(x).count(b"\n") for x in loader)
+    self.assertBetween(lines, 100, 1200)
     self.call(["twine", "check", "--strict", wheel])
     out = self.project / "repaired"
     self.call(
@@ -123,7 +132,8 @@ class ShipTest(absltest.TestCase):
       f"(?s)no binary for TensorFlow {self.versions[2]}.*"
       f"{'.*'.join(sorted(self.versions[:2]))}.* -m pip install 'tensorflow",
     )
-    self.assertIn(CLIPPED, self.use(PYTHONS[2], [wheel, self.opkit_wheel]))
+    said = self.use(PYTHONS[2], [wheel, self.opkit_wheel], CLIP + SERVED)
+    self.assertIn(CLIPPED, said)
     self.assertIn("NEW runs", self.here("opkit diff dist/*.whl repaired/*.whl"))
 
   def test_pip_editable(self):
@@ -236,7 +246,7 @@ class ShipTest(absltest.TestCase):
         self.assertIn("manylinux_2_24", wheel.name)
         self.assertIn(
           "[0.01 0.25]",
-          self.use(PYTHONS[0], [wheel, self.opkit_wheel], UNDER_XLA),
+          self.use(PYTHONS[0], [wheel, self.opkit_wheel], UNDER_XLA + SERVED),
         )
       for host in ["jax", "torch"] if build == "pip" else ["torch"]:
         said = self.use(PYTHONS[2], [wheel], ALONE.replace("HOST", host))

@@ -97,9 +97,9 @@ _wheel = rule(
         "license": attr.string(doc = "Its name, such as Apache-2.0."),
         "license_files": attr.label_list(allow_files = True),
         "manylinux": attr.string(doc = "A tag such as manylinux_2_28, which the build verifies."),
-        "project_urls": attr.string_dict(doc = "Addresses, by their labels."),
+        "project_urls": attr.string_dict(doc = "URLs, by their labels."),
         "python_requires": attr.string(doc = "Such as >=3.10."),
-        "readme": attr.label(doc = "Its page on an index.", allow_single_file = True),
+        "readme": attr.label(doc = "Its description on a package index.", allow_single_file = True),
         "requires": attr.string_list(doc = "What pip installs with it."),
         "strip_prefix": attr.string(doc = "The folder that holds the top-level packages."),
         "summary": attr.string(doc = "One line about it."),
@@ -111,7 +111,7 @@ _wheel = rule(
 def tf_custom_op_wheel(name, target_compatible_with = [], **kwargs):
     """A wheel of this workspace's files in `deps`, op libraries included.
 
-    Under `--config=simulated_gpu` it is skipped, as those would run on no real GPU.
+    Under `--config=simulated_gpu` it is skipped, as its libraries would run on no real GPU.
 
     Args:
       name: The target's name.

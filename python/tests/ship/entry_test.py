@@ -71,14 +71,14 @@ class EntryTest(parameterized.TestCase):
     )
 
   def add(self, file, name):
-    shutil.copy(file, self.folder / name)
+    shutil.copyfile(file, self.folder / name)
     op_module.add_python_files(self.folder / name)
 
   def add_portable(self):
     self.add(binary("portable", SOURCE), "portable.so")
     for name in ("torch", "xla"):
       with bundled.library(f"portable/{name}") as file:
-        shutil.copy(file, self.folder / f"{name}-adapter.so")
+        shutil.copyfile(file, self.folder / f"{name}-adapter.so")
     # No adapter that an earlier test compiled may stand in for the wheel's.
     self.env["OPKIT_CACHE"] = self.create_tempdir("cache").full_path
 

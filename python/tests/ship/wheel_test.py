@@ -54,6 +54,9 @@ class WheelTest(tf.test.TestCase, parameterized.TestCase):
     pickled = "import ops, pickle; print(pickle.dumps(ops.number, 0))"
     self.assertIn(r"cops\nnumber\n", self.run_with(opkit, pickled))
     self.assertIn("def number(", (self.folder / "ops/__init__.pyi").read_text())
+    own_copy = "import ops; print('ops._opkit' in sys.modules)"
+    self.assertEqual(self.run_with(opkit, own_copy), f"{not opkit}\n")
+    self.assertFalse((self.folder / "ops/_opkit/portable").exists())
 
   @parameterized.parameters(True, False)
   def test_a_missing_binary_is_explained(self, opkit):

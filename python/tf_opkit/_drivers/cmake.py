@@ -1,7 +1,7 @@
 """The steps that CMake runs, whose arguments are `STEP FOLDER ARGUMENT...`.
 
 A list is one argument, with semicolons. `describe` leaves the plan for each
-TensorFlow in a subfolder, which is the FOLDER of the other steps.
+TensorFlow in a subdirectory, which is the FOLDER of the other steps.
 """
 
 import contextlib
@@ -73,7 +73,7 @@ def _describe(
 ) -> None:
   if module and not all(map(str.isidentifier, module.split("."))):
     raise BuildError(f"MODULE is {module!r}. Write one such as my_ops._ops.")
-  # Others may be generated, and so not be there yet.
+  # By suffix and not by content, as a generated source may not exist yet.
   needed = [x for x in _items(srcs) if x.endswith(CUDA_SUFFIXES)]
   optional = [
     x

@@ -21,7 +21,9 @@ from tf_opkit._toolchain import cuda, target
 from tf_opkit._toolchain.options import BuildOptions
 
 _REBUILD = "pip install --force-reinstall, of the package that it came in"
-_FEWEST_TO_PRECOMPILE = 3  # Sources. The header takes as long as two of them.
+_FEWEST_TO_PRECOMPILE = (
+  3  # Precompiling costs as much as compiling two sources.
+)
 
 
 class Binary(NamedTuple):
@@ -42,7 +44,7 @@ def build(
   versions: Sequence[str],
   folder: pathlib.Path,
 ) -> dict[str, list[Binary]]:
-  """Builds each library into the subfolder that is its key, oldest version first."""
+  """Builds each library, oldest version first, into the subdirectory of its key."""
   config = BuildConfig(target.PORTABLE, _REBUILD)
   found = {
     place: [_into(folder, place, _with_all_kernels(library), config)]
@@ -133,7 +135,7 @@ def _one(
         f"{library.output} {misfit.replace('is installed', 'was asked for')} See "
         f"that the command builds it again when {target.VARIABLE} changes."
       )
-    # Its own command may name this machine's paths, and is of no use to a user.
+    # Its rebuild command may name this machine's paths, and is of no use to a user.
     own_record = dataclasses.replace(own_record, rebuild=config.rebuild)
     record.write(own_record, library.output, str(output), "objcopy")
   else:
@@ -153,7 +155,7 @@ def _one(
 
 
 def run(command: settings.Command, config: BuildConfig) -> None:
-  """Runs a command, which learns what to build for from the environment."""
+  """Runs a build command. Environment variables tell it what to build for."""
   tensorflow = config.tensorflow
   print(
     f"tf_opkit: running `{command.line}` for {tensorflow.name}...",
@@ -177,6 +179,6 @@ def run(command: settings.Command, config: BuildConfig) -> None:
       stderr=log,
     )
     log.seek(0)
-    said = _text.decode(b"".join(log.readlines()[-60:]))
+    last_lines = _text.decode(b"".join(log.readlines()[-60:]))
   if status:
-    raise BuildError(f"`{command.line}` exited with {status}:\n{said}")
+    raise BuildError(f"`{command.line}` exited with {status}:\n{last_lines}")

@@ -1,4 +1,4 @@
-"""`pip install -e`: each import builds what pyproject.toml then says."""
+"""`pip install -e`: each import builds the library that pyproject.toml describes."""
 
 import functools
 import pathlib
@@ -31,7 +31,7 @@ def _library(name: str, root: str) -> settings.Library:
     library = settings.libraries(table, file.parent)[name]
   except (OSError, KeyError, ValueError) as error:
     raise BuildError(
-      f"Cannot find {name} in {file}: {error!r}. Mend that file, or "
+      f"Cannot find {name} in {file}: {error!r}. Fix that file, or "
       "install the project again."
     ) from None
   return settings.surveyed(library)
@@ -60,7 +60,7 @@ def _fill_for_tensorflow(
 def fill(module: types.ModuleType, root: str) -> None:
   """Builds and loads a module's ops. Users' installed finders call this."""
   library = _library(module.__name__, root)
-  module.__path__ = []  # For `fill_for_host`.
+  module.__path__ = []  # Makes it a package, which can have submodules.
   load = functools.partial(_fill_for_tensorflow, module, library)
   if library.portable:
     deferring.fill(vars(module), load)
@@ -69,7 +69,7 @@ def fill(module: types.ModuleType, root: str) -> None:
 
 
 def fill_for_host(module: types.ModuleType, root: str) -> None:
-  """Does as `fill`, for a submodule `jax`, `keras` or `torch`."""
+  """Like `fill`, for a submodule `jax`, `keras` or `torch`."""
   package, _, host = module.__name__.rpartition(".")
   if not (library := _library(package, root)).portable:
     raise ImportError(

@@ -81,7 +81,7 @@ class Hook(interface.BuildHookInterface[Any]):
     if version == "editable":
       wheel.add_finder(folder, name, self.root, libraries)
       build_data["dependencies"] += _EDITABLE_REQUIREMENTS
-      # These take the place of the project's own.
+      # hatchling ignores the project's force-include once this is set.
       files = build_data["force_include_editable"]
       files |= self.build_config.get_force_include()
     else:
@@ -113,7 +113,7 @@ class Hook(interface.BuildHookInterface[Any]):
     )
 
   def _leave_out_sources(self) -> None:
-    """Keeps hatchling from packing those that lie in a Python package's folder."""
+    """Keeps hatchling from packing C++ sources that are in a Python package."""
     config = self.build_config
     config.build_reserved_paths |= {
       file.distribution_path
@@ -124,5 +124,5 @@ class Hook(interface.BuildHookInterface[Any]):
 
 @hookimpl
 def hatch_register_build_hook() -> type[Hook]:
-  """Tells hatchling of the hook."""
+  """Registers the hook with hatchling."""
   return Hook

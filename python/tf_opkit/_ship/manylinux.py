@@ -1,7 +1,7 @@
 """Finds the oldest Linux that binaries run on, as a manylinux tag (PEP 600).
 
-auditwheel is the authority, but a Bazel action cannot import it. A test holds the
-table below to its policies.
+auditwheel is the authority, but a Bazel action cannot import it. A test compares the
+table below with auditwheel's policies.
 """
 
 import fnmatch
@@ -34,7 +34,7 @@ _SYSTEM = re.compile(
 )
 
 
-# It must be that of the machine's own kernel module, so no wheel may hold it.
+# NVIDIA's driver must match the machine's kernel module, so no wheel may hold it.
 DRIVER = ("libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "libnvoptix.so*")
 
 
@@ -48,7 +48,7 @@ def refuse_simulated(library: elf.Elf) -> None:
 
 
 def foreign(library: elf.Elf) -> list[str]:
-  """Returns those that it links to, of the libraries that a system may lack."""
+  """Returns the shared libraries that it links to and that a system may lack."""
   return [
     name
     for name in library.needed
@@ -95,7 +95,7 @@ def floor(libraries: Iterable[elf.Elf]) -> tuple[int, str]:
 
 
 def verify(libraries: Iterable[elf.Elf], minor: int) -> None:
-  """Raises unless the tag manylinux_2_`minor` is true of them."""
+  """Raises unless the tag manylinux_2_`minor` is correct for the libraries."""
   for library in (libraries := list(libraries)):
     if names := foreign(library):
       raise BuildError(

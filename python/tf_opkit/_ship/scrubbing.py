@@ -1,4 +1,4 @@
-"""Removes from a binary for a wheel what tells of the machine that built it."""
+"""Removes the build machine's paths and debug information from a wheel's binary."""
 
 import hashlib
 import os
@@ -10,13 +10,13 @@ from tf_opkit._errors import BuildError
 from tf_opkit._ship import manylinux
 from tf_opkit._toolchain import commands
 
-_NOTE_HEAD = 16  # Bytes.
+_NOTE_HEADER_BYTES = 16
 
 
 def _without_folders(library: elf.Elf) -> bytes:
-  """Returns it with only $ORIGIN in its library path.
+  """Returns a library's bytes, with only $ORIGIN entries in its rpath.
 
-  Whoever could write to another folder there would run code on users' machines.
+  Anyone who could write to another directory in it could run code on users' machines.
   """
   data = bytearray(library.data)
   for start, path in library.search_paths.items():
@@ -24,7 +24,7 @@ def _without_folders(library: elf.Elf) -> bytes:
     kept = [x for x in old.split(b":") if re.match(rb"\$\{?ORIGIN", x)]
     if (new := b":".join(kept)) == old:
       continue
-    # The linker may have made a name out of the end of this string.
+    # The linker may share the end of this string with a symbol's or a library's name.
     names = [*library.needed, *(x.name for x in library.symbols)]
     shared = max(
       (len(x) for x in map(os.fsencode, names) if old.endswith(x)), default=0
@@ -36,7 +36,7 @@ def _without_folders(library: elf.Elf) -> bytes:
 
 
 def forget_folders(file: pathlib.Path) -> None:
-  """Removes its builder's library paths from a library, in place."""
+  """Removes the build machine's directories from a library's rpath, in place."""
   library = elf.Elf(str(file))
   file.write_bytes(_without_folders(library))
   if record.is_untouched(library):
@@ -44,7 +44,7 @@ def forget_folders(file: pathlib.Path) -> None:
 
 
 def scrub(file: pathlib.Path, objcopy: str = "objcopy") -> None:
-  """Does the same for an op library, and removes its debug information.
+  """Cleans an op library's rpath, and removes its debug information.
 
   The paths stay if auditwheel will need them, to find what it links to.
   """
@@ -57,8 +57,8 @@ def scrub(file: pathlib.Path, objcopy: str = "objcopy") -> None:
     library.data if manylinux.foreign(library) else _without_folders(library)
   )
   if note := library.sections.get(".note.gnu.build-id"):
-    # It covered what is now gone.
-    start, end = note.start + _NOTE_HEAD, note.stop
+    # The old build ID was a hash of the removed paths too.
+    start, end = note.start + _NOTE_HEADER_BYTES, note.stop
     code = b"".join(map(library.section, (".text", ".rodata", ".data")))
     data = (
       data[:start] + hashlib.shake_128(code).digest(end - start) + data[end:]

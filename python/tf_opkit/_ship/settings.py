@@ -143,7 +143,8 @@ def _library(
   arguments = {"srcs": [], **table}
   if arguments.pop("portable", None) is not None:
     raise _error(
-      f"{key}.portable", "is only for a command. Remove it: the sources tell."
+      f"{key}.portable",
+      "is detected from `srcs`; remove it. Only a command needs it.",
     )
   for name in set(_LISTS).intersection(table):
     if not (name == "defines" and isinstance(table[name], dict)):
@@ -180,7 +181,7 @@ def libraries(
 
 
 def surveyed(library: Library) -> Library:
-  """Returns a library that knows whether it is portable. That takes a compiler."""
+  """Returns the library with `portable` set, which the preprocessor detects."""
   return library if isinstance(library, Command) else builder.surveyed(library)
 
 

@@ -42,7 +42,7 @@ _INCLUDE = re.compile(r'#\s*include\s*["<]([^">\r\n\0]+)')
 
 
 def refusal(cause: str) -> BuildError:
-  """Returns the error for sources that the wheel cannot hold whole."""
+  """Returns the error for sources that would be incomplete in the wheel."""
   return BuildError(
     f"sources = true asks for sources that compile anywhere, but {cause}. Build it "
     "from files in the project alone, or remove sources = true."
@@ -95,9 +95,9 @@ def used(
 
 
 def _reached(options: BuildOptions) -> list[str]:
-  """Returns the files that the sources name under any #if.
+  """Returns the sources and the files that they include, under any #if.
 
-  No compiler here can tell which of those another TensorFlow will need.
+  The preprocessor cannot tell which branches another TensorFlow will take.
   """
   files = list(options.srcs + options.gpu_srcs)
   searched = options.quote_dirs + options.include_dirs
@@ -113,7 +113,7 @@ def _reached(options: BuildOptions) -> list[str]:
 
 
 def _included(options: BuildOptions) -> Iterator[str]:
-  """Yields the user's headers, as against those of TensorFlow and the tools."""
+  """Yields the user's headers, but not those of TensorFlow or the compiler."""
   plan = Plan(target.PORTABLE, compiler.find(), options)
   run = functools.partial(commands.run, cwd=options.root)
   for source in options.srcs + options.gpu_srcs:
@@ -125,7 +125,7 @@ def _included(options: BuildOptions) -> Iterator[str]:
 def _refuse_unless_whole(
   options: BuildOptions, inputs: Collection[str], files: Collection[str]
 ) -> None:
-  """Raises if the build rests on more than `files` and the system."""
+  """Raises if the build depends on anything but `files` and system directories."""
   root = pathlib.Path(options.root)
 
   def is_outside(path: str) -> bool:
@@ -154,11 +154,11 @@ def add(
   inputs: Collection[str],
   is_released: IsReleased,
 ) -> None:
-  """Adds a library's sources whole, or raises BuildError.
+  """Adds all of a library's sources, or raises BuildError.
 
   Args:
-    folder: The library's.
-    options: Its options, whose root is the project's.
+    folder: The library's directory in the wheel.
+    options: Its options, whose `root` is the project's directory.
     inputs: The files that its builds read.
     is_released: Says which other headers may go in.
   """

@@ -1,4 +1,4 @@
-"""Has auditwheel bring in the shared libraries that binaries link to."""
+"""Has auditwheel copy into a wheel the shared libraries that binaries link to."""
 
 import os
 import pathlib
@@ -18,7 +18,7 @@ REQUIREMENTS = ("auditwheel>=6.4", "patchelf>=0.14.5")
 
 
 def _search_path(files: Mapping[str, pathlib.Path]) -> str:
-  """Spells out the folders that binaries name from here, as auditwheel leaves."""
+  """Returns an LD_LIBRARY_PATH for auditwheel, which changes its working directory."""
   folders = [
     os.getcwd() + folder.removeprefix(plan.HERE)
     for file in files.values()
@@ -52,9 +52,9 @@ def repair(folder: pathlib.Path, distribution: str) -> int:
       command, PATH=path, LD_LIBRARY_PATH=_search_path(files)
     )
     if result.returncode:
-      said = "\n  ".join(result.stdout.splitlines()[-3:])
+      last_lines = "\n  ".join(result.stdout.splitlines()[-3:])
       raise BuildError(
-        f"Cannot add the shared libraries that the ops link to:\n  {said}\n"
+        f"Cannot add the shared libraries that the ops link to:\n  {last_lines}\n"
         f"That needs {' and '.join(REQUIREMENTS)}. Or link them statically."
       )
     (repaired,) = pathlib.Path(scratch, "repaired").iterdir()

@@ -1,4 +1,4 @@
-"""Fills a folder with what the hook adds to a wheel."""
+"""Fills a directory with the files that the hook adds to a wheel."""
 
 import os
 import pathlib
@@ -56,7 +56,7 @@ def add_libraries(
 
 
 def platform_tag(folder: pathlib.Path, distribution: str) -> str:
-  """Returns the binaries' tag, once the libraries that they need are beside them."""
+  """Adds the shared libraries that the binaries need, and returns their tag."""
   machine = os.uname().machine
   libraries = [elf.Elf(str(x)) for x in folder.rglob("*.so")]
   if any(map(manylinux.foreign, libraries)):

@@ -7,13 +7,13 @@
 #
 # makes the target <name>: an op library, <name>.so, that has been loaded once and
 # carries its record. Add to it with target_link_libraries and the like, in the same
-# folder. The options are those of tf_opkit.load_sources.
+# directory. The options are those of tf_opkit.load_sources.
 #
 # With MODULE, it builds and installs that Python module, with a binary for each
 # version in the variable OPKIT_TENSORFLOW of the environment, or else in TENSORFLOW.
 # With neither, or without MODULE, it builds for the TensorFlow that Python has.
 # With PORTABLE, for ops of opkit/op.h, it builds one binary and needs no TensorFlow.
-# A source of those that has GPU kernels goes in both SOURCES and GPU_SOURCES.
+# A portable source that has GPU kernels goes in both SOURCES and GPU_SOURCES.
 #
 # Set TF_OPKIT_SIMULATED_GPU to ON to build CUDA sources for the simulated GPU.
 
@@ -161,7 +161,7 @@ function(_tf_opkit_for_version target work)
   if(place)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME "${stem}"
       LIBRARY_OUTPUT_DIRECTORY "$<1:${CMAKE_CURRENT_BINARY_DIR}/${place}>")
-    # Not as a target, whose file CMake would edit.
+    # Not install(TARGETS), which would rewrite the file's rpath.
     install(PROGRAMS "$<TARGET_FILE:${target}>" DESTINATION "${place}")
   endif()
   add_custom_command(TARGET ${target} POST_BUILD

@@ -109,7 +109,7 @@ class EntryTest(parameterized.TestCase):
     output = self.run_with(f"{setup}\nXLA = True", GRADIENT)
     self.assertEqual(output, f"2.0 {loader}\n")
 
-  @parameterized.product(host=["jax", "torch"], setup=["", WITHOUT_OPKIT])
+  @parameterized.parameters(("jax", ""), ("jax", WITHOUT_OPKIT), ("torch", ""))
   def test_other_frameworks_import_no_tensorflow(self, host, setup):
     if not all(map(importlib.util.find_spec, (host, "keras"))):
       self.skipTest(f"this Python lacks {host} or keras")

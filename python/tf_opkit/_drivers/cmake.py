@@ -1,7 +1,7 @@
 """The steps that CMake runs, whose arguments are `STEP FOLDER ARGUMENT...`.
 
 A list is one argument, with semicolons. `describe` leaves the plan for each
-TensorFlow in a subfolder, which is the FOLDER of the other steps.
+TensorFlow in a subdirectory, which is the FOLDER of the other steps.
 """
 
 import contextlib
@@ -73,7 +73,7 @@ def _describe(
 ) -> None:
   if module and not all(map(str.isidentifier, module.split("."))):
     raise BuildError(f"MODULE is {module!r}. Write one such as my_ops._ops.")
-  # Others may be generated, and so not be there yet.
+  # By suffix and not by content, as a generated source may not exist yet.
   needed = [x for x in _items(srcs) if x.endswith(CUDA_SUFFIXES)]
   optional = [
     x
@@ -131,9 +131,12 @@ def _describe(
     our_sources=ours if has_cuda else [],
     versions=[tensorflow.version for tensorflow in targets],
     place=module.replace(".", "/"),
+    # CMake installs those of them that `_finish` writes.
     module_files=[
       "__init__.pyi",
-      *op_module.python_files(),
+      *op_module.python_files(
+        is_portable=options.portable is True, has_portable_ops=True
+      ),
       *map(filenames.adapter, filenames.ADAPTERS if options.portable else ()),
     ],
     also_for_linker=f"^({'|'.join(flags.ALSO_FOR_LINKER)})",

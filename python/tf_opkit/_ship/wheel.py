@@ -1,4 +1,4 @@
-"""Fills a folder with what the hook adds to a wheel."""
+"""Fills a directory with the files that the hook adds to a wheel."""
 
 import os
 import pathlib
@@ -44,7 +44,8 @@ def add_libraries(
         raise sources.refusal(f"{name} is built by a command")
   by_place = {name.replace(".", "/"): x for name, x in libraries.items()}
   for place, built in binaries.build(by_place, versions, folder).items():
-    op_module.add_python_files(built[-1].file)
+    for binary in built:  # The newest TensorFlow's type stub stays.
+      op_module.add_python_files(binary.file)
     if by_place[place].portable:
       binaries.add_adapters(folder / place, by_place[place])
     if isinstance(options := by_place[place], BuildOptions):
@@ -55,7 +56,7 @@ def add_libraries(
 
 
 def platform_tag(folder: pathlib.Path, distribution: str) -> str:
-  """Returns the binaries' tag, once the libraries that they need are beside them."""
+  """Adds the shared libraries that the binaries need, and returns their tag."""
   machine = os.uname().machine
   libraries = [elf.Elf(str(x)) for x in folder.rglob("*.so")]
   if any(map(manylinux.foreign, libraries)):

@@ -116,6 +116,13 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     self.assertIn("tf_opkit-config.cmake", os.listdir(cmake))
     self.assertIn("Give --cxxflags", self.opkit("config", status=2))
 
+  def test_install_nvcc_prints_a_toolkit_that_fits(self):
+    (nvcc := self.folder / "bin/nvcc").parent.mkdir()
+    nvcc.write_text("#!/bin/sh\necho 'release 12.9, V12.9.86'\n")
+    nvcc.chmod(0o755)
+    said = self.opkit("install-nvcc", PATH=str(nvcc.parent))
+    self.assertEqual(said, f"{self.folder}\n")
+
   def test_doctor(self):
     self.assertIn("ok       Trial build", self.opkit("doctor"))
     output = self.opkit("doctor", status=1, CXX="absent", CUDA_HOME="/absent")

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
   from collections.abc import Callable, Iterator
   from types import ModuleType
 
+  # Type checkers have this module built in. Python 3.10 has no typing.Unpack.
+  from typing_extensions import Unpack
+
+  from tf_opkit._toolchain.keywords import BuildKeywords
   from tf_opkit._toolchain.options import Path, Paths
 
   _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -34,7 +38,7 @@ __all__ = [
 
 @contextlib.contextmanager
 def _with_tensorflow() -> Iterator[None]:
-  """For importing what needs it. Without it, this says what to install."""
+  """Wraps imports that need TensorFlow. If it is missing, says what to install."""
   with _forks.held_off:
     from tf_opkit._toolchain import target
 
@@ -45,9 +49,9 @@ def _with_tensorflow() -> Iterator[None]:
 def load_library(path: Path) -> ModuleType:
   """Loads an op library, as `tf.load_op_library` does, if that is safe.
 
-  A library built by TF OpKit says what it holds. Where that leaves doubt, it is
-  first loaded in a child process, which takes about a second. This is safe from
-  several threads.
+  A library built by TF OpKit carries a record of what it registers. If the record
+  does not show that the load is safe, the library is first loaded in a child
+  process, which takes about a second. This function is thread-safe.
 
   Args:
     path: A shared library that registers ops, kernels or both.
@@ -66,13 +70,13 @@ def load_library(path: Path) -> ModuleType:
   return tensorflow.load_library(path)
 
 
-def load_sources(srcs: Paths, **options: Any) -> ModuleType:
+def load_sources(srcs: Paths, **options: Unpack[BuildKeywords]) -> ModuleType:
   """Compiles, links, checks and loads ops, with the flags of the Bazel rule.
 
   Sources that include opkit/op.h, and nothing of TensorFlow's, give a portable
-  library. The result is cached, and built again whenever an empty cache might give
-  another. After an edit, a second call replaces the ops' code throughout the
-  process. What cannot take the new code raises an error when it is used.
+  library. The result is cached, and built again whenever a fresh build might
+  differ. After an edit, a second call replaces the ops' code throughout the
+  process. An object that cannot switch to the new code raises an error when used.
 
   Args:
     srcs: One source file or several. Those named .cu or .cu.cc need nvcc.
@@ -94,7 +98,7 @@ def load_sources(srcs: Paths, **options: Any) -> ModuleType:
   Raises:
     BuildError: The sources do not compile, or the result does not load.
     OpLibraryError: Other sources gave the process one of the ops or kernels, or
-      the earlier build of these cannot be replaced. That stays in place.
+      the earlier build of these sources cannot be replaced. It stays in place.
   """
   with _with_tensorflow():
     from tf_opkit._reload import sources
@@ -103,17 +107,22 @@ def load_sources(srcs: Paths, **options: Any) -> ModuleType:
 
 
 def load_inline(
-  source: str, *, name: str | None = None, srcs: Paths = (), **options: Any
+  source: str,
+  *,
+  name: str | None = None,
+  srcs: Paths = (),
+  **options: Unpack[BuildKeywords],
 ) -> ModuleType:
-  """Does as `load_sources`, for C++ in a string.
+  """Like `load_sources`, for C++ in a string.
 
   Its ops replace those of the same names from any earlier string.
 
   Args:
     source: The text. An include in quotes starts at `root`.
-    name: The file name that messages give it. With .cu or .cu.cc it is CUDA.
+    name: The file name that messages give it. A name that ends in .cu or .cu.cc
+      makes it a CUDA source.
     srcs: Files to build with it.
-    **options: Those of `load_sources`.
+    **options: The options of `load_sources`.
 
   Returns:
     A module with a function for each op.
@@ -127,13 +136,15 @@ def load_inline(
   return inline.load(source, name, srcs, **options)
 
 
-def build_library(srcs: Paths, output: Path, **options: Any) -> pathlib.Path:
+def build_library(
+  srcs: Paths, output: Path, **options: Unpack[BuildKeywords]
+) -> pathlib.Path:
   """Compiles, links and checks ops as `load_sources` does, but loads nothing.
 
   Args:
     srcs: One source file or several.
     output: A .so file in a folder that exists. It is replaced whole or not at all.
-    **options: Those of `load_sources`. `root` does not apply to `output`.
+    **options: The options of `load_sources`. `root` does not apply to `output`.
 
   Returns:
     The path of `output`.
@@ -150,7 +161,7 @@ def build_library(srcs: Paths, output: Path, **options: Any) -> pathlib.Path:
 
 
 def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
-  """Does as `tf.RegisterGradient`, but replaces any gradient that the op has.
+  """Like `tf.RegisterGradient`, but replaces any gradient that the op has.
 
   So the code that uses it can run again, as a notebook's cell does. A tf.function
   that holds the last gradient is traced again, at its next call.
@@ -168,7 +179,7 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
 
 
 def load_ipython_extension(ipython: Any) -> None:
-  """What `%load_ext tf_opkit` calls."""
+  """Adds the cell magic `%%opkit`. `%load_ext tf_opkit` calls this."""
   from tf_opkit import _notebook
 
   _notebook.load_extension(ipython, load_inline)

@@ -48,7 +48,7 @@ def load_extension(shell: Any, load_inline: Callable[..., object]) -> None:
     variable = given["name"]
     given["name"] += ".cu.cc" if given["cuda"] else ".cc"
     try:
-      # The first line stands for the magic's own, so that numbers are the cell's.
+      # A blank line replaces the magic's line, so that line numbers match the cell's.
       shell.user_ns[variable] = load_inline(f"\n{cell}", **given)
     except OpLibraryError as error:
       # Our own frames would only push the compiler's message off the screen.

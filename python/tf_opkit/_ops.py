@@ -1,7 +1,8 @@
-"""The parent of each loaded library's module, whose name says how to load it.
+"""Lets another process unpickle an op, by loading the op's library on import.
 
-A function is pickled as its name and its module's. So a worker process that
-unpickles an op imports that module, and the finder here loads the library.
+A function is pickled as its name and its module's name. Each loaded library's module
+is named as a submodule of this one, with the library's path and digest in the name.
+A worker that unpickles an op imports that name, and the finder here loads the library.
 """
 
 import importlib.machinery
@@ -43,7 +44,7 @@ class _Finder:
     return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
 
   def create_module(self, spec: object) -> None:
-    """Asks for a plain module, which the library's own then replaces."""
+    """Asks for a plain module. `exec_module` replaces it with the library's."""
 
   def exec_module(self, module: types.ModuleType) -> None:
     fields = pickling.fields_of(module.__name__)

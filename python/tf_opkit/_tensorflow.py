@@ -1,16 +1,16 @@
-"""What we need of TensorFlow's private API, apart from wrappers and reloads."""
+"""The parts of TensorFlow's private API that several features use.
+
+A part that only one feature uses is in that feature's own directory.
+"""
 
 import contextlib
 import functools
-import importlib
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.framework import (
   kernels,
   op_callbacks,
@@ -19,7 +19,9 @@ from tensorflow.python.framework import (
 )
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.parallel_for import pfor
-from tensorflow.python.saved_model import save, save_context
+from tensorflow.python.saved_model import save_context
+
+from tf_opkit import _patches
 
 
 def op_exists(op: str) -> bool:
@@ -60,86 +62,9 @@ def has_devices() -> bool:
   return bool(context.context_safe() and context.context()._initialized)
 
 
-def list_devices_again() -> None:
-  """Has Python see a kind of device that has been added."""
-  context.context().reinitialize_physical_devices()
-
-
-def run_xla_on_cpu() -> None:
-  """Places each call of a function with `jit_compile=True` on the CPU."""
-  call = atomic_function.AtomicFunction.call_flat
-
-  @functools.wraps(call)
-  def call_flat(function: Any, *arguments: Any) -> Any:
-    if not must_compile(function):
-      return call(function, *arguments)
-    with tf.device("CPU:0"):
-      return call(function, *arguments)
-
-  atomic_function.AtomicFunction.call_flat = call_flat
-
-
-def turn_off_grappler() -> None:
-  """Or it would log, for each function, that it finds no real GPU."""
-  tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-
-
-def hide_gpu_from_keras() -> None:
-  """Keeps Keras from choosing XLA, cuDNN or their layouts because there is a GPU."""
-  for module, name, answer in [
-    ("models.model", "Model._resolve_auto_jit_compile", False),
-    ("backend.tensorflow.rnn", "_is_gpu_available", False),
-    ("backend.tensorflow.nn", "_cpu_only", True),
-    ("backend.tensorflow.ops.nn", "_cpu_only", True),
-  ]:
-    *owners, last = name.split(".")
-    with contextlib.suppress(ImportError, AttributeError):  # Another Keras.
-      owner = importlib.import_module(f"keras.src.{module}")
-      owner = functools.reduce(getattr, owners, owner)
-      setattr(owner, last, lambda *_, answer=answer: answer)
-
-
-def kernel_labels(labels: dict[str, str]) -> AbstractContextManager[None]:
-  """Labels the ops that the current graph gains inside the context."""
-  graph = tf.compat.v1.get_default_graph()
-  scope: AbstractContextManager[None] = graph._kernel_label_map(labels)
-  return scope
-
-
-def run_independently(op: tf.Operation) -> None:
-  """Keeps `tf.function` from chaining a stateful op. It still always runs."""
-  if manager := getattr(op.graph, "experimental_acd_manager", None):
-    manager.run_independently(op)
-
-
-def requested_device() -> str:
-  """Returns what the `tf.device` blocks around the caller ask for, or ""."""
-  if tf.executing_eagerly():
-    return str(context.context().device_name)
-  graph = tf.compat.v1.get_default_graph()
-  return str(tf.no_op().device) if graph._device_function_stack else ""
-
-
-def in_this_graph(tensor: tf.Tensor) -> tf.Tensor:
-  """Returns what stands for a tensor in the function that is being traced."""
-  graph = tf.compat.v1.get_default_graph()
-  return graph.capture(tensor) if graph.building_function else tensor
-
-
 def set_input(node: tf.Operation, index: int, tensor: tf.Tensor) -> None:
-  """Has a node of a graph read another tensor."""
+  """Replaces one input of a graph's node."""
   node._update_input(index, tensor)
-
-
-def placed_with(tensor: tf.Tensor) -> AbstractContextManager[None]:
-  """Has the ops that a graph gains inside the context run where a tensor is."""
-  graph = tf.compat.v1.get_default_graph()
-  scope: AbstractContextManager[None] = (
-    graph.colocate_with(in_this_graph(tensor).op)
-    if tf.is_symbolic_tensor(tensor)
-    else graph.device(tensor.device)
-  )
-  return scope
 
 
 def tracing_for_xla() -> bool:
@@ -152,13 +77,13 @@ def tracing_for_xla() -> bool:
 
 
 def is_tracing_for_elsewhere() -> bool:
-  """Whether the ops that are made now will run where there is no Python."""
+  """Whether the ops that are made now are for XLA or a SavedModel."""
   return tracing_for_xla() or bool(save_context.in_save_context())
 
 
 @contextlib.contextmanager
 def op_callback(callback: Callable[..., None]) -> Iterator[None]:
-  """Shows `callback` each op that this thread runs or adds to a graph."""
+  """Calls `callback` for each op that this thread runs or adds to a graph."""
   op_callbacks.add_op_callback(callback)
   try:
     yield
@@ -168,22 +93,10 @@ def op_callback(callback: Callable[..., None]) -> Iterator[None]:
       op_callbacks.remove_op_callback(callback)
 
 
-def target_of(job: str, task: int) -> str:
-  """Returns the session target of a task of the connected cluster, or "" if ours."""
-  server = (
-    context.context().get_server_def()
-    or context.context()._collective_ops_server_def
-  )
-  if (job, task) == (server.job_name, server.task_index):
-    return ""
-  address = tf.train.ClusterSpec(server.cluster).task_address(job, task)
-  return f"{server.protocol}://{address}"
-
-
 def register_vectorized(op: str, on_batch: Callable[..., tf.Tensor]) -> None:
-  """Has `tf.vectorized_map` replace an op of one output with `on_batch`.
+  """Makes `tf.vectorized_map` replace an op of one output with `on_batch`.
 
-  Its inputs and its result have the batch as an extra first dimension.
+  The inputs and the result of `on_batch` have the batch as an extra first dimension.
   """
 
   @pfor.RegisterPFor(op)
@@ -203,23 +116,16 @@ def op_def(op: str) -> Any:
 
 
 def gradient_function(op: str) -> Any:
-  """Returns None for an op that is not differentiable. Raises LookupError."""
+  """Returns an op's gradient, or None if it is not differentiable.
+
+  Raises:
+    LookupError: Nothing is registered for the op.
+  """
   return ops._gradient_registry.lookup(op)
 
 
-def set_gradient_function(op: str, function: Any) -> None:
-  """Registers a gradient, in place of any other."""
-  ops._gradient_registry._registry.pop(op, None)
-  ops._gradient_registry.register(function, op)
-
-
-def forget_op_def(op: str) -> None:
-  """Has Python read an op's definition again."""
-  op_def_registry._cache.pop(op, None)
-
-
 def clear_kernel_cache(cause: str) -> None:
-  """Has eager ops and functions choose their kernels again, and says so."""
+  """Makes eager ops and functions choose their kernels again, and prints why."""
   if has_devices():
     context.context().clear_kernel_cache()
     print(
@@ -227,14 +133,6 @@ def clear_kernel_cache(cause: str) -> None:
       "with state start afresh, as do seeded random ops.",
       file=sys.stderr,
     )
-
-
-def forget_eager_calls(op: str) -> None:
-  """Removes the functions by which TensorFlow has run an op eagerly."""
-  eager = context.context()
-  for name in eager.list_function_names() if has_devices() else ():
-    while name.startswith(f"__wrapped__{op}_") and eager.has_function(name):
-      eager.remove_function(name)
 
 
 def nodes_of(graph: Any) -> list[Any]:
@@ -245,11 +143,10 @@ def nodes_of(graph: Any) -> list[Any]:
 
 @functools.cache
 def before_saving(callback: Callable[[Any], None]) -> None:
-  """Has `callback` see, or change, each SavedModel's GraphDef before it is written."""
-  verify = save._verify_ops
+  """Lets `callback` read or change each SavedModel's GraphDef before it is written."""
 
-  def show(graph: Any, *others: Any) -> Any:
+  def hook(verify: Callable[..., Any], graph: Any, *others: Any) -> Any:
     callback(graph)
     return verify(graph, *others)
 
-  save._verify_ops = show
+  _patches.wrap(_patches.Target.VERIFY_SAVED_OPS, hook)

@@ -6,7 +6,10 @@ load("//tools:defs.bzl", "tf_py_test")
         name = name,
         size = "large",
         srcs = [name + ".py"],
-        data = ["//tf_ops/portable/xla:xla.so"] if name == "reload_mix_test" else [],
+        data = {
+            "reload_mix_test": ["//tf_ops/portable/xla:xla.so"],
+            "reload_test": ["//:docs"],
+        }.get(name, []),
         tags = ["noasan"] + manual_if_slow(name),
         deps = [
             "//python/tests:support",

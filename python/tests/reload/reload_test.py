@@ -1,12 +1,16 @@
 """Edits ops in a running process."""
 
 import os
+import re
 import tempfile
 import textwrap
 
 from absl.testing import absltest
 
+import tf_opkit
 from tests import support
+from tf_opkit import _patches
+from tf_opkit._toolchain import keywords, options
 
 # `load(...)` saves the source with those parts, and loads it.
 PREAMBLE = r'''
@@ -53,6 +57,33 @@ function = lambda f, **options: tf.function(f, autograph=False, **options)
 x = tf.ones([1])
 '''
 
+# `patched()` lists the attributes of TensorFlow that run our code, once for each layer.
+FIND_PATCHES = """
+import sys
+def patched():
+  ours, found = os.path.dirname(tf_opkit.__file__) + "/", []
+  modules = [x for name, x in list(sys.modules.items()) if name.startswith("tensorflow.")]
+  classes = {id(x): x for module in modules for x in list(vars(module).values()) if issubclass(type(x), type)}
+  for owner in *modules, *classes.values():
+    prefix = f"{owner.__name__}." if id(owner) in classes else ""
+    for name, value in list(vars(owner).items()):
+      value = value.fget if type(value) is property else value
+      value = value.__func__ if type(value) in (staticmethod, classmethod) else value
+      while type(value) is type(patched):
+        if value.__code__.co_filename.startswith(ours):
+          found.append(prefix + name)
+        value = getattr(value, "__wrapped__", None)
+  return found
+"""
+
+
+def documented_patches():
+  """Returns the attributes in each row of the docs' table, by its first cell."""
+  page = (support.ROOT / "docs/live.md").read_text()
+  table = re.search(r"(?s)\| From the first .*?---\|\n(.*?)\n\n", page)[1]
+  rows = [line.split(" | ") for line in table.splitlines()]
+  return {row[0][2:]: re.findall(r"`(.*?)`", row[1]) for row in rows}
+
 
 class ReloadTest(absltest.TestCase):
   @classmethod
@@ -63,8 +94,12 @@ class ReloadTest(absltest.TestCase):
       tempfile.TemporaryDirectory(" é", dir=os.environ.get("TEST_TMPDIR"))
     )
 
-  def run_code(self, code):
-    support.in_new_process(PREAMBLE + textwrap.dedent(code), folder=self.folder)
+  def run_code(self, code, preamble="", **variables):
+    support.in_new_process(
+      PREAMBLE + preamble + textwrap.dedent(code),
+      folder=self.folder,
+      **variables,
+    )
 
   def test_every_caller_runs_an_edit_and_its_undoing(self):
     self.run_code("""
@@ -472,18 +507,139 @@ class ReloadTest(absltest.TestCase):
 
   def test_a_new_gradient_reaches_what_was_traced_before_any_load(self):
     self.run_code("""
+      import gc
       slope = function(lambda x: tf.gradients(-x, x))
       gives(-1, lambda: slope(x))
+      inner = function(lambda x: tf.gradients(-x, x))
+      outer = function(lambda: inner(x))
+      gives(-1, outer)
+      concrete, model = function(lambda: tf.gradients(-(y := x + 0), y)).get_concrete_function(), tf.Module()
+      model.f = function(lambda: tf.gradients(-(y := x + 0), y)).get_concrete_function()
+      other = function(lambda: x + 1).get_concrete_function()
+      gc.freeze()
       tf_opkit.register_gradient("Neg")(lambda op, g: 5 * g)
+      assert gc.get_freeze_count() > 100_000
+      gives(5, lambda: slope(x), outer, function(lambda: tf.gradients(-(y := x + 0), y)))
+      gives(2, other)
+      with tempfile.TemporaryDirectory() as path:
+        for use in concrete, lambda: tf.saved_model.save(model, path):
+          with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "gradient of Neg was replaced"):
+            use()
+        model.f = slope
+        tf.saved_model.save(model, path)
+        gives(5, lambda: tf.saved_model.load(path).f(x))
+    """)
+
+  def test_a_gradient_can_be_replaced_in_the_middle_of_a_trace(self):
+    self.run_code("""
+      @function
+      def slope(x):
+        tf_opkit.register_gradient("Neg")(lambda op, g: 5 * g)
+        return tf.gradients(-x, x)
       gives(5, lambda: slope(x))
     """)
+
+  def test_a_new_kernel_reaches_what_was_made_before_any_load(self):
+    self.run_code(
+      r"""
+      import gc
+      def load(value):
+        telling(tf_opkit.load_inline, '''
+          #include "tensorflow/core/framework/op_kernel.h"
+          struct Fixed : tensorflow::OpKernel {
+            using OpKernel::OpKernel;
+            void Compute(tensorflow::OpKernelContext* c) override {
+              c->set_output(0, tensorflow::Tensor(float{FIXED_RESULT}));
+            }
+          };
+          REGISTER_KERNEL_BUILDER(Name("Cos").Device("CPU").TypeConstraint<float>("T").Priority(1), Fixed);
+        ''', defines={"FIXED_RESULT": value})
+      cos = lambda *_: tf.cos(tf.zeros([])) + 0
+      traced, concrete, inner = function(cos), function(cos).get_concrete_function(), function(cos)
+      traced.get_concrete_function(), inner.get_concrete_function()
+      compiled = function(cos, jit_compile=True).get_concrete_function()
+      make = lambda: tf.data.Dataset.range(1).map(cos)
+      data, cache, items = make(), make().cache(), iter(make().repeat().prefetch(2))
+      others = iter(tf.data.Dataset.range(9))
+      with tf.Graph().as_default():
+        session, y = tf.compat.v1.Session(), cos()
+      session.run(y)
+      gc.freeze()
+      load(2)
+      callers = [traced, concrete, function(lambda: inner()), lambda: list(data)]
+      gives(2, *callers, lambda: list(cache))
+      for value in 3, 2:
+        load(value)
+        gives(value, *callers, function(cos), lambda: list(make().cache()))
+        for use in compiled, lambda: list(cache), lambda: next(items), lambda: session.run(y):
+          with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "Cos was reloaded.* again"):
+            use()
+      gives(0, lambda: next(others))
+      assert gc.get_freeze_count() > 100_000
+      test.assertCountEqual(patched(), [x for row, names in table.items() if "load" in row for x in names])
+      """,
+      FIND_PATCHES,
+      table=documented_patches(),
+    )
+
+  def test_the_docs_list_every_patch(self):
+    self.assertEqual(
+      {name for names in documented_patches().values() for name in names},
+      {target.value[1] for target in _patches.Target},
+    )
+
+  def test_tensorflow_is_patched_only_as_far_as_needed_and_only_once(self):
+    self.run_code(
+      """
+      from tf_opkit._simulator import private_api
+      pathlib.Path("live.cc").write_text(source())
+      tf_opkit.build_library("live.cc", "live.so")
+      function(tf_opkit.load_library("live.so").my_live)(x)
+      tf_opkit.register_gradient("My>Live")(lambda op, g: g)
+      test.assertEqual(patched(), [])
+      tf_opkit.register_gradient("Neg")(lambda op, g: g)
+      private_api.run_xla_on_cpu()
+      test.assertCountEqual(patched(), table["replaced gradient"])
+      """,
+      FIND_PATCHES,
+      table=documented_patches(),
+    )
+    self.run_code(
+      """
+      expected = table["load from sources"]
+      ops = load(2)
+      gives(2, lambda: load(2).my_live(x))
+      test.assertCountEqual(patched(), expected)
+      load(3)
+      test.assertCountEqual(patched(), expected := expected + table["reload"])
+      traced = function(ops.my_live)
+      traced(x), load(2)
+      test.assertCountEqual(patched(), expected + table["reload of an op that is in a graph"])
+      """,
+      FIND_PATCHES,
+      table=documented_patches(),
+    )
 
   def test_what_is_built_to_ship_cannot_reload(self):
     self.run_code("""
       pathlib.Path("live.cc").write_text(source())
       data = tf_opkit.build_library("live.cc", "live.so").read_bytes()
-      assert b"opkit_orders" not in data and b"__wrap_" not in data
+      assert b"opkit_reload_config" not in data and b"__wrap_" not in data
     """)
+
+
+class KeywordsTest(absltest.TestCase):
+  def test_the_typed_keywords_are_the_options_of_a_build(self):
+    names = list(keywords.BuildKeywords.__annotations__)
+    self.assertEqual(["srcs", *names], list(options.DEFAULTS))
+    self.assertEqual(
+      re.findall(r"(\w+): ", tf_opkit.load_sources.__doc__)[2:-2], names
+    )
+
+  def test_each_function_that_builds_takes_them(self):
+    for name in "load_sources", "load_inline", "build_library":
+      annotation = getattr(tf_opkit, name).__annotations__["options"]
+      self.assertEqual(annotation, "Unpack[BuildKeywords]", name)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 import json
 import os
 import pathlib
+import runpy
 import shlex
-import subprocess
 import sys
 from typing import Any
 
@@ -209,8 +209,8 @@ def install_nvcc() -> None:
   It takes 400 MB in the cache, where builds then find it. Prints its folder.
   """
   target.require_linux()
-  launcher = _layout.WORKSPACE / "tools/bazel"
-  sys.exit(subprocess.call([sys.executable, launcher, "--install-nvcc"]))
+  # The package's copy of the script is read as a module. No Bazel is involved.
+  runpy.run_path(str(_layout.WORKSPACE / "tools/bazel"))["install_nvcc"]()
 
 
 @opkit.command("doctor")

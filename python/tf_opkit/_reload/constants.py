@@ -1,21 +1,21 @@
 """Drops the results that TensorFlow keeps of eager calls with no input.
 
-It runs each eager op as a small function, and folds such an op there.
+TensorFlow runs each eager op as a small function, and constant-folds such an op there.
 """
 
 import collections
 import contextlib
 from collections.abc import Iterator
 
-from tf_opkit import _tensorflow
+from tf_opkit._reload import private_api
 
 _reloads = collections.Counter[str]()  # By TensorFlow's name of the op.
 
 
 def forget(op: str) -> None:
-  """Has the next eager call of an op that was reloaded run its kernel."""
+  """Makes the next eager call of a reloaded op run its kernel."""
   _reloads[op] += 1
-  _tensorflow.forget_eager_calls(op)
+  private_api.forget_eager_calls(op)
 
 
 @contextlib.contextmanager
@@ -26,4 +26,4 @@ def around_call(op: str) -> Iterator[None]:
     yield
   finally:
     if _reloads[op] != before:
-      _tensorflow.forget_eager_calls(op)
+      private_api.forget_eager_calls(op)

@@ -1,8 +1,8 @@
 """Keeps datasets and iterators from giving what a reloaded op computed before.
 
-A new iterator instantiates its dataset's functions anew. So only an iterator or a
-cache, which may hold results, and a dataset with an expired function are expired.
-A dataset that a function returned may hold either, and so it is expired too.
+A new iterator instantiates its dataset's functions again, so most datasets stay valid.
+These expire: an iterator or a cache, as it may hold old results; a dataset with an
+expired function; and a dataset that a tf.function returned, whose contents are unknown.
 """
 
 import functools
@@ -17,12 +17,14 @@ from tensorflow.python.data.ops import (
   multi_device_iterator_ops,
 )
 
+from tf_opkit import _patches
+from tf_opkit._patches import Target
 from tf_opkit._reload import traces
 
 _Dataset = dataset_ops.DatasetV2
 _MultiDeviceIterator = multi_device_iterator_ops.OwnedMultiDeviceIterator
 
-# The attributes by which each kind is used. The first is its handle.
+# The attributes that any use of each class reads. The first is the object's handle.
 KINDS = {
   _Dataset: ["_variant_tensor"],
   iterator_ops.OwnedIterator: ["_iterator_resource"],
@@ -33,35 +35,54 @@ KINDS = {
 }
 
 
-def _noting_dataset(start: Callable[..., None], handle: str) -> Any:
-  """Has an iterator's handle, which may outlive it, know its dataset."""
+def _on_init_iterator(
+  handle: str,
+  init: Any,
+  iterator: Any,
+  dataset: Any = None,
+  *others: Any,
+  **keywords: Any,
+) -> None:
+  """Stores an iterator's dataset on its handle, which may outlive the iterator."""
+  init(iterator, dataset, *others, **keywords)
+  if dataset is not None and tf.executing_eagerly():
+    getattr(iterator, handle)._opkit_dataset = dataset
 
-  @functools.wraps(start)
-  def init(
-    iterator: Any, dataset: Any = None, *others: Any, **options: Any
-  ) -> None:
-    start(iterator, dataset, *others, **options)
-    if dataset is not None and tf.executing_eagerly():
-      getattr(iterator, handle)._opkit_dataset = dataset
 
-  return init
-
-
-def _variant_tensor(dataset: Any) -> tf.Tensor:
-  """Has a function keep the datasets whose handles it captures."""
-  handle = dataset._variant_tensor_attr
+def _on_dataset_handle(
+  get: Callable[[Any], tf.Tensor], dataset: Any
+) -> tf.Tensor:
+  """Stores, on a function's graph, the datasets whose handles it captures."""
+  handle = get(dataset)
   if tf.inside_function() and not tf.is_symbolic_tensor(handle):
     graph = tf.compat.v1.get_default_graph()
     graph._opkit_datasets = [*getattr(graph, "_opkit_datasets", ()), dataset]
   return handle
 
 
-@functools.cache
 def track_uses() -> None:
-  """From now on, notes which datasets each iterator and function uses."""
-  _Dataset._variant_tensor = _Dataset._variant_tensor.getter(_variant_tensor)
-  for kind in iterator_ops.OwnedIterator, _MultiDeviceIterator:
-    kind.__init__ = _noting_dataset(kind.__init__, KINDS[kind][0])
+  """From now on, records which datasets each iterator and function uses."""
+  _patches.wrap(Target.DATASET_HANDLE, _on_dataset_handle)
+  for target, kind in [
+    (Target.INIT_ITERATOR, iterator_ops.OwnedIterator),
+    (Target.INIT_MULTI_DEVICE, _MultiDeviceIterator),
+  ]:
+    _patches.wrap(target, functools.partial(_on_init_iterator, KINDS[kind][0]))
+
+
+def parts(holder: Any) -> list[Any]:
+  """Returns a dataset's inputs and its functions' graphs, or an iterator's dataset."""
+  if not isinstance(holder, _Dataset):
+    return [vars(holder).get("_dataset")]
+  inputs, graphs = _inputs_and_graphs(holder)
+  return [*inputs, *graphs]
+
+
+def _link_older_iterator(holder: Any) -> None:
+  """Does what `_on_init_iterator` does, for an iterator made before `track_uses`."""
+  handle, dataset = map(vars(holder).get, ["_iterator_resource", "_dataset"])
+  if not (handle is None or dataset is None or tf.is_symbolic_tensor(handle)):
+    handle._opkit_dataset = getattr(handle, "_opkit_dataset", dataset)
 
 
 def _is_expired(holder: Any) -> bool:
@@ -69,7 +90,7 @@ def _is_expired(holder: Any) -> bool:
 
 
 def _expire(holder: Any, names: Sequence[str], cause: str) -> None:
-  """Has a dataset or an iterator raise an error whenever it is used."""
+  """Makes a dataset or an iterator raise an error whenever it is used."""
   what = "dataset" if isinstance(holder, _Dataset) else "iterator"
 
   def fail(_: object) -> NoReturn:
@@ -87,7 +108,7 @@ def _expire(holder: Any, names: Sequence[str], cause: str) -> None:
     )
 
 
-def _made_from(dataset: Any) -> tuple[list[Any], list[tf.Graph]]:
+def _inputs_and_graphs(dataset: Any) -> tuple[list[Any], list[tf.Graph]]:
   try:
     return dataset._inputs(), [x.function.graph for x in dataset._functions()]
   except (AttributeError, NotImplementedError):  # Another thread is making it.
@@ -103,7 +124,7 @@ def _is_opaque(dataset: Any) -> bool:
 
 
 def _calls_python(graph: tf.Graph) -> bool:
-  """Whether it runs Python, which may call any op."""
+  """Whether a graph calls back into Python, which may call any op."""
   return any(
     node.type in ("EagerPyFunc", "PyFunc", "PyFuncStateless")
     for each in (graph, *traces.called_by(graph))
@@ -114,7 +135,7 @@ def _calls_python(graph: tf.Graph) -> bool:
 def mark(
   holders: Sequence[Any], graphs: Sequence[tf.Graph], since: int, cause: str
 ) -> None:
-  """Follows the graphs' marks through datasets, to whatever uses those.
+  """Propagates the graphs' marks to datasets, and on to whatever uses the datasets.
 
   Args:
     holders: All objects of the KINDS.
@@ -122,7 +143,11 @@ def mark(
     since: A time of `traces.now` from before the reload.
     cause: What the errors say has happened.
   """
-  datasets = [(x, *_made_from(x)) for x in holders if isinstance(x, _Dataset)]
+  for holder in holders:
+    _link_older_iterator(holder)
+  datasets = [
+    (x, *_inputs_and_graphs(x)) for x in holders if isinstance(x, _Dataset)
+  ]
   outdated = {
     id(dataset)
     for dataset, _, functions in datasets
@@ -168,7 +193,7 @@ def mark(
 
 
 def _was_returned(holder: Any, handle: Any) -> bool:
-  """Whether it is an iterator that a function made, over nobody knows what."""
+  """Whether it is an iterator that a tf.function returned, over an unknown dataset."""
   return (
     isinstance(holder, iterator_ops.OwnedIterator)
     and not (handle is None or tf.is_symbolic_tensor(handle))

@@ -2,13 +2,20 @@
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._reload import holders, saving, traces, tracking, versions
+from tf_opkit._reload import (
+  holders,
+  private_api,
+  saving,
+  traces,
+  tracking,
+  versions,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -30,7 +37,9 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
     def gradient(op: Any, *gradients: Any) -> Any:
       if not tf.executing_eagerly():
         graphs.add(tf.compat.v1.get_default_graph())
-        if isinstance(op, tf.Operation):  # Its function keeps its gradient's.
+        if isinstance(
+          op, tf.Operation
+        ):  # A function caches its backward function.
           graphs.add(op.graph)
       return function(op, *gradients)
 
@@ -39,7 +48,7 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
       last = _tensorflow.gradient_function(name)
     except LookupError:
       last = gradient
-    _tensorflow.set_gradient_function(name, gradient)
+    private_api.set_gradient_function(name, gradient)
     if last is not gradient:
       expire_users(last, name, op_name)
     return function
@@ -48,26 +57,40 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
 
 
 def expire_users(gradient: Any, name: str, op: str) -> None:
-  """Has the functions that hold a gradient, which is replaced, traced again."""
+  """Expires the traces that hold a gradient which has been replaced.
+
+  Args:
+    gradient: The replaced gradient.
+    name: The op's name in TensorFlow.
+    op: Its name in the sources.
+  """
+
+  def expire(graphs: Iterable[Any]) -> None:
+    for graph in list(graphs):
+      if graph.building_function:
+        traces.expire(graph, f"the gradient of {op} was replaced")
+        saving.guard()
+
+  def expire_older(objects: list[Any]) -> None:
+    older = [x for x in objects if not tracking.is_listed(x)]
+    expire(holders.Holders({name: op}, older).graphs())
+
+  # Only a gradient from `register_gradient` knows which graphs hold it.
   graphs = getattr(gradient, "_graphs", None)
   if not versions.of(op) and (graphs is None or graphs):
-    tracking.add_older()
-  if (
-    graphs is None
-  ):  # It kept no list, so any function with the op may hold it.
-    graphs = holders.Holders({name: op}).graphs()
-  for graph in list(graphs):
-    if graph.building_function:
-      traces.expire(graph, f"the gradient of {op} was replaced")
-      saving.guard()
+    tracking.include_older_graphs()
+    saving.guard()
+    if graphs is None:
+      tracking.record(name, expire_older)
+  expire(holders.Holders({name: op}).graphs() if graphs is None else graphs)
 
 
 def inherit(old: str, new: str) -> None:
-  """Gives a new version of an op the gradient of the last, unless it has one."""
+  """Gives a new version of an op the last version's gradient, unless it has its own."""
   for source in (new, old):
     try:
       gradient = _tensorflow.gradient_function(source)
     except LookupError:
       continue
-    _tensorflow.set_gradient_function(new, gradient)
+    private_api.set_gradient_function(new, gradient)
     return

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -17,10 +17,10 @@ from tf_opkit._reload import datasets, traces, tracking
 _Shapes: TypeAlias = list[tf.TensorShape] | None
 
 
-class _Scratch(tf.Graph):  # type: ignore[misc]
-  """Runs the present shape function on a copy of a node."""
+class _ScratchGraph(tf.Graph):  # type: ignore[misc]
+  """Runs the current shape function on a copy of a node."""
 
-  def _stand_in(self, tensor: tf.Tensor) -> tf.Tensor:
+  def _copy_input(self, tensor: tf.Tensor) -> tf.Tensor:
     value = None
     if tensor.shape.rank in (0, 1, 2):
       value = tensor_util.try_evaluate_constant(tensor)
@@ -37,11 +37,11 @@ class _Scratch(tf.Graph):  # type: ignore[misc]
 
   def _copy(self, node: tf.Operation) -> tf.Operation:
     attrs = {k: v for k, v in node.node_def.attr.items() if k[0] != "_"}
-    inputs = list(map(self._stand_in, node.inputs))
+    inputs = list(map(self._copy_input, node.inputs))
     return self._create_op_internal(node.type, inputs, attrs=attrs)
 
   def shapes(self, node: tf.Operation) -> _Shapes:
-    """Returns those of a node's outputs, or None if the node is refused."""
+    """Returns the shapes of a node's outputs, or None if shape inference fails."""
     with self.as_default(), contextlib.suppress(TypeError, ValueError):
       return [tensor.shape for tensor in self._copy(node).outputs]
     return None
@@ -74,25 +74,30 @@ def _implies(new: _Shapes, old: _Shapes) -> bool:
   return all(map(tf.TensorShape.is_subtype_of, new, old))
 
 
-def _lost_its_rule(node: tf.Operation) -> bool:
-  """Whether `tf.vectorized_map` gave it a whole batch, and would no longer.
+def _lost_vectorizing_rule(node: tf.Operation) -> bool:
+  """Whether `tf.vectorized_map` ran a node on a whole batch, and would not now.
 
-  That function's name scope tells, even in a SavedModel. With no rule, it loops.
+  The node's name scope shows this, even in a SavedModel. For an op with no vectorizing
+  rule, `tf.vectorized_map` makes a while loop instead.
   """
   is_batched = re.search("/pfor/(?!while|.*/pfor/)", node.name)
   return bool(is_batched) and not _tensorflow.is_vectorized(node.type)
 
 
 class Holders:
-  """What exists at one moment.
+  """A snapshot of the objects that may hold some ops.
 
   Args:
     ops: The reloaded ops' names in their sources, by TensorFlow's names.
+    objects: The objects to look at. By default, all that `tracking` lists.
   """
 
-  def __init__(self, ops: Mapping[str, str]) -> None:
+  def __init__(
+    self, ops: Mapping[str, str], objects: Sequence[Any] | None = None
+  ) -> None:
     self._ops = ops
-    self._all = [x for x in tracking.objects() if type(x) is not _Scratch]
+    objects = tracking.objects() if objects is None else objects
+    self._all = [x for x in objects if type(x) is not _ScratchGraph]
     self._graphs = [x for x in self._of(tf.Graph) if hasattr(x, "_collections")]
     self._nodes = [
       node
@@ -105,11 +110,11 @@ class Holders:
     return [x for x in self._all if issubclass(type(x), kinds)]
 
   def graphs(self) -> set[tf.Graph]:
-    """Returns those that have one of the ops themselves."""
+    """Returns the graphs that contain one of the ops directly."""
     return {node.graph for node in self._nodes}
 
   def has_a_session(self) -> bool:
-    """Whether an open one may run one of the ops."""
+    """Whether an open Session may run one of the ops."""
     return any(
       not self.graphs().isdisjoint([x.graph, *traces.called_by(x.graph)])
       for x in self._of(session.BaseSession)
@@ -117,7 +122,7 @@ class Holders:
     )
 
   def expired_functions(self) -> dict[str, tf.Graph]:
-    """Returns their graphs, by their names."""
+    """Returns the graph of each expired function, by the function's name."""
     return {
       function.name.decode(): graph
       for function in self._of(atomic_function.AtomicFunction)
@@ -126,8 +131,8 @@ class Holders:
     }
 
   def shapes(self) -> dict[tf.Operation, _Shapes]:
-    """Returns what the present shape functions say of the ops' nodes."""
-    scratch = self._nodes and _Scratch()
+    """Returns the shapes that the current shape functions give the ops' nodes."""
+    scratch = self._nodes and _ScratchGraph()
     return {
       node: scratch.shapes(node)
       for node in self._nodes
@@ -139,11 +144,14 @@ class Holders:
     gone: Mapping[str, str],
     before: Mapping[tf.Operation, _Shapes],
   ) -> bool:
-    """Deals with each, once the new build is in place. Says if any graph has an op.
+    """Marks each holder as outdated or expired, once the new build is in place.
 
     Args:
-      gone: What has become of some of the ops, by TensorFlow's names.
-      before: What `shapes` gave for the last build.
+      gone: Why each removed or renamed op is gone, by TensorFlow's name for it.
+      before: What `shapes` returned for the last build.
+
+    Returns:
+      Whether any graph contains one of the ops.
     """
     since = traces.now()
     for node, shapes in self.shapes().items():
@@ -154,7 +162,7 @@ class Holders:
       elif not _implies(shapes, known):
         cause = f"a reload changed the shapes of {self._ops[node.type]}"
         traces.expire(node.graph, cause)
-      elif _lost_its_rule(node):
+      elif _lost_vectorizing_rule(node):
         cause = f"{self._ops[node.type]} lost its vectorizing rule"
         traces.expire(node.graph, cause)
       elif _may_be_in_a_shape(node):
@@ -168,9 +176,28 @@ class Holders:
     return bool(self._nodes)
 
   def _expire_compiled(self, since: int, cause: str) -> None:
-    """XLA keeps a function's code by its name, wherever it is called from."""
+    """Expires outdated functions that use XLA, as XLA caches their code by name."""
     for function in self._of(atomic_function.AtomicFunction):
       graph = getattr(function, "_cached_graph", None)
       is_outdated = graph is not None and traces.is_outdated(graph, since)
       if is_outdated and _tensorflow.must_compile(function):
         traces.expire(graph, f"{cause}, and XLA has compiled it")
+
+
+def mark_older_on_use(ops: Mapping[str, str], gone: Mapping[str, str]) -> None:
+  """Applies a reload to each object that `tracking` has yet to list, when it is used.
+
+  Args:
+    ops: As for `Holders`. Only ops that are not from sources can be in such objects.
+    gone: As for `Holders.mark`.
+  """
+
+  def mark(objects: Sequence[Any]) -> None:
+    if (found := Holders(ops, objects)).has_a_session():
+      raise traces.error(
+        f"This Session was made before {', '.join(sorted(ops.values()))} was "
+        "reloaded, and may hold its old results. Make the Session again."
+      )
+    found.mark(gone, found.shapes())  # The shape functions have not changed.
+
+  tracking.record((frozenset(ops), frozenset(gone)), mark)

@@ -16,7 +16,9 @@ from tf_opkit._toolchain.options import (
   as_list,
 )
 
-_ANY_STRING = "inline"  # No source has this path.
+_ANY_STRING = (
+  "inline"  # The source key that all strings share. It is not a path.
+)
 
 
 def load(
@@ -41,6 +43,8 @@ def load(
     root = options.root or os.getcwd()
     options = dataclasses.replace(options, quote_dirs=(root,))
     try:
-      return sources.load(options, origin=name or options, also_kin=_ANY_STRING)
+      return sources.load(
+        options, origin=name or options, extra_key=_ANY_STRING
+      )
     except BuildError as error:
       raise BuildError(str(error).replace(f"{path.parent}/", "")) from None

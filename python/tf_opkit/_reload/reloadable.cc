@@ -1,10 +1,10 @@
 // Linked into what `load_sources` builds, so that a later build can take over.
 //
-// TensorFlow forgets no op and no kernel. So it gets a Slot in place of each
-// kernel's factory, a Proxy in place of each kernel, and a ShapeFunction in
-// place of each op's own. All three can be pointed at another build. A later
-// build registers its ops as `opkit_orders` says, and no kernel until it is
-// asked to. _reload/slots.py is the other side of this.
+// TensorFlow cannot unregister an op or a kernel. So it gets a Slot in place of
+// each kernel's factory, a Proxy in place of each kernel, and a ShapeFunction
+// in place of each op's own. All three can be pointed at another build. A later
+// build registers its ops as `opkit_reload_config` says, and no kernel until it
+// is asked to. _reload/slots.py calls the exported functions.
 
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -48,8 +48,8 @@ absl::Status GetDatasetFromVariantTensor(const Tensor&, DatasetBase**);
   extern "C" Result Name(__VA_ARGS__) __asm__(#symbol) LINKAGE
 
 using Factory = tf::kernel_factory::OpKernelFactory;
-struct Returned {  // A Status or a ResourceHandle, which are returned in
-                   // memory.
+// Stands for a Status or a ResourceHandle, which are returned in memory.
+struct Returned {
   Returned(Returned&&);
   ~Returned() {}
   uintptr_t first;
@@ -70,25 +70,28 @@ INTERCEPT(_ZN10tensorflow11ResourceMgr8DoCreateERKNSt7__cxx1112basic_stringIcSt1
 INTERCEPT(_ZN10tensorflow14ResourceHandle21MakeRefCountingHandleEPNS_12ResourceBaseERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKNS_9TypeIndexERKSt6vectorINS_26DtypeAndPartialTensorShapeESaISF_EERKSt8optionalINS_17ManagedStackTraceEE, Returned, MakeHandle, void*, void*, void*, void*, void*);
 // clang-format on
 
-// Filled in, in a copy of the file, for every build but a process's first.
-struct Orders {
+// Before it loads a later build, slots.py finds this by its marker in a copy of
+// the file, and fills it in. In a process's first build it stays empty.
+struct ReloadConfig {
   char marker[16];
   int64_t process;
-  // In threes: an op, its name in TensorFlow, and "" if its OpDef is the same.
+  // Three strings for each op: its name in the sources, its name in TensorFlow,
+  // and "" unless its OpDef has changed.
   const char** names;
 };
-EXPORT Orders opkit_orders;
-Orders opkit_orders = {"OPKIT ORDERS 1\n"};
+EXPORT ReloadConfig opkit_reload_config;
+ReloadConfig opkit_reload_config = {"OPKIT ORDERS 1\n"};
 
 extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
 // In a CUDA build, from tf_ops/streams.
 extern "C" __attribute__((weak)) void opkit_note_device(const tf::DeviceBase*);
 
-// A debugger's stacks leave out what is in this one.
+// `opkit debug` leaves this namespace's frames out of its stacks.
 namespace opkit {
 
-// Outside the unnamed namespace, so that each build knows it in an earlier one.
+// Outside the unnamed namespace, so that a build recognizes the ShapeFunction
+// that an earlier build registered.
 struct ShapeFunction {
   absl::Status operator()(
       tf::shape_inference::InferenceContext* context) const {
@@ -146,7 +149,8 @@ void Forget(const void* address) {
   bucket = first;
 }
 
-// The other variants that its kernels gave. One is dead once only this has it.
+// The other variants that its kernels returned. A variant is dead once this
+// list holds the only reference to it.
 auto& variants = *new std::vector<tf::Tensor>;
 std::mutex variants_mutex;
 
@@ -167,7 +171,8 @@ void RememberVariants(tf::OpKernelContext* context) {
     if (type == "tensorflow::DatasetVariantWrapper") {
       if (tf::data::GetDatasetFromVariantTensor(*output, &dataset).ok())
         Remember(dataset);
-    } else if (type != "tensorflow::TensorList") {  // That would be copied.
+    } else if (type != "tensorflow::TensorList") {
+      // A second reference to a TensorList would make each change copy it.
       std::lock_guard lock(variants_mutex);
       ForgetDeadVariants();
       const auto is_same = [&](const tf::Tensor& x) {
@@ -188,8 +193,8 @@ struct Slot : Factory {
 
   static tf::OpKernel* CreateOwn(Slot*, tf::OpKernelConstruction*);
 
-  // The library whose kernel it is must make its Proxy. The compiler would turn
-  // a virtual call into one of this library's copy.
+  // The library that defines a kernel must make its Proxy. The compiler would
+  // turn a virtual call into one of this library's copy.
   tf::OpKernel* (*create_own)(Slot*, tf::OpKernelConstruction*) = CreateOwn;
   std::unique_ptr<Factory> own;
   std::string serialized, class_name;
@@ -329,7 +334,8 @@ tf::OpKernel* Slot::CreateOwn(Slot* slot,
   return new Proxy(slot, construction, kernel);
 }
 
-const char** this_op;  // Among the names of `opkit_orders`.
+// The entry of `opkit_reload_config.names` for the op that is being registered.
+const char** current_op;
 
 }  // namespace
 }  // namespace opkit
@@ -337,24 +343,24 @@ const char** this_op;  // Among the names of `opkit_orders`.
 using namespace opkit;
 
 void StartOp(void* builder, std::string op) {
-  this_op = nullptr;
-  if (opkit_orders.process == getpid()) {
-    for (const char** names = opkit_orders.names; *names; names += 3)
-      if (op == names[0]) this_op = names;
+  current_op = nullptr;
+  if (opkit_reload_config.process == getpid()) {
+    for (const char** names = opkit_reload_config.names; *names; names += 3)
+      if (op == names[0]) current_op = names;
   }
-  RealStartOp(builder, this_op ? this_op[1] : std::move(op));
+  RealStartOp(builder, current_op ? current_op[1] : std::move(op));
 }
 
 void RegisterOp(tf::OpDefBuilder* builder) {
-  if (opkit_orders.process && !this_op) return;
-  auto* own = new tf::OpRegistrationData;  // It lasts for good.
+  if (opkit_reload_config.process && !current_op) return;
+  auto* own = new tf::OpRegistrationData;  // It is never freed.
   const absl::Status status = builder->Finalize(own);
   auto* registry = tf::OpRegistry::Global();
   if (auto* known = const_cast<tf::OpRegistrationData*>(
-          this_op ? registry->LookUp(this_op[1]) : nullptr)) {
+          current_op ? registry->LookUp(current_op[1]) : nullptr)) {
     *known->shape_inference_fn.target<ShapeFunction>()->present =
         &own->shape_inference_fn;
-    if (*this_op[2]) known->op_def = own->op_def;
+    if (*current_op[2]) known->op_def = own->op_def;
     if (known->type_ctor || own->type_ctor) known->type_ctor = own->type_ctor;
     if (known->fwd_type_fn || own->fwd_type_fn)
       known->fwd_type_fn = own->fwd_type_fn;
@@ -378,7 +384,7 @@ void RegisterKernel(void* registrar, tf::KernelDef* def,
   slot->class_name = class_name;
   slot->next = slots;
   slots = slot;
-  if (!opkit_orders.process)
+  if (!opkit_reload_config.process)
     RealRegisterKernel(registrar, def, class_name,
                        std::unique_ptr<Factory>(slot));
 }

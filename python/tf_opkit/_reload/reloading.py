@@ -20,6 +20,7 @@ from tf_opkit._reload import (
   constants,
   gradients,
   holders,
+  private_api,
   safety,
   saving,
   tracking,
@@ -46,40 +47,49 @@ os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 def load(
-  path: str, origin: object, kin: frozenset[str], when: int | None = None
+  path: str,
+  origin: object,
+  source_keys: frozenset[str],
+  load_time: int | None = None,
 ) -> types.ModuleType:
   """Returns a library's module. `versions.Loaded` explains the arguments."""
   library = elf.Elf(os.path.realpath(path))
   built, digest = record.read(library), loaded.digest(library.data)
-  registered, source = built and built.contents, max(kin)
-  kin |= {digest.hex()}
+  registered, source = built and built.contents, max(source_keys)
+  source_keys |= {digest.hex()}
   with _loading:
-    tracking.start()
-    earlier = _earlier(registered, kin) if registered else {}
+    earlier = _earlier(registered, source_keys) if registered else {}
     owners = [version.owner for version in earlier.values() if version.owner]
-    if when and (later := [x for x in owners if x.when > when]):
+    if load_time and (later := [x for x in owners if x.load_time > load_time]):
       return later[0].module
     is_whole = not any(version.is_retired for version in earlier.values())
     if owners and is_whole and all(owner.digest == digest for owner in owners):
       loaded.check_dependencies(dynamic_linker.dependencies(library))
       return owners[0].module
-    kin, when = kin.union(*(x.kin for x in owners)), when or time.time_ns()
-    new = functools.partial(versions.Loaded, origin, kin, digest, when)
-    name = pickling.module_name(library.path, digest, source, str(when))
+    source_keys = source_keys.union(*(x.source_keys for x in owners))
+    load_time = load_time or time.time_ns()
+    new = functools.partial(
+      versions.Loaded, origin, source_keys, digest, load_time
+    )
+    name = pickling.module_name(library.path, digest, source, str(load_time))
     dropped = [
       version
       for version in versions.known
       if not version.is_retired
       and version not in earlier.values()
-      and _is_followed(version.owner, origin, owners)
+      and _is_superseded(version.owner, origin, owners)
     ]
     if not (earlier or dropped):
       return _load_first(library, name, new)
     if built and earlier:
       safety.check(library, built, earlier.values())
     ops = {x.name: x.op for x in (*earlier.values(), *dropped)}
-    if any(x.signature is None for x in (*earlier.values(), *dropped)):
-      tracking.add_older()
+    foreign = {
+      x.name: x.op for x in (*earlier.values(), *dropped) if x.signature is None
+    }
+    if foreign:
+      tracking.include_older_graphs()
+      tracking.include_older_datasets()
     found = safety.survey(library, ops)
     shapes = found.shapes()
     if registered and earlier:
@@ -92,20 +102,27 @@ def load(
       x.op for x in (*earlier.values(), *dropped) if x.signature is not None
     ]
     _forward_pickles(own, module.__name__)
-    if threading.active_count() > 1:  # They may have made more.
+    if foreign:
+      holders.mark_older_on_use(foreign, gone)
+    if (
+      threading.active_count() > 1
+    ):  # Other threads may have made more holders.
       found = holders.Holders(ops)
     is_in_graphs = found.mark(gone, shapes)
     saving.guard()
-    _say(earlier, "reloaded {}." + (_RESTARTED if is_in_graphs else ""))
+    _print_for(earlier, "reloaded {}." + (_RESTARTED if is_in_graphs else ""))
     return module
 
 
-def _is_followed(
+def _is_superseded(
   owner: versions.Loaded | None,
   origin: object,
   replaced: Sequence[versions.Loaded],
 ) -> bool:
-  """Whether a build is an earlier one of the same sources. Named strings differ."""
+  """Whether `owner` is an earlier build of the sources that are being loaded.
+
+  Two strings with different names count as different sources.
+  """
   if owner is None or owner.origin == origin:
     return owner is not None
   is_named = isinstance(origin, str) and isinstance(owner.origin, str)
@@ -113,9 +130,9 @@ def _is_followed(
 
 
 def _earlier(
-  registered: contents.Contents, kin: frozenset[str]
+  registered: contents.Contents, source_keys: frozenset[str]
 ) -> dict[str, versions.Version]:
-  """Returns, by op, the present versions that a library would replace."""
+  """Returns, by op, the current versions that a library would replace."""
   found, ops, kernels = {}, set(registered.ops), registered.kernels
   for version in versions.known:
     if version.signature is not None:
@@ -126,7 +143,7 @@ def _earlier(
         for own in version.kernels
         for kernel in kernels
       )
-    if is_taken and version.owner and version.owner.kin & kin:
+    if is_taken and version.owner and version.owner.source_keys & source_keys:
       found[version.op] = version
   return found
 
@@ -146,6 +163,7 @@ def _load_first(
   module = tensorflow.load_library(library.path)
   if not (is_new and is_reloadable(library)):
     return module
+  tracking.start()
   owner = new(Build(library.path, library), module)
   registered, seen = loader.contents_of(module), owner.build.slots
   # A TensorFlow that renamed what we intercept would leave some kernels unseen.
@@ -162,9 +180,8 @@ def _load_first(
         versions.functions[op] = vars(module).get(signatures.function_name(op))
       version.start(owner, slots.get(op, ()))
     owner.module = _module(registered, name, {})
-    tensorflow.serve(
-      library, library.path, owner.module
-    )  # Its functions are new.
+    # The new module's functions need the portable host's setup too.
+    tensorflow.serve(library, library.path, owner.module)
   return owner.module
 
 
@@ -179,7 +196,7 @@ def _module(
 
 
 def _forward_pickles(ops: Collection[str], name: str) -> None:
-  """Keeps an earlier module, or a dropped op, from leading a worker to old code."""
+  """Renames earlier modules and functions, so that their pickles load the new build."""
   names = set(map(signatures.function_name, ops))
   for module in _modules:
     if not names.isdisjoint(module.__all__):
@@ -231,25 +248,26 @@ def _replace(
   }
 
   data = library.data
-  # XLA would end the process. Our REGISTER_XLA_OP does without it.
+  # XLA ends the process if an op's kernel is registered twice. Our REGISTER_XLA_OP
+  # works without XLA's registrar.
   if safety.with_xla_kernels(library, earlier.values()):
     data = registry.without_xla_registrar(data)
   with _forks.held_off:
     code = Build.load_later(library, data, names, redefined)
-  # Nothing fails from here on.
+  # Nothing can fail from here on.
   loaded.remember_dependencies(brought_in)
   owner, slots = new(code, types.ModuleType(name)), _slots(code)
   for op in slots.keys() - chosen.keys():
     present = versions.present_name(op)
     chosen[op] = earlier.get(op) or versions.Version(op, present, None)
-  is_placed_anew = any(
+  changes_placement = any(
     _changes_placement(version, slots.get(op, ()))
     for op, version in chosen.items()
   )
   for op, version in chosen.items():
     version.op_def = op_defs.get(op)
     version.take_over(owner, slots.get(op, ()))
-    _tensorflow.forget_op_def(version.name)
+    private_api.forget_op_def(version.name)
     _forget_constants(version)
   for op in names:
     if op in earlier and chosen[op] is not earlier[op]:
@@ -260,7 +278,7 @@ def _replace(
   ).items():
     gradients.expire_users(last, names[op], op)
   loaded.libraries[code.path] = loaded.Library(b"", renamed, owner.module, -1)
-  if is_placed_anew:
+  if changes_placement:
     _tensorflow.clear_kernel_cache(
       "this build has kernels for other devices or ops"
     )
@@ -287,7 +305,7 @@ def _changes_placement(
 def _retire(
   dropped: Iterable[versions.Version], earlier: Iterable[versions.Version]
 ) -> dict[str, str]:
-  """Has the versions that no source declares fail, and says by name why."""
+  """Makes the versions that no source declares fail. Returns the causes, by name."""
   gone = {}
   for version in dropped:
     what = version.op
@@ -305,7 +323,7 @@ def _retire(
     if version.signature is not None and present != version.name:
       gone[version.name] = cause = f"a reload changed the signature of {op}"
       version.retire(f"This was made before {cause}. Make it again.")
-      _say(
+      _print_for(
         [op] if op != present else [],
         f"the signature of {{}} changed, and TensorFlow knows it as {present}. "
         "Restart Python before you save or load a SavedModel that holds it.",
@@ -313,6 +331,6 @@ def _retire(
   return gone
 
 
-def _say(ops: Iterable[str], text: str) -> None:
+def _print_for(ops: Iterable[str], text: str) -> None:
   if listed := ", ".join(sorted(ops)):
     print(f"tf_opkit: {text.format(listed)}", file=sys.stderr)

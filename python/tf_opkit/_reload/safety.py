@@ -10,7 +10,7 @@ from tf_opkit._errors import OpLibraryError
 from tf_opkit._reload import holders, versions
 from tf_opkit._reload.slots import is_reloadable
 
-# What TensorFlow takes only once, by part of a symbol that registers it.
+# What cannot be registered twice, by a part of the registering function's symbol.
 _ONLY_ONCE = {
   b"UnaryVariantOpRegistry": "a variant type",
   b"8gradient10RegisterOp": "a gradient in C++",
@@ -18,7 +18,9 @@ _ONLY_ONCE = {
   b"AddDescriptors": "a protocol buffer",
   b"CustomGraphOptimizerRegistry": "a graph optimizer",
 }
-_GRAPH_PASS = b"OptimizationPassRegistry8Register"  # It would run both.
+_GRAPH_PASS = (
+  b"OptimizationPassRegistry8Register"  # TensorFlow would run both copies.
+)
 
 HIDDEN = (
   "its link options, a library that it links to or this TensorFlow hide what it "
@@ -54,7 +56,7 @@ def with_xla_kernels(
 def check(
   library: elf.Elf, built: record.Record, earlier: Collection[versions.Version]
 ) -> None:
-  """Raises unless `library` can take over those versions."""
+  """Raises unless `library` can replace the `earlier` versions."""
   builds = {version.owner.build for version in earlier if version.owner}
   imports = library.section(".dynstr")
   if any(code.is_portable != library.is_portable for code in builds):
@@ -90,7 +92,7 @@ def check(
 
 
 def survey(library: elf.Elf, ops: Mapping[str, str]) -> holders.Holders:
-  """Returns what holds those ops, unless that rules out a reload."""
+  """Returns the holders of some ops. Raises if an open Session is among them."""
   if (found := holders.Holders(ops)).has_a_session():
     del found
     gc.collect()

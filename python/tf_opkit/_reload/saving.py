@@ -1,4 +1,4 @@
-"""Refuses to save a model that would load as something else than what ran."""
+"""Refuses to save a model that would load as something other than what ran."""
 
 from typing import Any
 
@@ -8,11 +8,10 @@ from tf_opkit._reload import holders, traces, versions
 
 
 def _check(graph: Any) -> None:
-  if traces.now():
-    expired = holders.Holders({}).expired_functions()
-    for function in graph.library.function:
-      if function.signature.name in expired:
-        traces.require_current(expired[function.signature.name])
+  expired = holders.Holders({}).expired_functions()
+  for function in graph.library.function:
+    if function.signature.name in expired:
+      traces.require_current(expired[function.signature.name])
   ops = {node.op for node in _tensorflow.nodes_of(graph)}
   if found := sorted(ops & versions.unsavable()):
     raise OpLibraryError(

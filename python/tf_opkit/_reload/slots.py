@@ -12,15 +12,15 @@ from tf_opkit._opdef import contents
 from tf_opkit._toolchain import target
 
 _MARKER = b"OPKIT ORDERS 1\n\0"
-_MOST_ALIVE = 1000
+_MAX_LIVE_OBJECTS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
 class Slot:
-  """A kernel, which TensorFlow may hold in place of a later build's.
+  """A kernel's factory, which can be redirected to a later build's.
 
   Attributes:
-    kernel_def: As the sources give it.
+    kernel_def: The serialized KernelDef, as the sources give it.
   """
 
   kernel_def: bytes
@@ -29,7 +29,7 @@ class Slot:
 
   @property
   def kernel(self) -> contents.Kernel:
-    """What `kernel_def` says."""
+    """`kernel_def`, parsed."""
     return contents.Kernel.parse(self.kernel_def)
 
   def register(self, kernel_def: bytes) -> None:
@@ -38,11 +38,11 @@ class Slot:
     self._library.opkit_register(self._address, kernel_def, size)
 
   def redirect(self, to: "Slot") -> None:
-    """Has it, and the kernels that it has made, run another's code."""
+    """Makes this slot, and the kernels that it has made, run another slot's code."""
     self._library.opkit_redirect(self._address, to._address)
 
   def retire(self, message: str) -> None:
-    """Has it fail, and the kernels that it has made."""
+    """Makes this slot, and the kernels that it has made, fail with a message."""
     self._library.opkit_retire(self._address, message.encode())
 
 
@@ -50,7 +50,7 @@ class Build:
   """A library that is loaded.
 
   Attributes:
-    path: What it was loaded by.
+    path: The path that was given to `dlopen`.
     slots: Its kernels.
     has_xla: Whether it registers XLA kernels.
     is_portable: Whether its slots are those of opkit/private/reloadable.h.
@@ -77,7 +77,9 @@ class Build:
     names: Mapping[str, str],
     redefined: Collection[str],
   ) -> "Build":
-    """Loads a library's ops, over any that have those names, but no kernel.
+    """Loads a later build. Its ops replace any of the same names.
+
+    None of its kernels is registered until `Slot.register`.
 
     Args:
       library: The file, which is left as it is.
@@ -92,16 +94,16 @@ class Build:
     ]
     table = (ctypes.c_char_p * (len(words) + 1))(*words)
     at = data.index(_MARKER) + len(_MARKER)
-    orders = struct.pack("qP", os.getpid(), ctypes.addressof(table))
-    data = data[:at] + orders + data[at + len(orders) :]
+    config = struct.pack("qP", os.getpid(), ctypes.addressof(table))
+    data = data[:at] + config + data[at + len(config) :]
     return cls(copies.load(library.path, data), library)
 
   def objects(self) -> list[str]:
     """Names the library's own types of which a resource or a variant exists now."""
     if self.is_portable:
       return []
-    types = (ctypes.c_char_p * _MOST_ALIVE)()
-    count = self._library.opkit_alive(types, ctypes.c_size_t(_MOST_ALIVE))
+    types = (ctypes.c_char_p * _MAX_LIVE_OBJECTS)()
+    count = self._library.opkit_alive(types, ctypes.c_size_t(_MAX_LIVE_OBJECTS))
     return sorted(
       diagnose.demangle(f"_ZTI{name}").removeprefix("typeinfo for ")
       for name in {os.fsdecode(x or b"").lstrip("*") for x in types[:count]}
@@ -115,5 +117,5 @@ class Build:
 
 
 def is_reloadable(library: elf.Elf) -> bool:
-  """Whether a library has the other side of this module, and lets us reach it."""
+  """Whether a library exports the functions that this module calls."""
   return b"\0opkit_next_slot\0" in library.section(".dynstr")

@@ -4,9 +4,6 @@ A function that holds a reloaded op is *outdated*: TensorFlow may have computed 
 op ahead of time, so the function is instantiated again, under a new name. It is
 *expired* if the trace itself is no longer true. Then a tf.function is traced again,
 and anything else raises an error.
-
-This, tracking.py, holders.py and datasets.py hold the private API that only reloads
-need.
 """
 
 import dataclasses
@@ -17,9 +14,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.function.polymorphism import function_cache
-from tensorflow.python.client.session import BaseSession
 from tensorflow.python.eager.polymorphic_function import atomic_function
+
+from tf_opkit import _patches
+from tf_opkit._patches import Target
 
 _ADVICE = (
   "Get the concrete function, load the SavedModel or build the graph again. A "
@@ -37,13 +35,14 @@ class _Marks:
   Attributes:
     outdated: When one of its ops was last reloaded.
     expired: Why it is expired, or "".
-    looked: When those last took in the marks of the functions that it calls.
-    copies: By name, each of its functions' present copy, and that one's `outdated`.
+    merged: When the marks of the functions that it calls were last merged into these.
+    copies: For each of its functions, by name, the current copy and the value of
+      `outdated` when that copy was made.
   """
 
   outdated: int = 0
   expired: str = ""
-  looked: int = 0
+  merged: int = 0
   copies: dict[bytes, tuple[Any, int]] = dataclasses.field(default_factory=dict)
 
 
@@ -56,21 +55,29 @@ def _own_marks(graph: Any) -> _Marks:
   return marks
 
 
+def functions_of(graph: Any) -> list[Any]:
+  """Returns the AtomicFunctions that a graph calls, at any depth."""
+  return list((getattr(graph, "_functions", None) or {}).values())
+
+
 def called_by(graph: Any) -> Iterator[Any]:
   """Yields the graphs of the functions that a graph calls, at any depth."""
-  for function in list((getattr(graph, "_functions", None) or {}).values()):
+  for function in functions_of(graph):
     if (called := getattr(function, "_cached_graph", None)) is not None:
       yield called
 
 
 def _marks(graph: Any) -> _Marks:
-  """Returns its marks. This is done late, as another thread may still be tracing."""
+  """Returns a graph's marks, merged with those of the functions that it calls.
+
+  They are merged on demand, as another thread may be tracing during a reload.
+  """
   marks, now = _own_marks(graph), _now
-  if marks.looked != now:
+  if marks.merged != now:
     for other in map(_own_marks, called_by(graph)):
       marks.outdated = max(marks.outdated, other.outdated)
       marks.expired = marks.expired or other.expired
-    marks.looked = now
+    marks.merged = now
   return marks
 
 
@@ -92,7 +99,7 @@ def expiry(graph: Any) -> str:
 def outdate(graph: Any) -> None:
   """Marks a graph that holds a reloaded op."""
   global _now
-  _intercept()
+  enforce_marks()
   _own_marks(graph).outdated = tick = next(_ticks)
   _now = tick
 
@@ -100,7 +107,7 @@ def outdate(graph: Any) -> None:
 def expire(graph: Any, cause: str) -> None:
   """Marks a graph whose trace is no longer true, as `cause` says."""
   global _now
-  _intercept()
+  enforce_marks()
   marks = _own_marks(graph)
   marks.expired = marks.expired or cause
   _now = next(_ticks)
@@ -119,7 +126,7 @@ def require_current(graph: Any) -> None:
 
 
 def _copy(function: Any, marks: _Marks) -> Any:
-  """Returns an outdated function's twin, which TensorFlow has yet to optimize."""
+  """Returns a renamed copy of an outdated function, for TensorFlow to optimize anew."""
   with _lock:
     copy, made = marks.copies.get(function.name, (None, 0))
     if made != (outdated := marks.outdated):
@@ -132,36 +139,36 @@ def _copy(function: Any, marks: _Marks) -> Any:
     return copy
 
 
+def _on_call(call: Any, function: Any, *arguments: Any) -> Any:
+  if (graph := function._cached_graph) is not None:
+    if (marks := _marks(graph)).expired:
+      require_current(graph)
+    if marks.outdated and tf.executing_eagerly():
+      function = _copy(function, marks)
+  return call(function, *arguments)
+
+
+def _on_look_up(
+  look_up: Any, cache: Any, function_type: Any, context: Any = None
+) -> Any:
+  while (found := look_up(cache, function_type, context)) is not None:
+    if not (hasattr(found, "graph") and expiry(found.graph)):
+      break
+    if not cache.delete(found.function_type, context):
+      return None
+  return found
+
+
+def _on_init_session(
+  init: Any, session: Any, *others: Any, **keywords: Any
+) -> None:
+  init(session, *others, **keywords)
+  require_current(session.graph)
+
+
 @functools.cache
-def _intercept() -> None:
-  call, look_up = (
-    atomic_function.AtomicFunction.call_flat,
-    function_cache.FunctionCache.lookup,
-  )
-
-  @functools.wraps(call)
-  def call_flat(function: Any, *arguments: Any) -> Any:
-    if (graph := function._cached_graph) is not None:
-      if (marks := _marks(graph)).expired:
-        require_current(graph)
-      if marks.outdated and tf.executing_eagerly():
-        function = _copy(function, marks)
-    return call(function, *arguments)
-
-  @functools.wraps(look_up)
-  def lookup(cache: Any, function_type: Any, context: Any = None) -> Any:
-    while (found := look_up(cache, function_type, context)) is not None:
-      if not (hasattr(found, "graph") and expiry(found.graph)):
-        break
-      if not cache.delete(found.function_type, context):
-        return None
-    return found
-
-  @functools.wraps(start := BaseSession.__init__)
-  def start_session(session: Any, *arguments: Any, **options: Any) -> None:
-    start(session, *arguments, **options)
-    require_current(session.graph)
-
-  atomic_function.AtomicFunction.call_flat = call_flat
-  function_cache.FunctionCache.lookup = lookup
-  BaseSession.__init__ = start_session
+def enforce_marks() -> None:
+  """From now on, calls, tf.function's cache and new Sessions obey the marks."""
+  _patches.wrap(Target.CALL_FUNCTION, _on_call)
+  _patches.wrap(Target.LOOK_UP_TRACE, _on_look_up)
+  _patches.wrap(Target.INIT_SESSION, _on_init_session)

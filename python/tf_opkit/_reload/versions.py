@@ -18,18 +18,20 @@ class Loaded:
   """A build, and what it was made from.
 
   Attributes:
-    origin: What is equal for two builds if one surely follows the other.
-    kin: What two builds must share one of, for one to replace the other's ops.
-    digest: Of the file.
-    when: The time of its load, in the process that built it.
+    origin: The build's options, or its string's name. A build supersedes any earlier
+      one with an equal origin.
+    source_keys: The paths of its sources, and the like. A build may replace another's
+      ops only if the two have a key in common.
+    digest: The digest of the library's file.
+    load_time: When it was loaded, in the process that built it.
     build: Its code.
     module: Its ops' functions.
   """
 
   origin: object
-  kin: frozenset[str]
+  source_keys: frozenset[str]
   digest: bytes
-  when: int
+  load_time: int
   build: Build
   module: types.ModuleType
 
@@ -43,8 +45,9 @@ class Version:
     name: Its name in TensorFlow.
     signature: See `signature`. It is None for an op that is not the library's.
     owner: The build whose kernels are made now.
-    op_def: What TensorFlow has, less its docs.
-    slots: By `kernel_def`, those that TensorFlow holds and each later build's.
+    op_def: The OpDef that TensorFlow has, without its docs.
+    slots: For each KernelDef, the slot that TensorFlow holds, and then the slot of each
+      later build.
     is_retired: Whether it only fails, as the last build of its sources lacks it.
   """
 
@@ -58,24 +61,24 @@ class Version:
 
   @property
   def kernels(self) -> list[contents.Kernel]:
-    """Those of its owner."""
+    """The kernels that its owner registers."""
     return list(map(contents.Kernel.parse, self.slots))
 
   def start(self, owner: Loaded, slots: Sequence[Slot]) -> None:
-    """Notes the slots of a build that registered them itself."""
+    """Records the slots of a build that registered them itself."""
     self.owner, self.is_retired = owner, False
     self.slots = {slot.kernel_def: [slot] for slot in slots}
     # An op's last version is the one that its sources now declare.
     known[:] = [*(other for other in known if other is not self), self]
 
   def retire(self, message: str) -> None:
-    """Has its kernels fail, until a build takes over."""
+    """Makes its kernels fail, until a build takes over."""
     self.is_retired = True
     for slot in itertools.chain(*self.slots.values()):
       slot.retire(message)
 
   def take_over(self, owner: Loaded, slots: Sequence[Slot]) -> None:
-    """Has TensorFlow run a later build's kernels from now on."""
+    """Makes TensorFlow run a later build's kernels from now on."""
     held = self.slots
     self.start(owner, slots)
     if held.keys() == self.slots.keys():
@@ -92,7 +95,7 @@ class Version:
     for slot in slots:
       kernel = kernel_def_pb2.KernelDef.FromString(slot.kernel_def)
       kernel.op = self.name
-      # Else the rivals are others' kernels.
+      # Otherwise the rivals belong to other libraries, and keep their rank.
       if held or self.signature is not None:
         kernel.priority += max(rise, 0)
       slot.register(kernel.SerializeToString())
@@ -142,7 +145,7 @@ def free_name(op: str) -> str:
 
 
 def unsavable() -> set[str]:
-  """Returns the names that would mean nothing, or another op, in a new process."""
+  """Returns the op names that would be unknown, or another op's, in a new process."""
   return {
     x.name
     for x in known

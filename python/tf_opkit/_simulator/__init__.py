@@ -1,5 +1,6 @@
-"""The simulated GPU: one library, of runtime/ and device/.
+"""The simulated GPU: one library, built from runtime/ and device/.
 
-runtime/ stands in for CUDA's runtime, and runs what `_toolchain/ptx` makes of a kernel.
-It needs no TensorFlow. device/ makes a TensorFlow device of it.
+runtime/ stands in for CUDA's runtime, and interprets the kernels that
+`_toolchain/ptx` has translated. It needs no TensorFlow. device/ registers that runtime
+as a TensorFlow device.
 """

@@ -16,8 +16,8 @@ _FOLDER = _layout.PACKAGE / "_simulator"
 @contextlib.contextmanager
 def library() -> Iterator[pathlib.Path]:
   """Yields the simulator's library, which is compiled on first use."""
-  if (bazels := _FOLDER / "simulator.so").exists():
-    yield bazels
+  if (built_by_bazel := _FOLDER / "simulator.so").exists():
+    yield built_by_bazel
     return
   sources = [*_FOLDER.glob("device/*.cc"), *_FOLDER.glob("runtime/*.cc")]
   options = BuildOptions(

@@ -1,13 +1,15 @@
-"""Gives this process the simulated GPU."""
+"""Adds the simulated GPU to this process's TensorFlow."""
 
 import ctypes
 import pathlib
 import threading
 
+import tensorflow as tf
+
 from tf_opkit import _tensorflow
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import loaded
-from tf_opkit._simulator import build
+from tf_opkit._simulator import build, private_api
 from tf_opkit._toolchain import simulated, target
 
 _starting = threading.Lock()
@@ -20,18 +22,19 @@ def install(file: pathlib.Path) -> None:
       f"The simulated GPU does not know {target.installed().name}. Use one of "
       f"{target.VERSIONS[0]} to {target.VERSIONS[-1]}."
     )
-  _tensorflow.list_devices_again()
-  _tensorflow.run_xla_on_cpu()
-  _tensorflow.turn_off_grappler()
-  _tensorflow.hide_gpu_from_keras()
+  private_api.list_devices_again()
+  private_api.run_xla_on_cpu()
+  # Otherwise Grappler would log, for each function, that it finds no real GPU.
+  tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+  private_api.hide_gpu_from_keras()
 
 
 def simulate_gpu() -> None:
   """Gives this process a simulated `/GPU:0`, in place of any real one.
 
-  What it then builds from sources is built for that. Custom ops run their GPU
-  kernels there, and raise an error for any defect that those show. Built-in ops run
-  on the CPU. A second call does nothing.
+  Whatever the process then builds from sources is built for the simulated GPU. Custom
+  ops run their GPU kernels on it, and raise an error for any defect in those kernels.
+  Built-in ops run on the CPU. A second call does nothing.
 
   Raises:
     RuntimeError: TensorFlow has run an op, or an op library has been loaded.

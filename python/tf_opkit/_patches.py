@@ -35,6 +35,7 @@ class Target(enum.Enum):
   DATASET_HANDLE = _DATASET, "DatasetV2._variant_tensor"
   INIT_ITERATOR = _ITERATOR, "OwnedIterator.__init__"
   NEXT_ELEMENT = _ITERATOR, "OwnedIterator._next_internal"
+  NEXT_OPTIONAL = _ITERATOR, "OwnedIterator.get_next_as_optional"
   INIT_MULTI_DEVICE = _MULTI_DEVICE, "OwnedMultiDeviceIterator.__init__"
   VERIFY_SAVED_OPS = f"{_PYTHON}.saved_model.save", "_verify_ops"
   KERAS_AUTO_XLA = "keras.src.models.model", "Model._resolve_auto_jit_compile"

@@ -560,7 +560,7 @@ class ReloadTest(absltest.TestCase):
       compiled = function(cos, jit_compile=True).get_concrete_function()
       make = lambda: tf.data.Dataset.range(1).map(cos)
       data, cache, items = make(), make().cache(), iter(make().repeat().prefetch(2))
-      others = iter(tf.data.Dataset.range(9))
+      optional, others = iter(make()), iter(tf.data.Dataset.range(9))
       with tf.Graph().as_default():
         session, y = tf.compat.v1.Session(), cos()
       session.run(y)
@@ -571,7 +571,7 @@ class ReloadTest(absltest.TestCase):
       for value in 3, 2:
         load(value)
         gives(value, *callers, function(cos), lambda: list(make().cache()))
-        for use in compiled, lambda: list(cache), lambda: next(items), lambda: session.run(y):
+        for use in compiled, lambda: list(cache), items.get_next, optional.get_next_as_optional, lambda: session.run(y):
           with test.assertRaisesRegex(tf.errors.FailedPreconditionError, "Cos was reloaded.* again"):
             use()
       gives(0, lambda: next(others))

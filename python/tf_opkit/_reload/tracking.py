@@ -186,3 +186,4 @@ def include_older_datasets() -> None:
   start()
   _patches.wrap(Target.DATASET_HANDLE, _on_dataset_handle)
   _patches.wrap(Target.NEXT_ELEMENT, _on_use)
+  _patches.wrap(Target.NEXT_OPTIONAL, _on_use)

@@ -12,13 +12,13 @@
 
 namespace opkit::internal {
 
-struct Orders {
+struct ReloadConfig {
   char marker[16];
   int64_t process;
   const char** names;
 };
-OPKIT_PRIVATE_VARIABLE volatile Orders orders = {"OPKIT ORDERS 1\n", 0,
-                                                 nullptr};
+OPKIT_PRIVATE_VARIABLE volatile ReloadConfig reload_config = {
+    "OPKIT ORDERS 1\n", 0, nullptr};
 
 struct Slot {
   Op* op;
@@ -181,19 +181,19 @@ OPKIT_PRIVATE_COLD void AddSlot(Op& op, const Kernel* kernel) {
     const OpkitSpec& spec = *op.specs[kOpkitInput][i];
     if (spec.is_constant) AddField(def, 4, spec.name);
   }
-  if (!orders.process) opkit_register(slot, def.chars, def.size);
+  if (!reload_config.process) opkit_register(slot, def.chars, def.size);
 }
 
 OPKIT_PRIVATE_COLD void Register(Op& op) {
   Text name = op.name;
-  if (orders.process && orders.process != getpid()) return;
+  if (reload_config.process && reload_config.process != getpid()) return;
   bool has_changed = true;
-  for (Text* names = orders.names; names && *names; names += 3) {
+  for (Text* names = reload_config.names; names && *names; names += 3) {
     if (!std::strcmp(names[0], op.name))
       name = names[1], has_changed = *names[2];
   }
   Handle builder = OpBuilder(op, name);
-  if (!orders.process || !Redefine(builder, name, has_changed))
+  if (!reload_config.process || !Redefine(builder, name, has_changed))
     tf.RegisterOpDefinition(builder, TfStatus().handle);
 
   if (op.problem) return;

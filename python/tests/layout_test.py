@@ -37,7 +37,12 @@ ENTRY_POINTS = {
   "_ship.editable",
 }
 # These put off what a quick load does not need.
-ON_THE_QUICK_PATH = {"_build.builder", "_load.loader"}
+ON_THE_QUICK_PATH = {
+  "_build.builder",
+  "_load.debugging",
+  "_load.loader",
+  "_load.tensorflow",
+}
 MODULES = {
   ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(
     path.read_text()

@@ -6,19 +6,22 @@ import os
 import pathlib
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tf_opkit._binary import elf
 
+# OpRegistry::Global(). Every library that links to TensorFlow can look it up.
+OP_REGISTRY = "_ZN10tensorflow10OpRegistry6GlobalEv"
+
 _RTLD_DI_LINKMAP = 2
 
-# Whatever has TensorFlow has these, and no op library chooses which.
-_PLATFORM = re.compile(
-  r"(libtensorflow_(framework|cc)|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)|ld-linux.*)"
-  r"\.so[.\d]*"
-)
-_SANITIZER = re.compile(r"lib(clang_rt\.)?(a|hwa|l|m|t)san\b")
+# A process with TensorFlow has these already, whatever an op library links to.
+_PLATFORM = {
+  *("libtensorflow_framework", "libtensorflow_cc", "libstdc++", "libgcc_s"),
+  *("libc", "libm", "libdl", "librt", "libpthread"),
+}
+_SANITIZER = r"lib(clang_rt\.)?(a|hwa|l|m|t)san\b"
 
 
 class _LinkMap(ctypes.Structure):
@@ -97,18 +100,44 @@ def mapped_file(name: str) -> str | None:
   return _behind(link_map, _mappings()) if link_map else None
 
 
+def _link_maps() -> Iterator[_LinkMap]:
+  link_map = _link_map(None)
+  while link_map and link_map.next:
+    yield (link_map := _LinkMap.from_address(link_map.next))
+
+
+def any_outside(folder: str, symbols: Sequence[str]) -> bool:
+  """Whether a loaded library that is not in a folder can look up one of the symbols."""
+  inside, names = os.fsencode(f"{folder}/"), list(map(os.fsencode, symbols))
+  dlopen, dlsym = _libc().dlopen, _libc().dlsym
+  for link_map in _link_maps():
+    if not (path := link_map.name).startswith(inside) and (
+      handle := ctypes.c_void_p(dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD))
+    ):
+      for name in names:
+        if dlsym(handle, name):
+          return True
+  return False
+
+
 def loaded_with(symbol: str) -> list[tuple[str, str]]:
-  """Lists, as they were loaded, the libraries that reach a symbol.
+  """Lists, as they were loaded, the libraries that can look up a symbol.
 
   Returns:
     The `loaded_path` and the `mapped_file` of each.
   """
-  found, mappings, link_map = [], _mappings(), _link_map(None)
-  while link_map and link_map.next:
-    link_map = _LinkMap.from_address(link_map.next)
+  found, mappings = [], _mappings()
+  for link_map in _link_maps():
     if address_of(symbol, path := os.fsdecode(link_map.name)):
       found.append((path, _behind(link_map, mappings)))
   return found
+
+
+def _is_platform(name: str) -> bool:
+  stem = name.rstrip(".0123456789")
+  return stem.endswith(".so") and (
+    stem[:-3] in _PLATFORM or stem.startswith("ld-linux")
+  )
 
 
 def dependencies(library: elf.Elf) -> dict[str, str]:
@@ -117,14 +146,14 @@ def dependencies(library: elf.Elf) -> dict[str, str]:
   Returns:
     For each name, the file that a new process would load, or "" if none.
   """
-  if all(map(_PLATFORM.fullmatch, library.needed)):
+  if all(map(_is_platform, library.needed)):
     return {}
   found = dict(re.findall(r"(?m)^\t(.+?) => (.+) \(0x", ldd([library.path])))
   ordered, seen = {}, set()
 
   def visit(file: elf.Elf) -> None:
     for name in file.needed:
-      if name not in seen and not _PLATFORM.fullmatch(name):
+      if name not in seen and not _is_platform(name):
         seen.add(name)
         path = found.get(
           name, name if "/" in name and os.path.exists(name) else ""
@@ -139,7 +168,9 @@ def dependencies(library: elf.Elf) -> dict[str, str]:
 
 def sanitizers(needed: Mapping[str, str]) -> dict[str, str]:
   """Returns those of `dependencies` that must be a process's first library."""
-  return {name: path for name, path in needed.items() if _SANITIZER.match(name)}
+  return {
+    name: path for name, path in needed.items() if re.match(_SANITIZER, name)
+  }
 
 
 def ldd(arguments: Sequence[str], also_search: str = "") -> str:

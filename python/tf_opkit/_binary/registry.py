@@ -15,8 +15,6 @@ from tf_opkit._opdef import contents
 from tf_opkit._runtime.opdef import wire
 from tf_opkit._toolchain import target
 
-# OpRegistry::Global(). Whatever can register anything reaches it.
-OP_REGISTRY = "_ZN10tensorflow10OpRegistry6GlobalEv"
 # The start of the name of what REGISTER_XLA_OP calls, as a library spells it.
 XLA_REGISTRAR = b"\0_ZN10tensorflow14XlaOpRegistrarC1E"
 _FORGET_OPS = "_ZN10tensorflow10OpRegistry26ClearDeferredRegistrationsEv"
@@ -88,7 +86,7 @@ class Registry:
 
     TensorFlow's own ops are queued until they are needed, so this must come first.
     """
-    self._framework[_FORGET_OPS](self._call(OP_REGISTRY))
+    self._framework[_FORGET_OPS](self._call(dynamic_linker.OP_REGISTRY))
     self._all_kernels()  # Now, while there may be time to spare.
 
   def process_ops(self) -> None:

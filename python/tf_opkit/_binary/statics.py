@@ -10,7 +10,7 @@ import ctypes
 import re
 from collections.abc import Iterable
 
-from tf_opkit._binary import dynamic_linker, elf, registry
+from tf_opkit._binary import dynamic_linker, elf
 
 _STB_WEAK, _STB_GNU_UNIQUE = 2, 10
 
@@ -54,7 +54,7 @@ def would_borrow(library: elf.Elf) -> bool:
   """Whether a library, if loaded now, would use statics of another op library."""
   shared = set(meant_to_be_shared(library))
   others = [
-    path for path, _ in dynamic_linker.loaded_with(registry.OP_REGISTRY)
+    path for path, _ in dynamic_linker.loaded_with(dynamic_linker.OP_REGISTRY)
   ]
   constants = library.headers.get(".rodata", elf.Section(0, 0, 0, 0, 0))
 

@@ -6,9 +6,12 @@ import faulthandler
 import functools
 import os
 import signal
+from typing import TYPE_CHECKING
 
-from tf_opkit._toolchain import compiler, flags, sanitizers
-from tf_opkit._toolchain.options import BuildOptions
+from tf_opkit import _forks
+
+if TYPE_CHECKING:
+  from tf_opkit._toolchain.options import BuildOptions
 
 # `opkit debug` gives this variable a folder, with these files.
 VARIABLE = "OPKIT_DEBUG"
@@ -30,16 +33,21 @@ def _report() -> int:
 
 
 def start() -> None:
-  """Has a crash reported, in place of what pytest or absl may have set up since."""
+  """Installs the crash handler, over any that pytest or absl has installed since."""
   if folder():
     handler = ctypes.CDLL(f"{folder()}/{HANDLER}")
     handler.opkit_watch(_report(), signal.SIGRTMAX - 1)
 
 
-def for_debugging(options: BuildOptions) -> BuildOptions:
+def for_debugging(options: "BuildOptions") -> "BuildOptions":
   """Returns options with line numbers and, if they were asked for, sanitizers."""
   if not folder():
     return options
+  with (
+    _forks.held_off
+  ):  # Every load imports this file, and needs none of these.
+    from tf_opkit._toolchain import compiler, flags, sanitizers
+
   options = dataclasses.replace(
     options, copts=(*flags.DEBUGGING, *options.copts)
   )

@@ -1,4 +1,8 @@
-"""Loads op libraries, refusing those that would break the process."""
+"""Loads op libraries, refusing those that would break the process.
+
+Importing a module costs more than most checks do, so what only some loads need is
+imported where it is used.
+"""
 
 import contextlib
 import ctypes
@@ -9,13 +13,13 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from tf_opkit import _forks, _tensorflow
-from tf_opkit._binary import diagnose, dynamic_linker, elf, record, statics
+from tf_opkit import _forks
+from tf_opkit._binary import dynamic_linker, elf, record
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import clashes, copies, debugging, loaded, pickling
+from tf_opkit._load import clashes, debugging, loaded, pickling, registry
 from tf_opkit._opdef import contents
 from tf_opkit._runtime.opdef import wrappers
-from tf_opkit._toolchain import simulated, target
+from tf_opkit._toolchain import target
 
 _OnLoad = Callable[[elf.Elf, str, types.ModuleType], object]
 
@@ -30,8 +34,8 @@ def _unlock_in_child() -> None:
 os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def alone() -> "threading.Lock":
-  """Returns the lock under which what is loaded may change."""
+def registry_lock() -> "threading.Lock":
+  """Returns the lock to hold while checking or changing what is loaded."""
   return _checking
 
 
@@ -39,8 +43,9 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
   """Does the work of `tf_opkit.load_library`.
 
   Args:
-    path: The library's.
-    on_load: Gets each op library that comes in, the path of its load, and its module.
+    path: The library's file.
+    on_load: Gets each newly loaded op library, the path it was loaded by, and its
+      module.
   """
   tensorflow = target.installed()
   debugging.start()
@@ -54,12 +59,8 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
       f"{library.path} is a delegate for LiteRT. For TensorFlow, build the same "
       "sources without --litert."
     )
-  if library.needs_a_real_gpu and simulated.is_on():
-    raise OpLibraryError(
-      f"{library.path} was built for a real GPU, and this process has the simulated "
-      "one. Load its sources, or build it with `opkit build --simulate-gpu` or "
-      "Bazel's --config=simulated_gpu."
-    )
+  if library.needs_a_real_gpu:
+    _refuse_on_simulated_gpu(library)
   needed = dynamic_linker.dependencies(library)
   with _checking:
     loaded.check_dependencies(needed)
@@ -72,7 +73,7 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
     ):
       raise loaded.changed(library.path)
     new = {n: f for n, f in needed.items() if not dynamic_linker.loaded_path(n)}
-    # Its build tried it on one patch release.
+    # Its build tried loading it, but on only one patch release of TensorFlow.
     tried = built and (
       built.is_portable or built.tensorflow == tensorflow.version
     )
@@ -80,7 +81,7 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
       files = {library.path: built.contents}
       clashes.check(files)
     else:
-      with _forks.held_off:  # Most loads are quicker without its imports.
+      with _forks.held_off:
         from tf_opkit._load import trial
 
       files = trial.survey(library, needed)
@@ -94,6 +95,18 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
     finally:
       loaded.remember_dependencies(new)
   return module
+
+
+def _refuse_on_simulated_gpu(library: elf.Elf) -> None:
+  with _forks.held_off:
+    from tf_opkit._toolchain import simulated
+
+  if simulated.is_on():
+    raise OpLibraryError(
+      f"{library.path} was built for a real GPU, and this process has the simulated "
+      "one. Load its sources, or build it with `opkit build --simulate-gpu` or "
+      "Bazel's --config=simulated_gpu."
+    )
 
 
 def _same(mapped: str, library: elf.Elf) -> bool:
@@ -113,12 +126,18 @@ def require_utf8(file: str, registered: contents.Contents) -> None:
 def _with_own_statics(library: elf.Elf) -> Iterator[str]:
   """Yields the library's path, or that of a copy if it would use another's statics."""
   built = record.read(library)
-  # The build of a self-contained one has seen to it.
-  if (built and built.self_contained) or not statics.would_borrow(library):
+  if built and built.self_contained:  # Its build made its statics private.
     yield library.path
     return
+  from tf_opkit._binary import statics
+  from tf_opkit._load import copies
+
+  if not statics.would_borrow(library):
+    yield library.path
+    return
+  # The copy is in another folder, from which $ORIGIN would not find these.
   for name, file in dynamic_linker.dependencies(library).items():
-    if file and not dynamic_linker.loaded_path(name):  # No $ORIGIN leads to it.
+    if file and not dynamic_linker.loaded_path(name):
       ctypes.CDLL(file)
   shared = statics.meant_to_be_shared(library)
   with copies.written(
@@ -132,9 +151,7 @@ def _overridden(registered: contents.Contents) -> str:
   own = set(registered.ops)
   for kernel in registered.kernels:
     if kernel.op not in own and not kernel.device.startswith("XLA_"):
-      for rival in map(
-        contents.Kernel.parse, _tensorflow.kernel_defs(kernel.op)
-      ):
+      for rival in map(contents.Kernel.parse, registry.kernel_defs(kernel.op)):
         if rival.priority < kernel.priority:
           return kernel.op
   return ""
@@ -153,12 +170,14 @@ def _load(
       try:
         tf.load_library(file)
       except (tf.errors.OpError, UnicodeError) as error:
+        from tf_opkit._binary import diagnose
+
         # The dynamic linker refuses a file before any of its code has run.
         cause = diagnose.explain(library, target.installed(), str(error))
         raise OpLibraryError(f"{library.path} {cause}") from None
       if overridden:
-        _tensorflow.clear_kernel_cache(f"{library.path} overrides {overridden}")
-    elif not all(map(_tensorflow.op_exists, registered.ops)):
+        registry.clear_kernel_cache(f"{library.path} overrides {overridden}")
+    elif not all(map(registry.op_exists, registered.ops)):
       raise loaded.changed(file)
     if file not in loaded.libraries:
       digest = loaded.digest(library.data)
@@ -174,7 +193,7 @@ def _load(
 
 
 def contents_of(module: types.ModuleType) -> contents.Contents:
-  """Returns what lies behind a module from `load_library`."""
+  """Returns the ops and kernels of a module from `load_library`."""
   with _checking:
     known = reversed(loaded.libraries.values())
     return next(k.contents for k in known if k.module is module)

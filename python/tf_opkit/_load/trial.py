@@ -3,10 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from tf_opkit import _tensorflow
-from tf_opkit._binary import dynamic_linker, elf, probe, registry
+from tf_opkit._binary import dynamic_linker, elf, probe
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import clashes, loaded
+from tf_opkit._load import clashes, loaded, registry
 from tf_opkit._opdef import contents
 from tf_opkit._toolchain import target
 
@@ -42,10 +41,10 @@ def _scene(needed: Mapping[str, str]) -> probe.Scene:
     f"{me}/fd/{loaded.libraries[path].file}"
     if path in loaded.libraries and mapped != path
     else mapped
-    for path, mapped in dynamic_linker.loaded_with(registry.OP_REGISTRY)
+    for path, mapped in dynamic_linker.loaded_with(dynamic_linker.OP_REGISTRY)
   ]
   present = filter(None, map(dynamic_linker.mapped_file, needed))
-  return probe.Scene(list(present), others, _tensorflow.has_run_an_op())
+  return probe.Scene(list(present), others, registry.has_run_an_op())
 
 
 def _check_sanitizers(library: elf.Elf, needed: Mapping[str, str]) -> None:

@@ -83,7 +83,7 @@ def load(
     found = safety.survey(library, ops)
     shapes = found.shapes()
     if registered and earlier:
-      with loader.alone():
+      with loader.registry_lock():
         module = _replace(library, registered, earlier, name, new)
     else:
       module = _load_first(library, name, new)

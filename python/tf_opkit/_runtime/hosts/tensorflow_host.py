@@ -1,17 +1,16 @@
 """What a portable library cannot tell TensorFlow itself: gradients, batches and XLA."""
 
+import contextlib
 import ctypes
 import functools
+import traceback
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tensorflow.python.eager import forwardprop
-from tensorflow.python.framework import op_def_registry
-from tensorflow.python.framework import ops as framework
-from tensorflow.python.ops.parallel_for import pfor
+import tensorflow as tf
 
-from ..opdef import signatures
+from ..opdef import signatures, wrappers
 from ..portable import gradients, table
 from ..portable.portable_op import Op
 from . import tensorflow_arguments, tensorflow_gradients, tensorflow_xla
@@ -20,11 +19,35 @@ from . import tensorflow_arguments, tensorflow_gradients, tensorflow_xla
 # first wheels look for another mark, and so leave ours in place of their own.
 _DECLARED = "opkit_declaration"
 
+# Each use of these has a fallback, for a TensorFlow that lacks the name.
+forwardprop = wrappers.private("eager.forwardprop")
+framework = wrappers.private("framework.ops")
+op_def_registry = wrappers.private("framework.op_def_registry")
+pfor = wrappers.private("ops.parallel_for.pfor")
+
+# By op, the declaration of a gradient that was registered through the public API.
+_irreplaceable: dict[str, object] = {}
+
 
 def _no_forward_mode(cause: str, *_: object) -> None:
   raise LookupError(
     f"Forward mode needs the gradient of a whole gradient, but {cause}."
   )
+
+
+def _refusing_forward_mode(
+  cause: str, gradient: Callable[..., Any]
+) -> Callable[..., Any]:
+  """Returns a gradient function that raises if forward mode calls it."""
+  home = tf.autodiff.ForwardAccumulator.__module__
+
+  def guarded(*arguments: Any) -> Any:
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    if any(frame.f_globals.get("__name__") == home for frame in frames):
+      _no_forward_mode(cause)
+    return gradient(*arguments)
+
+  return guarded
 
 
 def _on_batch(batch: Any) -> list[Any]:
@@ -48,25 +71,57 @@ def _replace(registry: dict[str, Any], name: str, function: Any) -> None:
     registry.update({name: function} if function else {})
 
 
+@functools.cache
+def _converters() -> dict[str, Any]:
+  """Returns the table of `tf.vectorized_map`. Without an entry, that runs a loop."""
+  gone = wrappers.lacks(pfor, "_pfor_converter_registry", "_create_op", "wrap")
+  if gone:
+    feature = "To run a portable op without a loop, tf.vectorized_map"
+    tf.get_logger().warning("%s", wrappers.unavailable(feature, gone))
+  return {} if gone else pfor._pfor_converter_registry
+
+
+def _register_once(name: str, function: Any, declared: object) -> None:
+  """Registers a gradient through the public API, which cannot replace one."""
+  if _irreplaceable.get(name, declared) != declared:
+    raise wrappers.unavailable(
+      f"Replacing the gradient of {name}",
+      f"{framework.__name__}._gradient_registry._registry",
+    )
+  if function:
+    with contextlib.suppress(KeyError):  # It has one already.
+      tf.RegisterGradient(name)(function)
+      _irreplaceable[name] = declared
+
+
 def _declare(
   name: str, op: Op, ops: Mapping[str, Op], module: types.ModuleType
 ) -> Any:
-  """Returns the gradient function that it replaced, if that did otherwise."""
-  registry = framework._gradient_registry
-  is_there = name in registry._registry
+  """Registers a gradient. Returns the one it replaced, if declared differently."""
+  registry: Any = getattr(framework, "_gradient_registry", None)
+  entries = getattr(registry, "_registry", None)
+  is_there = name in (entries or ())
   last = registry.lookup(name) if is_there else None
   if is_there and not hasattr(last, _DECLARED):
     return None
-  registry._registry.pop(name, None)
   gradient, refusal = gradients.of(op, ops), None
   declared = op.gradient, gradient, op.no_gradient
-  if function := tensorflow_gradients.function(op, gradient, module):
-    registry.register(function, name)
-    vars(function)[_DECLARED] = declared
+  function = tensorflow_gradients.function(op, gradient, module)
   if cause := tensorflow_gradients.forward_mode_obstacle(op, ops):
     refusal = functools.partial(_no_forward_mode, cause)
     vars(refusal)[_DECLARED] = True
-  _replace(forwardprop._SPECIAL_CASES, name, refusal)
+  if hasattr(forwardprop, "_SPECIAL_CASES"):
+    _replace(forwardprop._SPECIAL_CASES, name, refusal)
+  elif function and cause:
+    function = _refusing_forward_mode(cause, function)
+  if function:
+    vars(function)[_DECLARED] = declared
+  if entries is None:
+    _register_once(name, function, declared)
+  else:
+    entries.pop(name, None)
+    if function:
+      tf.RegisterGradient(name)(function)
   return last if getattr(last, _DECLARED, declared) != declared else None
 
 
@@ -81,22 +136,24 @@ def serve(
   Args:
     code: The library.
     module: Its ops' functions.
-    adapter: Loads one by its name.
+    adapter: Loads an adapter, such as "xla".
     renamed: TensorFlow's name for each op, if not its own.
 
   Returns:
-    By op, each gradient function that an earlier build had declared otherwise.
+    By op, each gradient function that an earlier build had declared differently.
   """
   ops, replaced = table.ops_of(code), {}
-  for op in ops.values():
-    name = (renamed or {}).get(op.name, op.name)
-    if op_def_registry.get(name) is None:
-      continue
+  named = {(renamed or {}).get(op.name, op.name): op for op in ops.values()}
+  kernels = tensorflow_xla.registered_kernels(named)
+  op_def_of = getattr(op_def_registry, "get", None)
+  for name, op in named.items():
     function = getattr(module, signatures.function_name(op.name), None)
+    if (op_def_of(name) if op_def_of else function) is None:
+      continue
     tensorflow_arguments.serve(op, function)
-    tensorflow_xla.serve(name, op, functools.partial(adapter, "xla"))
+    tensorflow_xla.serve(name, op, functools.partial(adapter, "xla"), kernels)
     is_batched = op.is_elementwise and not op.is_stateful
-    _replace(pfor._pfor_converter_registry, name, is_batched and _on_batch)
+    _replace(_converters(), name, is_batched and _on_batch)
     if last := _declare(name, op, ops, module):
       replaced[op.name] = last
   return replaced

@@ -10,12 +10,11 @@ import math
 import os
 import struct
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from tensorflow.core.framework import node_def_pb2
-from tensorflow.python.framework import kernels
+from tensorflow.core.framework import kernel_def_pb2, node_def_pb2
 
 from ..opdef import attrs, wire
 from ..portable import abi, shapes, xla
@@ -26,12 +25,14 @@ _UNIMPLEMENTED = 12  # On this, automatic clustering runs the op without XLA.
 _Create = ctypes.CFUNCTYPE(c_void_p, c_void_p)
 _Compute = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
 
-_ops: dict[
-  str, tuple[Op, Callable[[], ctypes.CDLL]]
-] = {}  # By TensorFlow's name.
-_compiled: set[str] = set()  # Those that an adapter has.
+# Listing all kernels takes about as long as asking for those of this many ops.
+_MANY_OPS = 16
+
+# Each op and what loads its adapter, by TensorFlow's name for the op.
+_ops: dict[str, tuple[Op, Callable[[], ctypes.CDLL]]] = {}
+_compiled: set[str] = set()  # The ops that an adapter has been given.
 _node_defs: dict[int, bytes] = {}  # By the number that stands for a kernel.
-_numbers: dict[bytes, int] = {}  # The other way.
+_numbers: dict[bytes, int] = {}  # The inverse.
 _callbacks: list[object] = []
 _compiling = threading.Lock()
 
@@ -69,15 +70,19 @@ def _ask(function: Any, *arguments: Any) -> None:
     raise ValueError(message.decode(errors="replace"))
 
 
-def _create(construction: int) -> int:
-  handle = _with_status(
-    "OpKernelConstruction_GetNodeDef", c_void_p(construction), result=c_void_p
-  )
+def _read_buffer(name: str, *arguments: Any) -> bytes:
+  """Calls a function of the C API that returns a TF_Buffer."""
+  handle = _with_status(name, *arguments, result=c_void_p)
   buffer = _Buffer.from_address(handle.value)
-  whole = node_def_pb2.NodeDef.FromString(
-    ctypes.string_at(buffer.data, buffer.size)
-  )
+  data = ctypes.string_at(buffer.data, buffer.size)
   _do("DeleteBuffer", handle)
+  return data
+
+
+def _create(construction: int) -> int:
+  whole = node_def_pb2.NodeDef.FromString(
+    _read_buffer("OpKernelConstruction_GetNodeDef", c_void_p(construction))
+  )
   own = {name: value for name, value in whole.attr.items() if name[0] != "_"}
   data = node_def_pb2.NodeDef(attr=own).SerializeToString(deterministic=True)
   with _compiling:
@@ -198,16 +203,38 @@ def _compute(name: str, device: bytes, kernel: int, address: int) -> None:
   _do("DeleteStatus", status)
 
 
-def serve(name: str, op: Op, adapter: Callable[[], ctypes.CDLL]) -> None:
-  """Has XLA, and what it has compiled already, run an op for TensorFlow's `name`."""
+def registered_kernels(names: Collection[str]) -> set[tuple[str, str]]:
+  """Returns the op and the device of each kernel that those ops have, at least.
+
+  Call it once for a whole library. TensorFlow 2.22 copies its registry of kernels at
+  the first query after each registration.
+  """
+  lists = (
+    [_read_buffer("GetAllRegisteredKernels")]
+    if len(names) > _MANY_OPS
+    else [_read_buffer("GetRegisteredKernelsForOp", x.encode()) for x in names]
+  )
+  found = kernel_def_pb2.KernelList.FromString(b"".join(lists))
+  return {(kernel.op, kernel.device_type) for kernel in found.kernel}
+
+
+def serve(
+  name: str,
+  op: Op,
+  adapter: Callable[[], ctypes.CDLL],
+  present: Collection[tuple[str, str]],
+) -> None:
+  """Has XLA, and what it has compiled already, run an op for TensorFlow's `name`.
+
+  `present` is from `registered_kernels`.
+  """
   _ops[name] = op, adapter
   if name in _compiled:
     xla.serve(adapter(), name, op)
-  present = kernels.get_registered_kernels_for_op(name).kernel
   for device in (
     [b"XLA_CPU_JIT", b"XLA_GPU_JIT"] if op.entry else [b"XLA_CPU_JIT"]
   ):
-    if all(kernel.device_type != device.decode() for kernel in present):
+    if (name, device.decode()) not in present:
       callbacks = (
         _Create(_create),
         _Compute(functools.partial(_compute, name, device)),

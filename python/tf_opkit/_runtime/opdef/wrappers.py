@@ -3,11 +3,13 @@
 TensorFlow's own generator pastes an OpDef into source code, which rounds defaults
 and runs docs. Here only names, which TensorFlow has checked, become source.
 
-Of TensorFlow's private parts, it uses only those that generated functions do.
+It uses only those private names of TensorFlow's that generated functions use. If one
+is gone, only the calls that need it fail.
 """
 
 import collections
 import functools
+import importlib
 import itertools
 import sys
 import types
@@ -18,22 +20,72 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.client import pywrap_tf_session
-from tensorflow.python.eager import context, core, execute
-from tensorflow.python.framework import op_def_library, ops
-from tensorflow.python.util import dispatch, tf_export
 
 from . import signatures, wire
 
 Around = Callable[[str], AbstractContextManager[None]]
 
+
+def private(name: str) -> Any:
+  """Returns a module of tensorflow.python, or an empty one if it is gone."""
+  try:
+    return importlib.import_module(name := f"tensorflow.python.{name}")
+  except ImportError:
+    return types.ModuleType(name)
+
+
+def lacks(module: Any, *names: str) -> str:
+  """Returns the full name of the first that a module lacks, or ""."""
+  gone = (x for x in names if not hasattr(module, x))
+  return next((f"{module.__name__}.{x}" for x in gone), "")
+
+
+def unavailable(feature: str, name: str) -> NotImplementedError:
+  """Returns the error for a feature whose private name is gone."""
+  return NotImplementedError(
+    f"{feature} needs {name}, which TensorFlow {tf.__version__} lacks. Install the "
+    "newest tf-opkit, or an older TensorFlow."
+  )
+
+
+context, core = private("eager.context"), private("eager.core")
+execute, pywrap_tfe = private("eager.execute"), private("pywrap_tfe")
+ops, graphs = private("framework.ops"), private("framework.op_def_library")
+dispatch, tf_export = private("util.dispatch"), private("util.tf_export")
+_to_tensor = getattr(ops, "convert_to_tensor", tf.convert_to_tensor)
+_HAS_FAST_PATH = not (
+  lacks(pywrap_tfe, "TFE_Py_FastPathExecute")
+  or lacks(core, "_NotOkStatusException", "_FallbackException")
+  or lacks(ops, "raise_from_not_ok_status")
+)
+_DISPATCHER = getattr(
+  dispatch, "TYPE_BASED_DISPATCH_ATTR", "_tf_type_based_dispatcher"
+)
+_DISPATCH_LACKS = lacks(
+  dispatch,
+  *("add_fallback_dispatch_list", "dispatch", "OpDispatcher"),
+  *("add_type_based_api_dispatcher", "TYPE_BASED_DISPATCH_ATTR"),
+)
+
+
+class _NoDispatcher:
+  def Dispatch(self, *_: object) -> Any:
+    return NotImplemented
+
+  def Register(self, *_: object) -> None:
+    raise unavailable("Dispatch", _DISPATCH_LACKS)
+
+
 # No name of an OpDef starts with _, so none can hide these.
 _SOURCE = """
 def _function({parameters}name=None):
   {conversions}
-  _context = _contexts._context or _contexts.context()
-  if {is_quick} and _context._thread_local_data.is_eager:
+  try:
+    _context = _contexts._context or _contexts.context()
+    _is_eager = _context._thread_local_data.is_eager
+  except _AttributeError:
+    _is_eager = False
+  if _is_eager and {is_fast}:
     try:
       return {pack}(_execute(_context, {op!r}, name, {arguments}))
     except _Failure as _error:
@@ -45,9 +97,10 @@ def _function({parameters}name=None):
 _globals: dict[str, Any] = {
   "_IS_TENSORFLOW_PLUGIN": True,  # As TensorFlow marks its own.
   "_contexts": context,
-  "_execute": pywrap_tfe.TFE_Py_FastPathExecute,
-  "_Failure": core._NotOkStatusException,
-  "_Fallback": core._FallbackException,
+  "_execute": getattr(pywrap_tfe, "TFE_Py_FastPathExecute", None),
+  "_Failure": getattr(core, "_NotOkStatusException", None),
+  "_Fallback": getattr(core, "_FallbackException", None),
+  "_AttributeError": AttributeError,
   "_list": list,
   "_plain_list": (list, tuple),
   "_plain_type": (tf.DType,),
@@ -81,16 +134,21 @@ def _checked_shape(value: Any, name: str) -> Any:
   return tf.TensorShape(None) if sizes is None else sizes
 
 
-# Each kind's field in an AttrValue, how to read that, and how to check a caller's.
+def _maker(name: str) -> Callable[..., Any]:
+  """Returns a function of `execute`, or one that fails only when it is called."""
+  return getattr(execute, name, lambda *_: getattr(execute, name))
+
+
+# Each kind's field in an AttrValue, how to read it, and how to check a caller's value.
 _KINDS: dict[str, tuple[str, Callable[[Any], Any], Callable[..., Any]]] = {
-  "bool": ("b", bool, execute.make_bool),
-  "float": ("f", _shortest, execute.make_float),
+  "bool": ("b", bool, _maker("make_bool")),
+  "float": ("f", _shortest, _maker("make_float")),
   "func": ("func", lambda x: x, lambda x, _: x),
-  "int": ("i", int, execute.make_int),
+  "int": ("i", int, _maker("make_int")),
   "shape": ("shape", _shape, _checked_shape),
-  "string": ("s", _text, execute.make_str),
-  "tensor": ("tensor", lambda x: x, execute.make_tensor),
-  "type": ("type", tf.as_dtype, execute.make_type),
+  "string": ("s", _text, _maker("make_str")),
+  "tensor": ("tensor", lambda x: x, _maker("make_tensor")),
+  "type": ("type", tf.as_dtype, _maker("make_type")),
 }
 
 
@@ -143,7 +201,7 @@ def may_be_constant(op_def: Any) -> bool:
 
 
 class _Call:
-  """Calls an op wherever TensorFlow's quick way for eager tensors does not apply."""
+  """Calls an op wherever TensorFlow's fast path for eager tensors does not apply."""
 
   function: Any
   dispatcher: Any
@@ -175,7 +233,7 @@ class _Call:
       if attr.HasField("default_value")
     }
     # Eager mode cannot be given these, but fills them in by itself.
-    self.unspoken = [
+    self.omitted_attrs = [
       x.name
       for x in self.parameters
       if x.has_default and _item_kind(x.kind) in ("func", "tensor")
@@ -204,7 +262,7 @@ class _Call:
       )
 
   def __call__(self, name: str | None, *values: Any) -> Any:
-    is_eager = context.executing_eagerly()
+    is_eager = tf.executing_eagerly()
     if is_eager and self.refs:
       raise RuntimeError(
         f"{self.function.__name__} op does not support eager execution. Arg "
@@ -220,13 +278,17 @@ class _Call:
             return self._eagerly(name, self._checked(values))
           with self.around(self.name):
             return self._eagerly(name, self._checked(values))
-        except core._SymbolicException:
+        except getattr(core, "_SymbolicException", ()):
           pass
       return self._in_graph(name, self._checked(values))
+    except AttributeError as error:
+      if not isinstance(module := error.obj, types.ModuleType):
+        raise
+      raise unavailable("This call", lacks(module, str(error.name))) from None
     except (TypeError, ValueError, tf.errors.OpError) as error:
       names = [x.identifier for x in self.parameters]
       given = dict(zip(names, values, strict=True), name=name)
-      if not isinstance(error, tf.errors.OpError):
+      if not (_DISPATCH_LACKS or isinstance(error, tf.errors.OpError)):
         result = dispatch.dispatch(self.function, (), given)
         if result is not dispatch.OpDispatcher.NOT_SUPPORTED:
           return result
@@ -262,7 +324,7 @@ class _Call:
     return given
 
   def _eagerly(self, name: str | None, given: dict[str, Any]) -> Any:
-    """Makes tensors of the inputs, and then takes the quick way after all."""
+    """Makes tensors of the inputs, and then takes the fast path after all."""
     ctx = context.context()
     ctx.ensure_initialized()
     lengths: dict[str, int] = {}
@@ -274,9 +336,9 @@ class _Call:
           f"{len(value)} must match length {lengths[length]} of an earlier one."
         )
       if dtype and length:
-        given[arg] = [ops.convert_to_tensor(x, dtype) for x in value]
+        given[arg] = [_to_tensor(x, dtype) for x in value]
       elif dtype:
-        given[arg] = ops.convert_to_tensor(value, dtype)
+        given[arg] = _to_tensor(value, dtype)
     for attr, args in self._sharing.items():
       self._match(attr, args, given, ctx)
     flat: list[Any] = []
@@ -284,21 +346,49 @@ class _Call:
     for key, value in given.items():
       if len(flat) < inputs:
         flat.append(value)
-      elif not (key in self.unspoken and value == self.defaults[key]):
+      elif not (key in self.omitted_attrs and value == self.defaults[key]):
         flat += key, value
+    if not _HAS_FAST_PATH:
+      return self._without_fast_path(name, given, flat[inputs:], ctx)
     try:
       result = pywrap_tfe.TFE_Py_FastPathExecute(ctx, self.name, name, *flat)
     except core._NotOkStatusException as error:
       ops.raise_from_not_ok_status(error, name)
     except core._FallbackException as error:
       tensors = tf.nest.flatten(flat[:inputs])
-      if not all(isinstance(x, ops.EagerTensor) for x in tensors):
-        # It says where a graph's tensor came from.
+      if any(map(tf.is_symbolic_tensor, tensors)):
+        # Its error says where a graph's tensor came from.
         execute.execute(self.name.encode(), 1, tensors, None, ctx, name)
       raise TypeError(
         f"{self.name} cannot take its arguments: {error}"
       ) from None
     return self.output._make(result) if self.output else result
+
+  def _without_fast_path(
+    self, name: str | None, given: dict[str, Any], flat: list[Any], ctx: Any
+  ) -> Any:
+    """Runs the op on tensors, once it has the attrs that they imply."""
+    values, inputs = dict(zip(flat[::2], flat[1::2], strict=True)), []
+    for arg in self.op_def.input_arg:
+      inputs += (tensors := tf.nest.flatten(given[arg.name]))
+      dtypes = [x.dtype.as_datatype_enum for x in tensors]
+      values |= {arg.number_attr: len(dtypes), arg.type_list_attr: dtypes}
+      values |= {arg.type_attr: dtypes[0]} if dtypes else {}
+    values.pop("", None)
+    sizes = [
+      len(values[x.type_list_attr])
+      if x.type_list_attr
+      else values.get(x.number_attr)
+      for x in self.op_def.output_arg
+    ]
+    attrs = tuple(itertools.chain(*values.items()))
+    count = sum(1 if size is None else size for size in sizes)
+    results = execute.execute(
+      self.name.encode(), count, inputs, attrs, ctx, name
+    )
+    if execute.must_record_gradient():
+      execute.record_gradient(self.name, inputs, attrs, results)
+    return self._packed(results, sizes) if sizes else None
 
   def _match(
     self, attr: str, args: dict[str, bool], given: dict[str, Any], ctx: Any
@@ -330,7 +420,7 @@ class _Call:
     for taken in "name", "op_type_name":
       if taken in given:
         given[f"{taken}_"] = given.pop(taken)
-    sizes, is_stateful, op, results = op_def_library._apply_op_helper(
+    sizes, is_stateful, op, results = graphs._apply_op_helper(
       self.name, name, **given
     )
     if not sizes or (sizes == [0] and is_stateful):
@@ -343,6 +433,10 @@ class _Call:
         for x in (attr.name, _recorded(attr.type, op.get_attr(attr.name)))
       ]
       execute.record_gradient(self.name, op.inputs, tuple(flat), results)
+    return self._packed(results, sizes)
+
+  def _packed(self, results: list[Any], sizes: Sequence[int | None]) -> Any:
+    """Groups tensors by output. `sizes` has the length of each that is a list."""
     if not self.output:
       return results[0] if sizes[0] is None else results
     rest = iter(results)
@@ -392,13 +486,11 @@ def _define(
 ) -> Any:
   """Returns the function of the op that TensorFlow knows as `name`."""
   call, key = _Call(op, name, around), f"_call{next(_numbers)}"
-  is_quick: object = not (call.refs or call.unspoken or call.around)
-  if (
-    is_quick and call.parameters and (first := call.parameters[0]).kind == "arg"
-  ):
-    is_quick = (
-      f"{first.identifier}.__class__ is not _list"  # It would only fail.
-    )
+  is_slow = call.refs or call.omitted_attrs or call.around
+  is_fast: object = _HAS_FAST_PATH and not is_slow
+  if is_fast and call.parameters and call.parameters[0].kind == "arg":
+    # The fast path would only fail on a Python list.
+    is_fast = f"{call.parameters[0].identifier}.__class__ is not _list"
   conversions = []
   for x in (x for x in call.parameters if x.name in call.converters):
     line = f"{x.identifier} = {key}.converters[{x.name!r}]({x.identifier})"
@@ -409,7 +501,7 @@ def _define(
     _SOURCE.format(
       conversions="\n  ".join(conversions),
       parameters="".join(f"{x.identifier}, " for x in call.parameters),
-      is_quick=is_quick,
+      is_fast=is_fast,
       pack=f"{key}.output._make" if call.output else "",
       op=name,
       arguments=", ".join(
@@ -425,22 +517,27 @@ def _define(
   python_name = signatures.function_name(call.op_def.name)
   code = new.__code__.replace(co_name=python_name)
   if function is None:
-    function = dispatch.add_fallback_dispatch_list(new)
-    tf_export.tf_export(python_name)(function)  # Keras 2 saves it by this.
+    function = (
+      new if _DISPATCH_LACKS else dispatch.add_fallback_dispatch_list(new)
+    )
+    if not lacks(tf_export, "tf_export"):  # Keras 2 saves it by this name.
+      tf_export.tf_export(python_name)(function)
   is_alike = function.__code__.co_varnames == code.co_varnames
   call.function, last = function, getattr(function, "Output", None)
   if last and call.output and last._fields == call.output._fields:
-    call.output = last  # Or earlier results could not be pickled.
-  call.dispatcher = getattr(function, dispatch.TYPE_BASED_DISPATCH_ATTR, None)
+    call.output = last  # Otherwise earlier results could not be pickled.
+  call.dispatcher = getattr(function, _DISPATCHER, None)
   function.__code__, function.__defaults__ = code, defaults
   function.__name__, function.Output = python_name, call.output
   function._opkit_call = call
   text = signatures.documentation(call.op_def.name, op)
   function.__doc__ = f"{text}\n\n{call.declaration()}".strip()
-  if not (call.dispatcher and is_alike):
-    vars(function).pop(dispatch.TYPE_BASED_DISPATCH_ATTR, None)
+  if _DISPATCH_LACKS:
+    call.dispatcher = vars(function)[_DISPATCHER] = _NoDispatcher()
+  elif not (call.dispatcher and is_alike):
+    vars(function).pop(_DISPATCHER, None)
     dispatch.add_type_based_api_dispatcher(function)
-    call.dispatcher = getattr(function, dispatch.TYPE_BASED_DISPATCH_ATTR)
+    call.dispatcher = getattr(function, _DISPATCHER)
   return function
 
 
@@ -479,14 +576,14 @@ def module_of(
 
   Args:
     op_list: A serialized OpList.
-    name: The module's.
+    name: The module's name.
     renamed: TensorFlow's name for each op, if not its own.
-    functions: By op, those to change in place. It gains the others.
+    functions: By op, the functions to update in place. New ones are added to it.
     around: Gives the context for an eager call of an op that `may_be_constant`.
   """
   defs, members = signatures.ops_in(op_list), dict[str, Any]()
   functions = {} if functions is None else functions
-  # No build takes these, but the other ops of an older library must still run.
+  # A build refuses such names, but the other ops of an older library must still run.
   problems = {
     python_name: disable(
       None, functools.partial(NameError, f"{text}. Rename one.")
@@ -511,8 +608,11 @@ def module_of(
 
 def load_unchecked(path: str, name: str) -> types.ModuleType:
   """Does as `tf.load_op_library`, with our functions in place of its own."""
-  library = pywrap_tf_session.TF_LoadLibrary(path)
+  api = private("client.pywrap_tf_session")
+  if lacks(api, "TF_LoadLibrary", "TF_GetOpList", "TF_DeleteLibraryHandle"):
+    return tf.load_op_library(path)  # type: ignore[no-any-return]
+  library = api.TF_LoadLibrary(path)
   try:
-    return module_of(pywrap_tf_session.TF_GetOpList(library), name)
+    return module_of(api.TF_GetOpList(library), name)
   finally:
-    pywrap_tf_session.TF_DeleteLibraryHandle(library)
+    api.TF_DeleteLibraryHandle(library)

@@ -68,17 +68,42 @@ OPKIT_PRIVATE_COLD void ShapeFunction(const Op& op, Handle context,
   InferShapes(op, context, status);
 }
 
+// The serialized KernelList of the process, once a library has several ops.
+OPKIT_PRIVATE_VARIABLE Bytes* earlier_kernels;
+
+// TensorFlow 2.22 copies its whole registry of kernels at the first query after
+// each registration. So after a library's first few ops, one list of all
+// kernels rules out most names.
+OPKIT_PRIVATE_COLD bool HasKernels(const Op& op, Handle status) {
+  constexpr int kFewOps = 4;
+  int count = 0;
+  bool is_repeated = false;
+  for (const OpkitOp* other = table.ops; other != &op; other = other->next)
+    ++count, is_repeated |= !std::strcmp(other->name, op.name);
+  Bytes* (*list_all)(Handle status);
+  if (count == kFewOps && Bind(list_all, "TF_GetAllRegisteredKernels"))
+    earlier_kernels = list_all(status);
+  const size_t size = std::strlen(op.name);
+  if (earlier_kernels && !is_repeated && size < 128) {
+    char field[130] = {'\n', static_cast<char>(size)};  // KernelDef.op
+    std::memcpy(field + 2, op.name, size);
+    if (!memmem(earlier_kernels->data, earlier_kernels->size, field, size + 2))
+      return false;
+  }
+  Bytes* kernels = tf.GetRegisteredKernelsForOp(op.name, status);
+  const bool has_some = kernels && kernels->size;
+  return tf.DeleteBuffer(kernels), has_some;
+}
+
 OPKIT_PRIVATE_COLD void Register(Op& op) {
   const TfStatus status;
   // TensorFlow would keep both libraries' kernels, and then could use neither.
-  Bytes* kernels = tf.GetRegisteredKernelsForOp(op.name, status.handle);
-  if (kernels && kernels->size && !op.problem) {
+  if (HasKernels(op, status.handle) && !op.problem) {
     op.problem = Joined("The op ", op.name,
                         " is registered already. Load only one library that "
                         "has it, or rename it, as in MyProject>",
                         op.name);
   }
-  tf.DeleteBuffer(kernels);
   tf.RegisterOpDefinition(OpBuilder(op, op.name), status.handle);
   if (op.problem) return;
   for (const Kernel* kernel = Own(op.kernels); kernel;

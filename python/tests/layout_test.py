@@ -38,10 +38,12 @@ ENTRY_POINTS = {
 }
 # These put off what a quick load does not need.
 ON_THE_QUICK_PATH = {
+  "_binary.record",
   "_build.builder",
   "_load.debugging",
   "_load.loader",
   "_load.tensorflow",
+  "_opdef.contents",
 }
 MODULES = {
   ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(

@@ -8,6 +8,7 @@ from typing import Any
 
 from tf_opkit._build import bundled
 from tf_opkit._load import loader, tensorflow
+from tf_opkit._opdef import stubs
 from tf_opkit._runtime.opdef import signatures
 
 
@@ -28,7 +29,7 @@ def functions(folder: str, home: str) -> dict[str, Callable[..., Any]]:
   found = {}
   for op in loader.contents_of(module).ops:
     function = getattr(module, signatures.function_name(op))
-    name = signatures.function_name(signatures.without_namespace(op))
+    name = signatures.function_name(stubs.without_namespace(op))
     signatures.publish(function, home, name)
     found[name] = function
   return found

@@ -16,7 +16,7 @@ from tf_opkit._binary import checksum, elf
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._opdef import contents
 from tf_opkit._runtime import filenames
-from tf_opkit._toolchain import commands, target
+from tf_opkit._toolchain import target
 
 _SECTION = ".tf_opkit"
 # They have the same fields. A release that knows only the first tries a portable
@@ -76,6 +76,8 @@ class Record:
 
 def write(record: Record, source: str, output: str, objcopy: str) -> None:
   """Copies the library `source` to `output`, with `record` inside."""
+  from tf_opkit._toolchain import commands  # A load is quicker without it.
+
   fields = {
     "format": _PORTABLE_FORMAT if record.is_portable else _FORMAT,
     "tensorflow": record.tensorflow,

@@ -1,24 +1,23 @@
 """What this process has loaded, and whether a file on disk is still that."""
 
-import dataclasses
 import hashlib
 import os
 import pathlib
 import re
 import types
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from tf_opkit._binary import dynamic_linker
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
 
 
-@dataclasses.dataclass(frozen=True)
-class Library:
+class Library(NamedTuple):
   """An op library that the loader has loaded.
 
   Attributes:
-    digest: Of its bytes.
+    digest: The hash of its bytes.
     contents: What it registered.
     module: Its ops' functions.
     file: An open descriptor, by which a probe reaches it even once it is deleted.
@@ -31,11 +30,13 @@ class Library:
 
 
 libraries: dict[str, Library] = {}  # By real path.
-_dependencies: dict[str, bytes] = {}  # The digest of each that they brought in.
+_dependencies: dict[
+  str, bytes
+] = {}  # The digest of each library that they link to.
 
 
 def digest(data: bytes) -> bytes:
-  """Returns what stands for a file's bytes."""
+  """Returns the hash of a file's bytes."""
   return hashlib.sha256(data).digest()
 
 
@@ -80,7 +81,7 @@ def check_dependencies(needed: Mapping[str, str]) -> None:
 
 
 def remember_dependencies(brought_in: Mapping[str, str]) -> None:
-  """Notes what those of `dynamic_linker.dependencies` held when they were loaded."""
+  """Records the digests of the `dynamic_linker.dependencies` that a load brought in."""
   for name, file in brought_in.items():
     if file and dynamic_linker.loaded_path(name):
       _dependencies[name] = _digest_of(file)

@@ -91,7 +91,8 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
       # Dependencies go first, so that each file's ops are known as its own.
       for file, registered in files.items():
         each = library if file == library.path else elf.Elf(file)
-        module = _load(each, registered, on_load)
+        its_record = built if each is library else record.read(each)
+        module = _load(each, its_record, registered, on_load)
     finally:
       loaded.remember_dependencies(new)
   return module
@@ -125,10 +126,6 @@ def require_utf8(file: str, registered: contents.Contents) -> None:
 @contextlib.contextmanager
 def _with_own_statics(library: elf.Elf) -> Iterator[str]:
   """Yields the library's path, or that of a copy if it would use another's statics."""
-  built = record.read(library)
-  if built and built.self_contained:  # Its build made its statics private.
-    yield library.path
-    return
   from tf_opkit._binary import statics
   from tf_opkit._load import copies
 
@@ -159,13 +156,16 @@ def _overridden(registered: contents.Contents) -> str:
 
 def _load(
   library: elf.Elf,
+  built: record.Record | None,
   registered: contents.Contents,
   on_load: _OnLoad,
 ) -> types.ModuleType:
   file = library.path
   with _forks.held_off, contextlib.ExitStack() as stack:
     if not dynamic_linker.loaded_path(file):
-      file = stack.enter_context(_with_own_statics(library))
+      # The build of a self-contained library has made its statics private.
+      if not (built and built.self_contained):
+        file = stack.enter_context(_with_own_statics(library))
       overridden = _overridden(registered)
       try:
         tf.load_library(file)

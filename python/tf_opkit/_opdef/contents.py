@@ -4,18 +4,17 @@ import base64
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from tf_opkit._runtime.opdef import attrs, wire
+from tf_opkit._runtime.opdef import wire
 
 _BOOL_FIELD, _TYPE_FIELD = 5, 6  # In AttrValue and in its ListValue.
-TYPE_NAMES: dict[object, str] = dict(enumerate(attrs.TYPE_NAMES))
 
-# The number of its field in AttrValue, and itself.
+# An attr's value: the number of its field in AttrValue, and what that field holds.
 Value = tuple[int, int | bytes]
 
 
-@dataclasses.dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
   """The parts of a KernelDef by which TensorFlow chooses a kernel."""
 
   op: str
@@ -65,7 +64,9 @@ def spelled(value: Value) -> str:
   """Returns a value as people write it."""
   field, held = value
   if field == _TYPE_FIELD:
-    return TYPE_NAMES.get(held, str(held))
+    from tf_opkit._runtime.opdef import attrs  # A load is quicker without it.
+
+    return dict[object, str](enumerate(attrs.TYPE_NAMES)).get(held, str(held))
   if isinstance(held, bytes):
     return repr(held.decode(errors="backslashreplace"))
   return str(bool(held) if field == _BOOL_FIELD else held)

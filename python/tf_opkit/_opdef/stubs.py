@@ -34,10 +34,15 @@ _Shape: _t.TypeAlias = _tf.TensorShape | _t.Sequence[int | None] | None
 """
 
 
+def without_namespace(op: str) -> str:
+  """Returns `B>C` for `A>B>C`, and a name with no namespace as it is."""
+  return op.split(">", 1)[-1]
+
+
 def generate(op_list: bytes, *, drop_namespace: bool = False) -> str:
   """Returns the text of a .pyi file for a serialized OpList."""
   ops = {
-    signatures.without_namespace(name) if drop_namespace else name: op
+    without_namespace(name) if drop_namespace else name: op
     for name, op in signatures.ops_in(op_list).items()
   }
   hidden = _BUILT_INS.intersection(map(signatures.function_name, ops))

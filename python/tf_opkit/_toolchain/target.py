@@ -151,8 +151,8 @@ def _split(version: str) -> tuple[int, int, int, str]:
 
 def _macro(header: pathlib.Path, name: str) -> str:
   text = _text.read(header) if header.is_file() else ""
-  found = re.search(rf"^#define {name} (.*)", text, re.MULTILINE)
-  return found[1].strip('" ') if found else ""
+  rest = f"\n{text}".partition(f"\n#define {name} ")[2]
+  return rest.partition("\n")[0].strip('" ')
 
 
 def _describe(root: pathlib.Path, version: str, flags: Sequence[str]) -> Target:

@@ -74,7 +74,7 @@ def _replace(registry: dict[str, Any], name: str, function: Any) -> None:
 @functools.cache
 def _converters() -> dict[str, Any]:
   """Returns the table of `tf.vectorized_map`. Without an entry, that runs a loop."""
-  gone = wrappers.lacks(pfor, "_pfor_converter_registry", "_create_op", "wrap")
+  gone = wrappers.lacks(pfor, "_pfor_converter_registry _create_op wrap")
   if gone:
     feature = "To run a portable op without a loop, tf.vectorized_map"
     tf.get_logger().warning("%s", wrappers.unavailable(feature, gone))

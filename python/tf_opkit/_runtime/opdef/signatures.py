@@ -28,19 +28,11 @@ _ATTR_TYPE, _ATTR_DEFAULT, _ATTR_DOC = 2, 3, 4
 
 
 class Part(NamedTuple):
-  """An input, an output or an attr.
+  """An input, an output or an attr."""
 
-  Attributes:
-    name: As the OpDef spells it.
-    identifier: As Python does.
-    kind: An attr's type, or else "arg" or "list(arg)".
-    doc: Its description.
-    has_default: Whether a caller may leave it out.
-  """
-
-  name: str
-  identifier: str
-  kind: str
+  name: str  # As the OpDef spells it.
+  identifier: str  # As Python spells it.
+  kind: str  # An attr's type, or else "arg" or "list(arg)".
   doc: str
   has_default: bool = False
 
@@ -61,18 +53,13 @@ def function_name(op: str) -> str:
 
 
 def raw_name(op: str) -> str:
-  """Returns that of its twin, which takes only keywords, as in `tf.raw_ops`."""
+  """Returns the name of the function that takes only keywords, as in `tf.raw_ops`."""
   return op.replace(">", "_")
 
 
 def has_function(op: str) -> bool:
   """Whether an op is for Python to call, and not only for TensorFlow."""
   return not op.startswith("_")
-
-
-def without_namespace(op: str) -> str:
-  """Returns `B>C` for `A>B>C`, and a name with no namespace as it is."""
-  return op.split(">", 1)[-1]
 
 
 def ops_in(op_list: bytes) -> dict[str, wire.Message]:
@@ -134,7 +121,7 @@ def documentation(name: str, op: wire.Message) -> str:
 
 
 def _alike(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-  """Given names with Python's for them, says which of the latter are ambiguous."""
+  """Given names and their Python names, explains each Python name that is shared."""
   found = collections.defaultdict(list)
   for name, python_name in pairs:
     found[python_name].append(name)
@@ -146,7 +133,7 @@ def _alike(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def ambiguities(ops: dict[str, wire.Message]) -> dict[str, str]:
-  """Says, by function, what Python could not tell apart."""
+  """Returns, by function, which ops or arguments would share a Python name."""
   found = _alike(
     (op, name(op)) for op in ops for name in (function_name, raw_name)
   )
@@ -154,9 +141,8 @@ def ambiguities(ops: dict[str, wire.Message]) -> dict[str, str]:
     groups: Sequence[list[Part]] = parameters(op), outputs(op)
     for parts in groups:
       for text in _alike((x.name, x.identifier) for x in parts).values():
-        found[function_name(name)] = found[raw_name(name)] = (
-          f"in {name}, {text}"
-        )
+        message = f"in {name}, {text}"
+        found[function_name(name)] = found[raw_name(name)] = message
   return found
 
 

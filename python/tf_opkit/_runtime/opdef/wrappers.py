@@ -34,9 +34,9 @@ def private(name: str) -> Any:
     return types.ModuleType(name)
 
 
-def lacks(module: Any, *names: str) -> str:
-  """Returns the full name of the first that a module lacks, or ""."""
-  gone = (x for x in names if not hasattr(module, x))
+def lacks(module: Any, names: str) -> str:
+  """Given names with spaces between, returns the first that is gone, in full, or ""."""
+  gone = (x for x in names.split() if not hasattr(module, x))
   return next((f"{module.__name__}.{x}" for x in gone), "")
 
 
@@ -55,7 +55,7 @@ dispatch, tf_export = private("util.dispatch"), private("util.tf_export")
 _to_tensor = getattr(ops, "convert_to_tensor", tf.convert_to_tensor)
 _HAS_FAST_PATH = not (
   lacks(pywrap_tfe, "TFE_Py_FastPathExecute")
-  or lacks(core, "_NotOkStatusException", "_FallbackException")
+  or lacks(core, "_NotOkStatusException _FallbackException")
   or lacks(ops, "raise_from_not_ok_status")
 )
 _DISPATCHER = getattr(
@@ -63,8 +63,8 @@ _DISPATCHER = getattr(
 )
 _DISPATCH_LACKS = lacks(
   dispatch,
-  *("add_fallback_dispatch_list", "dispatch", "OpDispatcher"),
-  *("add_type_based_api_dispatcher", "TYPE_BASED_DISPATCH_ATTR"),
+  "add_fallback_dispatch_list add_type_based_api_dispatcher dispatch "
+  "OpDispatcher TYPE_BASED_DISPATCH_ATTR",
 )
 
 
@@ -102,14 +102,9 @@ _globals: dict[str, Any] = {
   "_Fallback": getattr(core, "_FallbackException", None),
   "_AttributeError": AttributeError,
   "_list": list,
-  "_plain_list": (list, tuple),
-  "_plain_type": (tf.DType,),
-  **{f"_plain_{kind}": classes for kind, classes in signatures.PLAIN.items()},
 }
-# By kind of parameter, the global with the classes that need no conversion.
-_PLAIN = {x: f"_plain_{x}" for x in (*signatures.PLAIN, "type")} | {
-  "list(arg)": "_plain_list"
-}
+# By kind of parameter, the classes that need no conversion.
+_PLAIN = signatures.PLAIN | {"list(arg)": (list, tuple), "type": (tf.DType,)}
 _numbers = itertools.count()
 
 
@@ -134,21 +129,17 @@ def _checked_shape(value: Any, name: str) -> Any:
   return tf.TensorShape(None) if sizes is None else sizes
 
 
-def _maker(name: str) -> Callable[..., Any]:
-  """Returns a function of `execute`, or one that fails only when it is called."""
-  return getattr(execute, name, lambda *_: getattr(execute, name))
-
-
-# Each kind's field in an AttrValue, how to read it, and how to check a caller's value.
-_KINDS: dict[str, tuple[str, Callable[[Any], Any], Callable[..., Any]]] = {
-  "bool": ("b", bool, _maker("make_bool")),
-  "float": ("f", _shortest, _maker("make_float")),
+# Each kind's field in an AttrValue, how to read it, and what checks a caller's value:
+# a function, or the name of one in `execute`.
+_KINDS: dict[str, tuple[str, Callable[[Any], Any], Any]] = {
+  "bool": ("b", bool, "make_bool"),
+  "float": ("f", _shortest, "make_float"),
   "func": ("func", lambda x: x, lambda x, _: x),
-  "int": ("i", int, _maker("make_int")),
+  "int": ("i", int, "make_int"),
   "shape": ("shape", _shape, _checked_shape),
-  "string": ("s", _text, _maker("make_str")),
-  "tensor": ("tensor", lambda x: x, _maker("make_tensor")),
-  "type": ("type", tf.as_dtype, _maker("make_type")),
+  "string": ("s", _text, "make_str"),
+  "tensor": ("tensor", lambda x: x, "make_tensor"),
+  "type": ("type", tf.as_dtype, "make_type"),
 }
 
 
@@ -166,6 +157,8 @@ def _value(kind: str, value: Any) -> Any:
 def _checker(kind: str) -> Callable[[Any, str], Any] | None:
   """Returns what converts a caller's value, of a `signatures.Part`'s kind."""
   check = _KINDS[item][2] if (item := _item_kind(kind)) != "arg" else None
+  if isinstance(maker := check, str):  # If it is gone, only its calls fail.
+    check = getattr(execute, maker, lambda *_: getattr(execute, maker))
 
   def check_list(value: Any, name: str) -> Any:
     if not isinstance(value, list | tuple):
@@ -213,20 +206,16 @@ class _Call:
   ) -> None:
     self.op_def = op_def = op_def_pb2.OpDef.FromString(op.data)
     self.name, self.parameters = name, signatures.parameters(op)
-    self._checks = [
-      (index, x.name, _checker(x.kind))
-      for index, x in enumerate(self.parameters)
-    ]
+    numbered = enumerate(self.parameters)
+    self._checks = [(i, x.name, _checker(x.kind)) for i, x in numbered]
     # By attr or list of inputs, what converts a value that is not plain. A portable
     # op has its own.
-    self.converters: dict[str, Callable[[Any], Any]] = {
-      x.name: functools.partial(_copied, x.name)
-      if x.kind == "shape"
-      or (x.kind.startswith("list") and "arg" not in x.kind)
-      else lambda value: value
-      for x in self.parameters
-      if x.kind != "arg"
-    }
+    self.converters: dict[str, Callable[[Any], Any]] = {}
+    for x in self.parameters:
+      if x.kind == "shape" or ("list" in x.kind and "arg" not in x.kind):
+        self.converters[x.name] = functools.partial(_copied, x.name)
+      elif x.kind != "arg":
+        self.converters[x.name] = lambda value: value
     self.defaults = {
       attr.name: _value(attr.type, attr.default_value)
       for attr in op_def.attr
@@ -282,9 +271,9 @@ class _Call:
           pass
       return self._in_graph(name, self._checked(values))
     except AttributeError as error:
-      if not isinstance(module := error.obj, types.ModuleType):
-        raise
-      raise unavailable("This call", lacks(module, str(error.name))) from None
+      if (home := getattr(error.obj, "__name__", "")).startswith("tensorflow."):
+        raise unavailable("This call", f"{home}.{error.name}") from None
+      raise
     except (TypeError, ValueError, tf.errors.OpError) as error:
       names = [x.identifier for x in self.parameters]
       given = dict(zip(names, values, strict=True), name=name)
@@ -359,9 +348,8 @@ class _Call:
       if any(map(tf.is_symbolic_tensor, tensors)):
         # Its error says where a graph's tensor came from.
         execute.execute(self.name.encode(), 1, tensors, None, ctx, name)
-      raise TypeError(
-        f"{self.name} cannot take its arguments: {error}"
-      ) from None
+      message = f"{self.name} cannot take its arguments: {error}"
+      raise TypeError(message) from None
     return self.output._make(result) if self.output else result
 
   def _without_fast_path(
@@ -375,17 +363,11 @@ class _Call:
       values |= {arg.number_attr: len(dtypes), arg.type_list_attr: dtypes}
       values |= {arg.type_attr: dtypes[0]} if dtypes else {}
     values.pop("", None)
-    sizes = [
-      len(values[x.type_list_attr])
-      if x.type_list_attr
-      else values.get(x.number_attr)
-      for x in self.op_def.output_arg
-    ]
-    attrs = tuple(itertools.chain(*values.items()))
+    keys = (x.number_attr or x.type_list_attr for x in self.op_def.output_arg)
+    sizes = [len(x) if type(x) is list else x for x in map(values.get, keys)]
+    op, attrs = self.name.encode(), tuple(itertools.chain(*values.items()))
     count = sum(1 if size is None else size for size in sizes)
-    results = execute.execute(
-      self.name.encode(), count, inputs, attrs, ctx, name
-    )
+    results = execute.execute(op, count, inputs, attrs, ctx, name)
     if execute.must_record_gradient():
       execute.record_gradient(self.name, inputs, attrs, results)
     return self._packed(results, sizes) if sizes else None
@@ -408,13 +390,10 @@ class _Call:
     default = self.defaults.get(attr)
     if not values and default is None:
       raise TypeError(f"No input of {self.name} tells what {attr} is.")
-    tensors = iter(
-      execute.args_to_matching_eager(values, ctx, allowed, default)[1]
-    )
+    _, tensors = execute.args_to_matching_eager(values, ctx, allowed, default)
+    rest = iter(tensors)
     for arg, is_list in args.items():
-      given[arg] = (
-        [next(tensors) for _ in given[arg]] if is_list else next(tensors)
-      )
+      given[arg] = [next(rest) for _ in given[arg]] if is_list else next(rest)
 
   def _in_graph(self, name: str | None, given: dict[str, Any]) -> Any:
     for taken in "name", "op_type_name":
@@ -465,7 +444,7 @@ class _Call:
 
 
 def _compiled(source: str, **constants: Any) -> Any:
-  """Returns a function whose code can take the place of any other's from here."""
+  """Compiles a function. All share their globals, so they can swap their code."""
   _globals.update(constants)
   made: dict[str, Any] = {}
   exec(source, _globals, made)  # AutoGraph leaves what has no file alone.
@@ -491,10 +470,11 @@ def _define(
   if is_fast and call.parameters and call.parameters[0].kind == "arg":
     # The fast path would only fail on a Python list.
     is_fast = f"{call.parameters[0].identifier}.__class__ is not _list"
-  conversions = []
+  conversions, constants = [], dict[str, Any]({key: call})
   for x in (x for x in call.parameters if x.name in call.converters):
     line = f"{x.identifier} = {key}.converters[{x.name!r}]({x.identifier})"
-    if plain := _PLAIN.get(x.kind):
+    if x.kind in _PLAIN:
+      constants[plain := f"_plain_{x.kind.partition('(')[0]}"] = _PLAIN[x.kind]
       line = f"if {x.identifier}.__class__ not in {plain}: {line}"
     conversions.append(line)
   new = _compiled(
@@ -510,16 +490,16 @@ def _define(
       ),
       call=key,
     ),
-    **{key: call},
+    **constants,
   )
   given = [x.name for x in call.parameters if x.has_default]
   defaults = (*(call.defaults[attr] for attr in given), None)
   python_name = signatures.function_name(call.op_def.name)
   code = new.__code__.replace(co_name=python_name)
   if function is None:
-    function = (
-      new if _DISPATCH_LACKS else dispatch.add_fallback_dispatch_list(new)
-    )
+    function = new
+    if not _DISPATCH_LACKS:
+      dispatch.add_fallback_dispatch_list(function)
     if not lacks(tf_export, "tf_export"):  # Keras 2 saves it by this name.
       tf_export.tf_export(python_name)(function)
   is_alike = function.__code__.co_varnames == code.co_varnames
@@ -585,19 +565,15 @@ def module_of(
   functions = {} if functions is None else functions
   # A build refuses such names, but the other ops of an older library must still run.
   problems = {
-    python_name: disable(
-      None, functools.partial(NameError, f"{text}. Rename one.")
-    )
-    for python_name, text in signatures.ambiguities(defs).items()
+    key: disable(None, functools.partial(NameError, f"{text}. Rename one."))
+    for key, text in signatures.ambiguities(defs).items()
   }
   for op, op_def in defs.items():
     names = signatures.function_name(op), signatures.raw_name(op)
     if not problems.keys() >= set(names):
       known_as = (renamed or {}).get(op, op)
-      function = functions[op] = _define(
-        op_def, known_as, functions.get(op), around
-      )
-      members |= {names[0]: function, names[1]: _raw(function)}
+      functions[op] = _define(op_def, known_as, functions.get(op), around)
+      members |= {names[0]: functions[op], names[1]: _raw(functions[op])}
   members |= problems
   sys.modules[name] = module = types.ModuleType(name)
   vars(module).update(members, __all__=sorted(members))
@@ -609,10 +585,8 @@ def module_of(
 def load_unchecked(path: str, name: str) -> types.ModuleType:
   """Does as `tf.load_op_library`, with our functions in place of its own."""
   api = private("client.pywrap_tf_session")
-  if lacks(api, "TF_LoadLibrary", "TF_GetOpList", "TF_DeleteLibraryHandle"):
+  if lacks(api, "TF_LoadLibrary TF_GetOpList TF_DeleteLibraryHandle"):
     return tf.load_op_library(path)  # type: ignore[no-any-return]
-  library = api.TF_LoadLibrary(path)
-  try:
-    return module_of(api.TF_GetOpList(library), name)
-  finally:
-    api.TF_DeleteLibraryHandle(library)
+  op_list = api.TF_GetOpList(library := api.TF_LoadLibrary(path))
+  api.TF_DeleteLibraryHandle(library)
+  return module_of(op_list, name)

@@ -2,8 +2,10 @@
 
 import functools
 import os
+import pathlib
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -19,14 +21,29 @@ import {package}
 {package}.{load}(sys.argv[1])
 print(time.perf_counter() - start)
 """
+_KERNEL = """#include "opkit/op.h"
+void Copy(opkit::Input<float> x, opkit::Output<float> y) {
+  for (int64_t i = 0; i < x.size(); ++i) y[i] = x[i];
+}
+"""
+_OP = """OPKIT_OP("Copy{}").Input("x: float").Output("y: float")
+    .Shape(opkit::Elementwise).Kernels(Copy);
+"""
 
 
-def _seconds(package: str, load: str, folder: str) -> float:
+def _many_ops(folder: str) -> pathlib.Path:
+  """Builds a portable library of 500 ops."""
+  source = pathlib.Path(folder, "many.cc")
+  source.write_text(_KERNEL + "".join(map(_OP.format, range(500))))
+  return tf_opkit.build_library(source, source.with_suffix(".so"))
+
+
+def _seconds(package: str, load: str, library: pathlib.Path) -> float:
   command = [
     sys.executable,
     "-c",
     _PROGRAM.format(package=package, load=load),
-    str(_bundled.path(folder)),
+    str(library),
   ]
   # With bytecode, as an installed package has.
   env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
@@ -59,21 +76,19 @@ def _calls() -> None:
     measure.compare({work: mine}, "TensorFlow's generated one", theirs, 41)
 
 
+def _loading(work: str, library: pathlib.Path) -> None:
+  ours = functools.partial(_seconds, "tf_opkit", "load_library", library)
+  theirs = functools.partial(_seconds, "tensorflow", "load_op_library", library)
+  measure.compare(
+    {f"`load_library`, {work}": ours}, "`tf.load_op_library`", theirs, rounds=5
+  )
+
+
 def run() -> None:
   """Prints the tables. Each load is in a new process."""
   _calls()
   measure.table("Loading")
-  for work, folder in [
-    ("2 ops", "tutorial/add1"),
-    ("107 ops", "fixtures/test_ops"),
-  ]:
-    measure.compare(
-      {
-        f"`load_library`, {work}": functools.partial(
-          _seconds, "tf_opkit", "load_library", folder
-        )
-      },
-      "`tf.load_op_library`",
-      functools.partial(_seconds, "tensorflow", "load_op_library", folder),
-      rounds=5,
-    )
+  _loading("2 ops", _bundled.path("tutorial/add1"))
+  _loading("107 ops", _bundled.path("fixtures/test_ops"))
+  with tempfile.TemporaryDirectory() as folder:
+    _loading("500 portable ops", _many_ops(folder))

@@ -15,6 +15,7 @@ load("//tools:defs.bzl", "tf_py_test")
         "damage_test",
         "formats_test",
         "loader_test",
+        "many_ops_test",
         "stubs_test",
         "wrappers_test",
     ]

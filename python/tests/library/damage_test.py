@@ -156,7 +156,7 @@ class BadFileTest(tf.test.TestCase, parameterized.TestCase):
       f"built for TensorFlow 2.15.1, but {tf.__version__} is installed.\nRebuild it with: make it",
     )
 
-  def test_a_stranger_built_for_another_tensorflow(self):
+  def test_a_library_without_a_record_built_for_another_tensorflow(self):
     self.assert_refused(
       re.sub(rb"lts_\d{8}", b"lts_20230125", self.stranger),
       f"built for TensorFlow 2.15.*but {tf.__version__} is installed, .*Rebuild",

@@ -88,6 +88,20 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
         assert load_library("op.so").number() == 2
     """)
 
+  def test_kernels_that_tensorflow_loaded_before_their_op_are_seen(self):
+    self.check("""
+        tf.load_library("./kernel.so")
+        refused("whole.so", "op Number, and so does TensorFlow itself, or a library")
+    """)
+
+  def test_a_sound_classic_library_imports_no_code_that_it_does_not_need(self):
+    self.check("""
+        import sys
+        load_library("whole.so")
+        for name in "_build", "_runtime.hosts", "_tensorflow", "_toolchain.options":
+          assert f"tf_opkit.{name}" not in sys.modules, name
+    """)
+
   @parameterized.parameters(1, -1)
   def test_a_library_and_its_dependency_keep_their_own_ops(self, step):
     self.check(f"""
@@ -215,7 +229,7 @@ class LoaderTest(tf.test.TestCase, parameterized.TestCase):
     """)
 
 
-class StrangerTest(LoaderTest):
+class WithoutRecordTest(LoaderTest):
   """Runs the same on libraries that carry none."""
 
   def prepare(self, data):

@@ -7,6 +7,7 @@ import itertools
 import pickle
 import random
 import struct
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -159,6 +160,10 @@ def odd_op(number):
   return op, attrs
 
 
+def fast_path(is_there):
+  return mock.patch.object(wrappers, "_HAS_FAST_PATH", is_there)
+
+
 def same(first, second):
   return first.SerializeToString() == second.SerializeToString()
 
@@ -175,7 +180,8 @@ class WrappersTest(tf.test.TestCase, parameterized.TestCase):
     }
     compile(stub, "stub", "exec")
     self.assertIn("_builtins.str | None", stub)
-    for (op, attrs), way in itertools.product(made, ["quick", "slow", "graph"]):
+    ways = ["quick", "slow", "no fast path", "graph"]
+    for (op, attrs), way in itertools.product(made, ways):
       function = getattr(module, name := signatures.function_name(op.name))
       self.assertIn(op.summary, function.__doc__)
       self.assertEqual(
@@ -193,10 +199,10 @@ class WrappersTest(tf.test.TestCase, parameterized.TestCase):
       }
       keywords = {signatures.identifier(k): x for k, x in given.items()}
       keywords[signatures.identifier(op.input_arg[0].name)] = (
-        [7.0] if way == "slow" else tf.constant([7.0])
+        tf.constant([7.0]) if way in ("quick", "graph") else [7.0]
       )
       call = lambda: getattr(module, signatures.raw_name(op.name))(**keywords)  # noqa: B023, E731
-      with self.subTest(f"{op.name} {way}"):
+      with self.subTest(f"{op.name} {way}"), fast_path(way != "no fast path"):
         result = (
           tf.function(call, autograph=False) if way == "graph" else call
         )()
@@ -233,10 +239,11 @@ class WrappersTest(tf.test.TestCase, parameterized.TestCase):
       ("Cast", {"x": [1.5], "DstT": "no such type"}),
       ("Assign", {"ref": [1.0], "value": [1.0]}),
     ],
-    in_graph=[False, True],
+    way=["eager", "no fast path", "graph"],
   )
-  def test_does_as_tensorflows_own(self, call, in_graph):
-    op, keywords = call
+  def test_does_as_tensorflows_own(self, call, way):
+    self.enter_context(fast_path(way != "no fast path"))
+    (op, keywords), in_graph = call, way == "graph"
     op_def = op_def_registry.get(op)
     theirs = getattr(tf.raw_ops, op)
     # TensorFlow renames a few parameters of its own ops.

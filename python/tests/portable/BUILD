@@ -46,6 +46,7 @@ py_library(
         "jax_test": ["noasan"],
         "litert_test": ["noasan"],
         "mock_gpu_test": tf_cuda_tests_tags(),
+        "private_names_test": ["noasan"],
         "specs_test": ["noasan"],
         "tools_test": ["noasan"],
         "torch_test": ["noasan"],

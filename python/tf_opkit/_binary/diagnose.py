@@ -42,7 +42,7 @@ _SYMBOL_ADVICE = {
   ),
 }
 
-# By the dynamic linker's message, which is all that it tells.
+# By the dynamic linker's message, as it gives no error code.
 _MESSAGE_ADVICE = {
   r"version .(GLIBCXX|CXXABI|GCC)_": (
     "The C++ library that Python loads is older than the compiler's. Build with "

@@ -24,7 +24,7 @@ class _Entry:
 
 
 class Functions:
-  """Those of one library. Its debug information is read when first needed."""
+  """The functions of a library. Its debug information is read when first needed."""
 
   def __init__(self, library: elf.Elf) -> None:
     self._library = library
@@ -65,7 +65,7 @@ class Functions:
       return int(start, 16)
     ranges = self._library.section(".debug_ranges")
     if ranges and (at := function.attributes.get("ranges")):
-      # Its unlikely paths lie apart, and are listed last.
+      # Its cold paths are in a separate range, which is listed last.
       return int(struct.unpack_from("<Q", ranges, int(at, 16))[0])
     return None
 
@@ -74,7 +74,7 @@ class Functions:
     return tuple(self._name(x) for x in children if x.tag == "formal_parameter")
 
   def parameters_at(self, address: int) -> tuple[str, ...]:
-    """Returns their names for the function at an address, or none if in doubt."""
+    """Returns the parameter names of the function at an address, or () if unsure."""
     found = [x for x in self._functions if self._start(x) == address]
     if found and self._name(found[0]) == "_FUN":  # GCC's pointer to a lambda.
       closure = self._declaration(found[0]).parent
@@ -86,7 +86,7 @@ class Functions:
       ]
       return max(names, key=any, default=())
     if not found:
-      # GCC gives no address to one that has the same code as another.
+      # GCC gives no address to a function that has the same code as another.
       symbols = symbolizer.tool("nm", "-C", self._library.path)
       wanted = {
         symbolizer.plain(name).rpartition("::")[2]

@@ -58,7 +58,7 @@ def library(
     rebuild: The command to suggest when it meets another TensorFlow.
     objcopy: The path of that program.
     strip: Its flags that strip the library, once that is checked.
-    if_without_nvcc: The way out for a source whose GPU kernels nvcc did not compile,
+    if_without_nvcc: The advice for a source whose GPU kernels nvcc did not compile,
       or "" if the build is meant to lack them.
     is_ours: Whether it was compiled with the plan's flags.
 

@@ -1,6 +1,6 @@
 """Finds the portable ops that would run, but not as they are declared.
 
-Only a build asks, so that a library that was built before still loads.
+Only a build checks for these, so that libraries from earlier releases still load.
 """
 
 import ctypes
@@ -31,7 +31,7 @@ def _partial_gradient(op: Op, ops: Mapping[str, Op]) -> Iterator[str]:
     return
   for name in gradients.left_out(op, first):
     yield f"{gradients.missing(op, name).replace(op.name, 'it', 1)}."
-  # A gradient always depends on what arrives, and forward mode relies on that.
+  # Forward mode relies on a gradient depending on the incoming gradients.
   for name in first.op.no_gradient:
     if name not in first.saved and first.op is not op:
       yield (
@@ -49,7 +49,7 @@ def _partial_gradient(op: Op, ops: Mapping[str, Op]) -> Iterator[str]:
 
 
 def _plain(name: str) -> str:
-  """Makes max_size, maxSize and max_size_ one name."""
+  """Returns the same name for max_size, maxSize and max_size_."""
   return name.replace("_", "").lower()
 
 

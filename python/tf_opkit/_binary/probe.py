@@ -20,12 +20,12 @@ from tf_opkit._opdef import contents
 from tf_opkit._toolchain import target
 
 _SECONDS = 120
-_MOST_LAST_WORDS = 5
+_MOST_LINES_SHOWN = 5
 _CHILD = pathlib.Path(__file__).with_name("probe_child.py")
 
 
 @dataclasses.dataclass(frozen=True)
-class Scene:
+class ProcessState:
   """The process that a library is meant for.
 
   Attributes:
@@ -47,9 +47,10 @@ class Findings:
     files: The contents of each dependency that registers something, in an order
       in which they can be loaded, and last those of the library.
     fatal: How it ends the process, at the load or at the next op, or "".
-    self_contained: See `record.Record`. It is tried only without a scene.
+    self_contained: See `record.Record`. It is tested only if no `ProcessState`
+      is given.
     shared_statics: See `statics.meant_to_be_shared`.
-    mistakes: See `mistakes.find`. They are looked for only without a scene.
+    mistakes: See `mistakes.find`. The same condition applies.
   """
 
   files: dict[str, contents.Contents]
@@ -60,7 +61,7 @@ class Findings:
 
 
 def _ending(status: int, output: str) -> str:
-  """Describes how a process ended, with its last words less any stack."""
+  """Describes how a process ended, with its last lines of output but no stack trace."""
   how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
   lines = [
     line[:400]
@@ -68,7 +69,7 @@ def _ending(status: int, output: str) -> str:
     if not line.lstrip().startswith(("@", "***", "WARNING: All log"))
   ]
   return "\n  ".join(
-    [f"({how}):" if lines else f"({how}).", *lines[-_MOST_LAST_WORDS:]]
+    [f"({how}):" if lines else f"({how}).", *lines[-_MOST_LINES_SHOWN:]]
   )
 
 
@@ -76,7 +77,7 @@ class Probe:
   """A child that loads TensorFlow at once, and later one library.
 
   Attributes:
-    tensorflow: The one that it loads.
+    tensorflow: The TensorFlow that it loads.
   """
 
   def __init__(self, tensorflow: target.Target) -> None:
@@ -99,7 +100,7 @@ class Probe:
           "CUDA_VISIBLE_DEVICES": "-1",
           "OPKIT_PROBE": "1",  # For _toolchain/cuda_guard.h.
           "TF_CPP_MIN_LOG_LEVEL": "2",
-          "TF_ENABLE_ONEDNN_OPTS": "0",  # Or it says that they are on.
+          "TF_ENABLE_ONEDNN_OPTS": "0",  # Otherwise it logs that they are on.
           **env,
         },
         bufsize=0,
@@ -149,14 +150,14 @@ class Probe:
     return answer
 
   def examine(
-    self, path: str, name: str = "", scene: Scene | None = None
+    self, path: str, name: str = "", process: ProcessState | None = None
   ) -> Findings:
     """Finds out what loading a library does. A probe can do so once.
 
     Args:
       path: The library's absolute path.
       name: What errors call the library, if not `path`.
-      scene: The process to try it in, if not one with only TensorFlow.
+      process: The process to imitate, if not one that has only TensorFlow.
 
     Raises:
       OpLibraryError: It does not load, or it crashes or hangs by itself.
@@ -175,7 +176,10 @@ class Probe:
         }
       )
     answer = self._ask(
-      name, path=path, needed=needed, scene=scene and dataclasses.asdict(scene)
+      name,
+      path=path,
+      needed=needed,
+      process=process and dataclasses.asdict(process),
     )
     files = {
       file: contents.Contents.from_json(found)
@@ -189,8 +193,8 @@ class Probe:
     status, output = answer["trial"]
     return Findings(
       files,
-      fatal=_ending(status, output) if status and scene else "",
-      self_contained=not (status or scene),
+      fatal=_ending(status, output) if status and process else "",
+      self_contained=not (status or process),
       shared_statics=answer["shared_statics"],
       mistakes=answer["mistakes"],
     )

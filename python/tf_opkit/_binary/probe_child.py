@@ -1,8 +1,8 @@
 """The child's side of `probe`: `python -IS probe_child.py TARGET`.
 
 It gets TensorFlow's runtime ready, and then reads one request. It lists what the
-library registers, while a fork of it tries whether a process survives that library.
-A portable library needs no TensorFlow, and says itself what it holds.
+library registers, while a fork of it tests whether a process survives that library.
+A portable library needs no TensorFlow, and describes itself.
 """
 
 import contextlib
@@ -43,12 +43,12 @@ def _survey(
   runtime: registry.Registry, request: dict[str, Any]
 ) -> dict[str, Any]:
   _load_each(
-    runtime, request["scene"]["dependencies"] if request["scene"] else []
+    runtime, request["process"]["dependencies"] if request["process"] else []
   )
   files = {}
   for name, file in request["needed"].items():
     if file and not dynamic_linker.loaded_path(name):
-      # One that cannot load alone will come in with the library, and count as its.
+      # A dependency that cannot load alone counts as part of the library.
       with contextlib.suppress(OpLibraryError):
         found = runtime.load_and_list(file)
         if found.op_list or found.kernel_defs:
@@ -58,17 +58,17 @@ def _survey(
   return {
     "files": files,
     "shared_statics": statics.meant_to_be_shared(library),
-    "mistakes": [] if request["scene"] else mistakes.find(library),
+    "mistakes": [] if request["process"] else mistakes.find(library),
   }
 
 
-def _try_in_scene(
-  runtime: registry.Registry, path: str, scene: dict[str, Any]
+def _try_as_in(
+  runtime: registry.Registry, path: str, process: dict[str, Any]
 ) -> None:
   """Loads the library after all that its process has, and runs an op."""
-  if scene["has_run"]:
+  if process["has_run"]:
     runtime.run_an_op()
-  _load_each(runtime, scene["dependencies"] + scene["others"])
+  _load_each(runtime, process["dependencies"] + process["others"])
   runtime.load(path)
   runtime.run_an_op()
 
@@ -102,8 +102,8 @@ def _try(runtime: registry.Registry, requests: TextIO) -> None:
   runtime.process_ops()
   request = json.loads(requests.readline())
   try:
-    if request["scene"]:
-      _try_in_scene(runtime, request["path"], request["scene"])
+    if request["process"]:
+      _try_as_in(runtime, request["path"], request["process"])
     else:
       _try_twice(runtime, request["path"])
   except OpLibraryError as error:

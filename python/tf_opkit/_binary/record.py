@@ -19,8 +19,8 @@ from tf_opkit._runtime import filenames
 from tf_opkit._toolchain import target
 
 _SECTION = ".tf_opkit"
-# They have the same fields. A release that knows only the first tries a portable
-# library as it would a stranger's, where it would else refuse it for its version.
+# They have the same fields. A release that knows only format 1 treats a portable
+# library as having no record, and probes it. Otherwise it would refuse its version.
 _FORMAT, _PORTABLE_FORMAT = 1, 2
 _DIGITS = 8
 
@@ -35,7 +35,8 @@ class Record:
     contents: What it registers, or None if only a probe can tell: the file was
       edited after the build, or the files it links to register things too.
     abi: `Target.abi`, or "" if that is not known.
-    self_contained: Whether it can end no process that lacks its ops and kernels.
+    self_contained: Whether it registers nothing but ops and kernels, so that loading
+      it is safe wherever those are not taken.
     op_names: The ops that it declares, for a wheel's loader.
   """
 
@@ -115,7 +116,7 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
 
 
 def seal(path: str) -> None:
-  """Has the record vouch for the file as it is now."""
+  """Updates the record's checksum of the file to match the file as it is now."""
   library = elf.Elf(path)
   with open(path, "r+b", buffering=0) as file:
     os.pwrite(

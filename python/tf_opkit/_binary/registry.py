@@ -24,7 +24,7 @@ _MAKE_XLA_KERNELS = (
 
 
 def without_xla_registrar(library: bytes) -> bytes:
-  """Returns a library that calls a function that does nothing in its place."""
+  """Returns a library's bytes, with XLA's registrar replaced by a harmless function."""
   return library.replace(
     XLA_REGISTRAR, b"\0getpid".ljust(len(XLA_REGISTRAR), b"\0")
   )
@@ -87,7 +87,7 @@ class Registry:
     TensorFlow's own ops are queued until they are needed, so this must come first.
     """
     self._framework[_FORGET_OPS](self._call(dynamic_linker.OP_REGISTRY))
-    self._all_kernels()  # Now, while there may be time to spare.
+    self._all_kernels()  # Now, as the parent may still be compiling.
 
   def process_ops(self) -> None:
     """Registers TensorFlow's own ops, as importing it does."""

@@ -5,7 +5,7 @@ from tf_opkit._toolchain import old_spellings
 
 
 def on(library: elf.Elf, name: str) -> str:
-  """Returns a line, or nothing. `name` is what it calls the library."""
+  """Returns a line, or nothing. `name` is the library's name in that line."""
   if old_spellings.SECTION not in library.sections:
     return ""
   return (

@@ -31,7 +31,7 @@ def _has_op_libraries() -> bool:
 
 
 def check(files: Mapping[str, contents.Contents]) -> None:
-  """Raises unless those of the files that are not loaded can be, in that order."""
+  """Raises unless the files that are not yet loaded can be loaded in that order."""
   earlier: dict[str, contents.Contents] = {}
   for file, registered in files.items():
     if dynamic_linker.loaded_path(file):
@@ -53,8 +53,8 @@ def check(files: Mapping[str, contents.Contents]) -> None:
       kernels.setdefault(kernel.op, []).append(kernel)
     rivals = [kernel for other in earlier.values() for kernel in other.kernels]
     ops = set(kernels)
-    # TensorFlow has no kernel for an op that it lacks, but another library may. To
-    # ask takes TensorFlow 2.22 as long as the whole load.
+    # TensorFlow has no kernel for an op that it lacks, but another library may. In
+    # TensorFlow 2.22, the query takes as long as the whole load.
     if not _has_op_libraries():
       ops -= set(registered.ops)
     rivals += map(contents.Kernel.parse, registry.kernel_defs(*ops))

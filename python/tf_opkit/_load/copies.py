@@ -16,7 +16,7 @@ _copies = itertools.count(1)
 
 @contextlib.contextmanager
 def written(original: str, data: bytes, suffix: str = "") -> Iterator[str]:
-  """Yields a path to load them by. The file need not stay."""
+  """Yields a path to load the bytes from. The file may be deleted afterwards."""
   name = f"{os.getpid()}-{next(_copies)}-{os.path.basename(original)}{suffix}"
   try:
     with tempfile.TemporaryDirectory() as scratch:
@@ -32,7 +32,7 @@ def written(original: str, data: bytes, suffix: str = "") -> Iterator[str]:
 
 
 def load(original: str, data: bytes, suffix: str = "") -> str:
-  """Returns the path that they were loaded by."""
+  """Loads the bytes, and returns the path that they were loaded from."""
   with written(original, data, suffix) as file:
     ctypes.CDLL(file)
   return file

@@ -144,7 +144,7 @@ def _with_own_statics(library: elf.Elf) -> Iterator[str]:
 
 
 def _overridden(registered: contents.Contents) -> str:
-  """Names an op whose present kernel, which may have run, a library outranks."""
+  """Names an op for which a library overrides a registered kernel, or returns ""."""
   own = set(registered.ops)
   for kernel in registered.kernels:
     if kernel.op not in own and not kernel.device.startswith("XLA_"):

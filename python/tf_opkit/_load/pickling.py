@@ -10,9 +10,9 @@ def module_name(path: str, digest: bytes, *history: str) -> str:
   """Names a library's module.
 
   Args:
-    path: The library's.
-    digest: Of its bytes.
-    *history: If it can be reloaded, a source of it and the time of its load.
+    path: The library's file.
+    digest: The hash of its bytes.
+    *history: If it can be reloaded, one of its sources and the time of its load.
   """
   return _name(digest.hex()[:_DIGITS], path, *history)
 

@@ -16,8 +16,8 @@ def survey(
   """Returns what each file that `library` brings in would register, if harmless."""
   _check_sanitizers(library, needed)
   with probe.Probe(target.installed()) as prober:
-    scene = _scene(needed)
-    found = prober.examine(library.path, scene=scene)
+    process = _this_process(needed)
+    found = prober.examine(library.path, process=process)
   files = {
     os.path.realpath(file): registered
     for file, registered in found.files.items()
@@ -34,7 +34,7 @@ def survey(
   return files
 
 
-def _scene(needed: Mapping[str, str]) -> probe.Scene:
+def _this_process(needed: Mapping[str, str]) -> probe.ProcessState:
   """Describes this process, for a library with those dependencies."""
   me = os.path.realpath("/proc/self")
   others = [
@@ -44,7 +44,7 @@ def _scene(needed: Mapping[str, str]) -> probe.Scene:
     for path, mapped in dynamic_linker.loaded_with(dynamic_linker.OP_REGISTRY)
   ]
   present = filter(None, map(dynamic_linker.mapped_file, needed))
-  return probe.Scene(list(present), others, registry.has_run_an_op())
+  return probe.ProcessState(list(present), others, registry.has_run_an_op())
 
 
 def _check_sanitizers(library: elf.Elf, needed: Mapping[str, str]) -> None:

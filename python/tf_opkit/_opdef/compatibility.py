@@ -73,7 +73,7 @@ def _spelled(attr_value: bytes) -> str:
 
 
 def _size(attr_value: bytes) -> int:
-  """What a minimum applies to."""
+  """Returns what a minimum applies to: an int's value, or a list's length."""
   value = wire.Message(attr_value)
   return value.number(_INT) + len(_items(value.message(_LIST)))
 

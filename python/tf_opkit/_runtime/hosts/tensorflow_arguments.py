@@ -1,4 +1,4 @@
-"""Has a portable op's function in TensorFlow take what it takes in other hosts."""
+"""Makes a portable op accept the same arguments in TensorFlow as in other hosts."""
 
 import functools
 from typing import Any
@@ -54,7 +54,7 @@ def _explain(op: Op, given: dict[str, Any]) -> str:
 
 
 def serve(op: Op, function: Any) -> None:
-  """Changes a function from wrappers.py. Any other stays as it is."""
+  """Gives a function from wrappers.py these checks. Leaves any other function alone."""
   if call := getattr(function, "_opkit_call", None):
     call.explain = functools.partial(_explain, op)
     for arg in (x for x in op.signature.inputs if x.is_list):

@@ -35,7 +35,7 @@ def _values(op: Op, node: Any) -> dict[str, Any]:
 
 
 def _is_zero(tensor: Any) -> bool:
-  """Whether a gradient is surely zero, as TensorFlow makes one where none arrives."""
+  """Whether a gradient is surely zero, as TensorFlow makes for an unused output."""
   if tf.is_symbolic_tensor(tensor := tf.convert_to_tensor(tensor)):
     if tensor.op.type == "ZerosLike":
       return True
@@ -46,7 +46,9 @@ def _is_zero(tensor: Any) -> bool:
 
 def _is_needed(node: Any, index: int) -> bool:
   """Whether a gradient may be wanted for an input of a node."""
-  if not isinstance(node, tf.Operation):  # A tape knows.
+  if not isinstance(
+    node, tf.Operation
+  ):  # In eager mode, the tape records this.
     return index not in (getattr(node, "skip_input_indices", None) or ())
   waiting, seen = [node.inputs[index]], set()
   while waiting:
@@ -102,7 +104,7 @@ def _gradient(
   }
   saved = inputs | outputs
   for name in gradient.saved:
-    if name in op.no_gradient:  # For the next order.
+    if name in op.no_gradient:  # For higher-order gradients.
       saved[name] = list(map(tf.stop_gradient, saved[name]))
     # Otherwise a backward function would not know a constant input.
     elif name in op.constants and (
@@ -134,7 +136,8 @@ def function(
 def forward_mode_obstacle(op: Op, ops: Mapping[str, Op]) -> str:
   """Says why forward mode would take a derivative for zero, if so.
 
-  It differentiates the gradient by what arrives, and reads each None as 0.
+  It differentiates the gradient with respect to the incoming gradients, and reads
+  each None as 0.
   """
   if not (first := gradients.of(op, ops)):
     return ""

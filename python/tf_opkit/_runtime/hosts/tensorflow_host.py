@@ -1,4 +1,4 @@
-"""What a portable library cannot tell TensorFlow itself: gradients, batches and XLA."""
+"""Registers what the C API cannot: gradients, vectorizing rules and XLA kernels."""
 
 import contextlib
 import ctypes
@@ -15,8 +15,9 @@ from ..portable import gradients, table
 from ..portable.portable_op import Op
 from . import tensorflow_arguments, tensorflow_gradients, tensorflow_xla
 
-# Marks a function of ours, from any copy of this file, with what was declared. The
-# first wheels look for another mark, and so leave ours in place of their own.
+# This attribute marks a function as ours, whichever copy of this file made it. It
+# holds what the op declared. The first wheels look for another attribute, so they take
+# our functions for the user's and leave them in place.
 _DECLARED = "opkit_declaration"
 
 # Each use of these has a fallback, for a TensorFlow that lacks the name.
@@ -36,15 +37,20 @@ def _no_forward_mode(cause: str, *_: object) -> None:
 
 
 def _refusing_forward_mode(
-  cause: str, gradient: Callable[..., Any]
+  name: str, cause: str, gradient: Callable[..., Any]
 ) -> Callable[..., Any]:
-  """Returns a gradient function that raises if forward mode calls it."""
+  """Returns a gradient function that raises while forward mode works on that op.
+
+  Forward mode also calls it for another op whose gradient this op is, which is sound.
+  """
   home = tf.autodiff.ForwardAccumulator.__module__
 
   def guarded(*arguments: Any) -> Any:
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    if any(frame.f_globals.get("__name__") == home for frame in frames):
-      _no_forward_mode(cause)
+    for frame, _ in traceback.walk_stack(None):
+      if frame.f_globals.get("__name__") == home and any(
+        isinstance(x, str) and x == name for x in frame.f_locals.values()
+      ):
+        _no_forward_mode(cause)
     return gradient(*arguments)
 
   return guarded
@@ -113,7 +119,7 @@ def _declare(
   if hasattr(forwardprop, "_SPECIAL_CASES"):
     _replace(forwardprop._SPECIAL_CASES, name, refusal)
   elif function and cause:
-    function = _refusing_forward_mode(cause, function)
+    function = _refusing_forward_mode(name, cause, function)
   if function:
     vars(function)[_DECLARED] = declared
   if entries is None:

@@ -1,4 +1,4 @@
-"""Holds a gradient in TensorFlow to the shape of its input, known or not."""
+"""Checks that a gradient has its input's shape, even where that is not yet known."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,11 +23,11 @@ class _Size:
   __floordiv__ = __mod__ = __neg__ = _another
 
 
-def _cannot_tell(*_: object) -> bool:
+def _undecidable(*_: object) -> bool:
   raise ValueError
 
 
-_ALGEBRA = shapes.Algebra(lambda *_: _Size(), lambda *_: _Size(), _cannot_tell)
+_ALGEBRA = shapes.Algebra(lambda *_: _Size(), lambda *_: _Size(), _undecidable)
 
 
 def _with_symbols(tensor: Any) -> tuple[Any, ...]:
@@ -94,10 +94,10 @@ def fitted(
 
   Args:
     op: The op.
-    gradient: What it declares.
-    inputs: Those of one of its nodes, by name.
-    outputs: Likewise.
-    found: What the op of the gradient gave, by the name of each input.
+    gradient: The gradient that it declares.
+    inputs: The inputs of one of its nodes, by name.
+    outputs: That node's outputs, by name.
+    found: The results of the gradient's op, by the name of each input.
   """
   results, unsure = {name: list(each) for name, each in found.items()}, []
   for name, each in found.items():

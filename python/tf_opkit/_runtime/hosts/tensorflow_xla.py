@@ -119,7 +119,7 @@ def _shape(context: c_void_p, index: int) -> list[int]:
 def _constants(
   adapter: ctypes.CDLL, context: c_void_p, inputs: Mapping[int, Sequence[int]]
 ) -> tuple[dict[int, list[int]], list[ValueError]]:
-  """Returns the values that XLA can work out, and why it cannot the others."""
+  """Returns the values that XLA knows at compile time, and errors for the rest."""
   found, errors = {}, []
   for index, shape in inputs.items():
     if shape[1:] or (count := math.prod(shape)) > abi.MAX_RANK:

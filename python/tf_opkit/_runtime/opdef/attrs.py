@@ -1,7 +1,7 @@
 """The attrs of a portable op: what each allows, and its values as protocol buffers.
 
 A value is an int, a float, a bool, bytes, a type's name, or a shape: a tuple with -1
-for an unknown size, or None. That of a list attr is a list of those.
+for an unknown size, or None. A list attr has a list of such values.
 """
 
 import ctypes
@@ -59,11 +59,11 @@ class Attr:
 
   Attributes:
     name: Its name.
-    kind: That of its value, or of each of its items.
+    kind: The kind of its value, or of each of its items.
     is_list: Whether it is a list.
     allowed: The types or strings that it takes, if not all.
-    minimum: Of its value, or of its length.
-    default: None, or one.
+    minimum: The least value, or for a list the least length.
+    default: Empty, or the default as its only item.
   """
 
   name: str

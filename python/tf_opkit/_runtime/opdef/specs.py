@@ -1,7 +1,7 @@
 """Turns the spec strings of a portable op into the OpDef that TensorFlow makes.
 
-Such an op is built, and runs in JAX, where there is no TensorFlow to ask. What this
-takes, TensorFlow takes too and reads alike, which a test holds it to.
+Such an op is built, and runs in JAX, where there is no TensorFlow to ask. A test
+checks that TensorFlow accepts every spec that this does, and reads it the same way.
 """
 
 import codecs

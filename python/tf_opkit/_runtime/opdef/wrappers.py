@@ -208,8 +208,8 @@ class _Call:
     self.name, self.parameters = name, signatures.parameters(op)
     numbered = enumerate(self.parameters)
     self._checks = [(i, x.name, _checker(x.kind)) for i, x in numbered]
-    # By attr or list of inputs, what converts a value that is not plain. A portable
-    # op has its own.
+    # By attr or list of inputs, the converter for a value whose class is not in
+    # _PLAIN. A portable op replaces these.
     self.converters: dict[str, Callable[[Any], Any]] = {}
     for x in self.parameters:
       if x.kind == "shape" or ("list" in x.kind and "arg" not in x.kind):
@@ -526,7 +526,7 @@ def _raw(function: Any) -> Any:
     return function(**keywords)
 
   vars(raw).update(__wrapped__=function, autograph_info__=None)
-  kept = vars(function).setdefault("_raw", raw)  # It outlasts a reload too.
+  kept = vars(function).setdefault("_raw", raw)  # A reload keeps it too.
   kept.__doc__ = function.__doc__
   return kept
 

@@ -52,6 +52,7 @@ context, core = private("eager.context"), private("eager.core")
 execute, pywrap_tfe = private("eager.execute"), private("pywrap_tfe")
 ops, graphs = private("framework.ops"), private("framework.op_def_library")
 dispatch, tf_export = private("util.dispatch"), private("util.tf_export")
+_executing_eagerly = tf.executing_eagerly  # Saves a lookup in each call.
 _to_tensor = getattr(ops, "convert_to_tensor", tf.convert_to_tensor)
 _HAS_FAST_PATH = not (
   lacks(pywrap_tfe, "TFE_Py_FastPathExecute")
@@ -251,7 +252,7 @@ class _Call:
       )
 
   def __call__(self, name: str | None, *values: Any) -> Any:
-    is_eager = tf.executing_eagerly()
+    is_eager = _executing_eagerly()
     if is_eager and self.refs:
       raise RuntimeError(
         f"{self.function.__name__} op does not support eager execution. Arg "

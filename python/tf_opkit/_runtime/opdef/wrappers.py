@@ -83,24 +83,23 @@ def _function({parameters}name=None):
   {conversions}
   try:
     _context = _contexts._context or _contexts.context()
-    _is_eager = _context._thread_local_data.is_eager
-  except _AttributeError:
-    _is_eager = False
-  if _is_eager and {is_fast}:
-    try:
+    if {is_fast} and _context._thread_local_data.is_eager:
       return {pack}(_execute(_context, {op!r}, name, {arguments}))
-    except _Failure as _error:
-      {call}.fail(_error, name, {parameters})
-    except _Fallback:
-      pass
+  except _Failure as _error:
+    {call}.fail(_error, name, {parameters})
+  except _Fallback:
+    pass
+  except _AttributeError as _error:
+    if _error.name not in ("_context", "context", "_thread_local_data", "is_eager"):
+      raise
   return {call}(name, {parameters})
 """
 _globals: dict[str, Any] = {
   "_IS_TENSORFLOW_PLUGIN": True,  # As TensorFlow marks its own.
   "_contexts": context,
   "_execute": getattr(pywrap_tfe, "TFE_Py_FastPathExecute", None),
-  "_Failure": getattr(core, "_NotOkStatusException", None),
-  "_Fallback": getattr(core, "_FallbackException", None),
+  "_Failure": getattr(core, "_NotOkStatusException", ()),
+  "_Fallback": getattr(core, "_FallbackException", ()),
   "_AttributeError": AttributeError,
   "_list": list,
 }

@@ -39,7 +39,15 @@ ENTRY_POINTS = {
   "_wheel_entry",
 }
 # These put off what a quick load does not need.
-ON_THE_QUICK_PATH = {"_build.builder", "_load.adapters", "_load.loader"}
+ON_THE_QUICK_PATH = {
+  "_binary.record",
+  "_build.builder",
+  "_load.adapters",
+  "_load.debugging",
+  "_load.loader",
+  "_load.tensorflow",
+  "_opdef.contents",
+}
 MODULES = {
   ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(
     path.read_text()

@@ -5,7 +5,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 from tf_opkit import testing
-from tf_opkit._check.compare import derivatives
+from tf_opkit._check.core import derivatives
 
 X = np.float32([[0.3, -1.2, 2.0], [0.7, 1.1, -0.4]])
 

@@ -1,1 +1,1 @@
-"""The checkers: `fuzz` is `opkit check`, and `compare` is `check_op`."""
+"""The fuzzer `opkit check` in `fuzz`, `check_op` in `compare`, and their `core`."""

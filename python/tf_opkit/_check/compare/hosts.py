@@ -18,6 +18,7 @@ from tensorflow.core.framework import node_def_pb2
 
 from tf_opkit import _layout, _text
 from tf_opkit._check.compare.sample import Sample
+from tf_opkit._check.core import comparison
 from tf_opkit._load import adapters, tensorflow
 from tf_opkit._runtime.hosts import tensorflow_xla
 from tf_opkit._runtime.portable import gradients, table
@@ -141,7 +142,7 @@ def _with_gradients(
       i
       for name in (*names, *op.no_gradient)
       for i in places.get(name, ())
-      if tensors[i].dtype.is_floating or tensors[i].dtype.is_complex
+      if comparison.is_inexact(tensors[i])
     ]
 
   if not gradient:
@@ -223,6 +224,7 @@ def check(sample: Sample, with_gradients: bool) -> set[str]:
         if found is not None:
           with tf.device("CPU:0"):
             tensors = list(map(tf.constant, found))
-          sample.compare(tensors, wanted if host in _TITLES else wanted[:count])
+          expected = wanted if host in _TITLES else wanted[:count]
+          sample.compare(tensors, expected, "in TensorFlow", on_cpu=True)
           ran.add(title)
   return ran

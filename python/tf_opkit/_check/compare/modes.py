@@ -12,48 +12,48 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import racing
-from tf_opkit._check.compare import derivatives, training
-from tf_opkit._check.compare.sample import Sample
+from tf_opkit._check.compare.sample import Sample, fail_on, has_gpu
+from tf_opkit._check.core import (
+  comparison,
+  derivatives,
+  shapes,
+  threads,
+  training,
+)
 from tf_opkit._runtime.hosts import tensorflow_xla
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
 _NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")
 
 
+def _call_on(
+  device: str, sample: Sample, inputs: Sequence[tf.Tensor]
+) -> list[tf.Tensor]:
+  """Makes an eager call, which must leave its inputs unchanged."""
+  before = list(map(comparison.as_array, inputs))
+  with tf.device(device):
+    outputs = sample.call(inputs)
+  fail_on(comparison.input_change(before, inputs))
+  return outputs
+
+
 def check_values(sample: Sample, reference: Callable[..., Any] | None) -> None:
-  before = [np.array(t) for t in sample.tensors]
-  with sample.check("eager"), tf.device("CPU:0"):
-    sample.expected = sample.call(sample.tensors)
-    for tensor, was in zip(sample.tensors, before, strict=True):
-      np.testing.assert_array_equal(
-        np.array(tensor), was, err_msg="it changed an input"
-      )
+  with sample.check("eager"):
+    sample.expected = _call_on("CPU:0", sample, sample.tensors)
   if reference:
     with sample.check("reference"):
-      wanted = reference(
-        *(given := sample.arguments(before)).args, **given.kwargs
-      )
-      sample.compare(*sample.beside(wanted))
+      given = sample.arguments(map(np.array, sample.tensors))
+      found, wanted = sample.beside(reference(*given.args, **given.kwargs))
+      sample.compare(found, wanted, "in the reference", on_cpu=True)
 
 
 def check_functions(sample: Sample) -> None:
-  for name, shape_of in {
-    "tf.function": lambda t: t.shape,
-    "tf.function with unknown sizes": lambda t: [None] * t.shape.rank,
-    "tf.function with unknown ranks": lambda t: None,
-  }.items():
-    with sample.check(name):
-      function = sample.traced(shape_of)
-      for static, actual in zip(
-        function.get_concrete_function().structured_outputs,
-        sample.expected,
-        strict=True,
-      ):
-        if not static.shape.is_compatible_with(actual.shape):
-          raise AssertionError(
-            f"the shape function says {static.shape}, the kernel {actual.shape}"
-          )
+  for partial in shapes.PARTIAL:
+    suffix = "" if partial == shapes.KNOWN else f" with {partial}"
+    with sample.check(f"tf.function{suffix}"):
+      function = sample.traced(partial)
+      symbolic = function.get_concrete_function().structured_outputs
+      fail_on(shapes.mismatch([y.shape for y in symbolic], sample.expected))
       sample.compare(function(sample.tensors), sample.expected)
 
 
@@ -62,15 +62,13 @@ def check_threads(sample: Sample) -> None:
     with tf.device("CPU:0"):
       return sample.call(tensors)
 
-  inputs, expected = [sample.tensors], [sample.expected]
-  # The other inputs may be outside its domain.
+  cases = [(functools.partial(on_cpu, sample.tensors), sample.expected)]
+  # The other inputs may be outside the op's domain.
   with contextlib.suppress(tf.errors.OpError, ValueError):
-    expected.append(on_cpu(other := _other(sample)))
-    inputs.append(other)
+    other = functools.partial(on_cpu, _other(sample))
+    cases.append((other, other()))
   with sample.check("threads"):
-    calls = [functools.partial(on_cpu, tensors) for tensors in inputs]
-    for index, found in racing.race(calls, seconds=0.05):
-      sample.compare(found, expected[index])
+    fail_on(threads.difference(cases, sample.tolerance(on_cpu=True)))
 
 
 def _other(sample: Sample) -> list[tf.Tensor]:
@@ -144,17 +142,16 @@ def check_gpu(sample: Sample) -> bool:
     if not hasattr(tf.raw_ops, op) and not op.startswith("_"):
       placed.setdefault(op, []).extend(tensor.device for tensor in outputs)
 
-  has_gpu = bool(tf.config.list_logical_devices("GPU"))
-  with sample.check("GPU"), tf.device("GPU:0" if has_gpu else "CPU:0"):
-    inputs = [
-      tf.identity(t) if t.dtype != tf.string else t for t in sample.tensors
-    ]
+  device = "GPU:0" if has_gpu() else "CPU:0"
+  with sample.check("GPU"):
+    with tf.device(device):
+      inputs = [
+        tf.identity(t) if t.dtype != tf.string else t for t in sample.tensors
+      ]
     with _tensorflow.op_callback(note):
-      found = sample.call(inputs)
-    sample.compare(found, sample.expected)
-    for tensor, was in zip(inputs, sample.tensors, strict=True):
-      np.testing.assert_array_equal(tensor, was, err_msg="it changed an input")
-  for op in () if has_gpu else placed:
+      found = _call_on(device, sample, inputs)
+    sample.compare(found, sample.expected, "on the CPU")
+  for op in () if has_gpu() else placed:
     if _tensorflow.has_kernel(op, "GPU"):
       warnings.warn(
         f"The GPU kernel of {op} was not checked, as there is no GPU. Call "

@@ -7,12 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_TOLERANCES = {
-  "float16": 1e-2,
-  "bfloat16": 4e-2,
-  "float32": 1e-5,
-  "complex64": 1e-5,
-}
+from tf_opkit._check.core import comparison, shapes, tolerances
 
 
 class Arguments:
@@ -20,6 +15,27 @@ class Arguments:
 
   def __init__(self, /, *args: Any, **kwargs: Any) -> None:
     self.args, self.kwargs = args, kwargs
+
+
+def has_gpu() -> bool:
+  """Whether TensorFlow has a GPU, real or simulated."""
+  return bool(tf.config.list_logical_devices("GPU"))
+
+
+def fail_on(problem: str) -> None:
+  """Raises AssertionError, unless `problem` is empty."""
+  if problem:
+    raise AssertionError(problem)
+
+
+def _as_array(value: Any) -> comparison.Array:
+  """Converts a tensor or what a reference gave. Text becomes bytes, as in a tensor."""
+  if isinstance(value, tf.Tensor):
+    return comparison.as_array(value)
+  array = np.asarray(value)
+  if array.size and isinstance(array.flat[0], str | bytes):
+    return comparison.as_array(tf.constant(array, tf.string))
+  return array
 
 
 def _is_composite(value: object) -> bool:
@@ -176,13 +192,9 @@ class Sample:
       references += _tensors_in(other) if _is_composite(other) else [other]
     return found, references
 
-  def traced(
-    self,
-    shape_of: Callable[[tf.Tensor], Any] = lambda t: t.shape,
-    **options: Any,
-  ) -> Any:
-    """Returns `call` as a `tf.function` that knows only so much of the shapes."""
-    signature = [[tf.TensorSpec(shape_of(t), t.dtype) for t in self.tensors]]
+  def traced(self, partial: str = shapes.KNOWN, **options: Any) -> Any:
+    """Returns `call` as a `tf.function`. `partial` is a key of shapes.PARTIAL."""
+    signature = [shapes.specs(self.tensors, partial)]
     return tf.function(self.call, input_signature=signature, **options)
 
   @contextlib.contextmanager
@@ -199,39 +211,28 @@ class Sample:
         f"The {name} check failed on sample {self._index} ({', '.join(shown)}): {error}"
       ) from error
 
-  def compare(self, found: Sequence[Any], expected: Sequence[Any]) -> None:
-    """Raises AssertionError unless two lists of outputs agree."""
-    if len(found) != len(expected):
-      raise AssertionError(
-        f"there are {len(found)} outputs, not {len(expected)}"
+  def tolerance(self, on_cpu: bool) -> tolerances.Tolerance:
+    """Unless `on_cpu`, TensorFlow may have placed the call on a GPU, if it has one."""
+    default: tolerances.Tolerance = tolerances.same_device
+    if not on_cpu and has_gpu():
+      default = tolerances.across_devices(self.tensors)
+
+    def overridden(dtype: tf.DType, scale: float) -> tuple[float, float]:
+      rtol, atol = default(dtype, scale)
+      return (
+        rtol if self._rtol is None else self._rtol,
+        atol if self._atol is None else self._atol,
       )
-    for index, (tensor, wanted) in enumerate(zip(found, expected, strict=True)):
-      value, wanted = np.asarray(tensor), np.asarray(wanted)
-      if value.shape != wanted.shape:
-        raise AssertionError(
-          f"output {index} has shape {value.shape}, not {wanted.shape}"
-        )
-      if tensor.dtype.is_floating or tensor.dtype.is_complex:
-        usual = _TOLERANCES.get(tensor.dtype.name, 1e-10)
-        wide = complex if tensor.dtype.is_complex else float
-        value, wanted = value.astype(wide), wanted.astype(wide)
-        scale = min(1, np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or 1)
-        # TensorFlow's CPU kernels take subnormal numbers for zero, and a GPU's do not.
-        is_double = tensor.dtype.real_dtype == tf.float64
-        flushed = float(np.finfo(np.float64 if is_double else np.float32).tiny)
-        np.testing.assert_allclose(
-          value,
-          wanted,
-          rtol=usual if self._rtol is None else self._rtol,
-          atol=max(usual * scale, flushed)
-          if self._atol is None
-          else self._atol,
-          err_msg=f"output {index}",
-        )
-      else:
-        if tensor.dtype == tf.string:
-          value, wanted = (
-            np.asarray(tf.constant(x, tf.string), object)
-            for x in (value, wanted)
-          )
-        np.testing.assert_array_equal(value, wanted, err_msg=f"output {index}")
+
+    return overridden
+
+  def compare(
+    self,
+    found: Sequence[tf.Tensor],
+    expected: Sequence[Any],
+    where: str = "in eager mode",
+    on_cpu: bool = False,
+  ) -> None:
+    """Raises AssertionError unless two lists of outputs agree."""
+    a, b = (list(map(_as_array, outputs)) for outputs in (found, expected))
+    fail_on(comparison.difference(a, b, self.tolerance(on_cpu), where))

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.inputs import calls, signature
 
 _MOST_CALLS, _MOST_ELEMENTS = 20, 100_000
@@ -95,7 +96,9 @@ class _Recorder:
     op = signature.Signature(name)
     tensors = [x if x is None else tf.convert_to_tensor(x) for x in inputs]
     values: list[Any] = [
-      {} if x is None or x.dtype in calls.HANDLE_TYPES else calls.as_array(x)
+      {}
+      if x is None or x.dtype in calls.HANDLE_TYPES
+      else comparison.as_array(x)
       for x in tensors
     ]
     if any(getattr(value, "size", 0) > _MOST_ELEMENTS for value in values):

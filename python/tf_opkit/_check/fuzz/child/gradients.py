@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check.compare import derivatives, training
+from tf_opkit._check.core import comparison, derivatives, training
 from tf_opkit._check.fuzz.child import invoke, native, user_code
 from tf_opkit._check.fuzz.child.features import Finding
 from tf_opkit._check.fuzz.inputs import calls, knobs
@@ -111,9 +111,7 @@ class _Function:
         for x in self._arrays.values()
       ]
       with contextlib.suppress(*invoke.REFUSALS):
-        inexact = [
-          y for y in self(tensors) if y.dtype.is_floating or y.dtype.is_complex
-        ]
+        inexact = filter(comparison.is_inexact, self(tensors))
         if all(np.isfinite(y).all() for y in inexact):
           return tensors
     return None
@@ -126,7 +124,7 @@ class _Function:
       tape.watch(tensors)
       found = self(tensors)
     for index, y in enumerate(found[1:], 1):
-      if y.dtype.is_floating or y.dtype.is_complex:
+      if comparison.is_inexact(y):
         self.left_out.add(index)
         with contextlib.suppress(Exception):  # It is the user's code.
           weights = tf.cast(

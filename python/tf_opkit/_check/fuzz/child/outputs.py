@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.child import devices, invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, DefectError, Outcome
 from tf_opkit._check.fuzz.inputs import calls
@@ -56,9 +57,9 @@ def check_kept(
     held = list(
       filter(_is_plain, invoke.outputs(op, first, invoke.fresh_tensor))
     )
-    before = [calls.as_array(x).tobytes() for x in held]
+    before = comparison.digest(map(comparison.as_array, held))
     invoke.outputs(op, second, invoke.fresh_tensor)
-    if before != [calls.as_array(x).tobytes() for x in held]:
+    if before != comparison.digest(map(comparison.as_array, held)):
       message = (
         "A later call changes an output that its caller still holds. Allocate a new "
         "one for each call."

@@ -1,21 +1,17 @@
 """Checks that calls of one kernel do not disturb each other."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check import racing
+from tf_opkit._check.core import threads, tolerances
 from tf_opkit._check.fuzz import advice
-from tf_opkit._check.fuzz.child import invoke, native, trial
+from tf_opkit._check.fuzz.child import invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
 PART = "threads"  # What is blamed for a crash that takes several.
-_SECONDS = 0.06
 
 
 def _others(arguments: calls.Arguments) -> list[calls.Arguments]:
@@ -28,32 +24,22 @@ def _others(arguments: calls.Arguments) -> list[calls.Arguments]:
   ]
 
 
-def _agree(found: list[tf.Tensor], wanted: list[tf.Tensor]) -> bool:
-  return trial.are_close(
-    *(list(map(trial.value_of, x)) for x in (found, wanted))
-  )
-
-
 def run(op: str, arguments: calls.Arguments) -> Outcome:
   """Makes an accepted call, and its like, from several threads."""
   native.lay_out(native.FIRST)
-  ready: list[tuple[Callable[[], Any], list[tf.Tensor]]] = []
+  cases: list[threads.Case] = []
   for variant in [arguments, *_others(arguments)]:
     try:
       tensors = invoke.inputs(op, variant, invoke.fresh_tensor)
       call = functools.partial(invoke.outputs, op, tensors, invoke.fresh_tensor)
-      ready.append((call, call()))
+      cases.append((functools.partial(native.staggered, call), call()))
     except invoke.REFUSALS:
       continue
-  if not ready:
+  if not cases:
     return Outcome()
   try:
     with native.blaming(PART):
-      results = racing.race(
-        [functools.partial(native.staggered, call) for call, _ in ready],
-        _SECONDS,
-      )
-    agree = all(_agree(found, ready[index][1]) for index, found in results)
+      agree = not threads.difference(cases, tolerances.repeated)
   except invoke.REFUSALS:
     agree = False
   has_handles = any(isinstance(value, dict) for value in arguments.values())

@@ -12,9 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.core import comparison, shapes, tolerances
 from tf_opkit._check.fuzz import advice
 from tf_opkit._check.fuzz.child import (
-  comparison,
   datasets,
   devices,
   invoke,
@@ -77,38 +77,6 @@ def _check_padding(again: Callable[[], object] | None = None) -> None:
     )
 
 
-def value_of(tensor: tf.Tensor) -> calls.Array:
-  """Returns what can be compared of a tensor."""
-  if tensor.dtype in calls.HANDLE_TYPES:
-    return np.zeros(tensor.shape, bool)
-  return calls.as_array(tensor)
-
-
-def _digest(values: list[calls.Array]) -> bytes:
-  digest = hashlib.sha1(usedforsecurity=False)
-  for value in values:
-    digest.update(str(value.shape).encode())
-    digest.update(
-      repr(value.tolist()).encode()
-      if value.dtype == object
-      else value.tobytes()
-    )
-  return digest.digest()
-
-
-def are_close(found: list[calls.Array], wanted: list[calls.Array]) -> bool:
-  """Whether results differ by no more than threads that add in another order make."""
-
-  def is_close(a: calls.Array, b: calls.Array) -> bool:
-    if a.shape != b.shape or not comparison.is_real(a):
-      return np.array_equal(a, b)
-    return a.tobytes() == b.tobytes() or np.allclose(
-      a.astype(complex), b.astype(complex), 1e-2, 1e-3, equal_nan=True
-    )
-
-  return all(is_close(a, b) for a, b in zip(found, wanted, strict=True))
-
-
 def _may_use_threads(arguments: calls.Arguments) -> bool:
   """Smaller calls must repeat bit for bit, and they show any hidden state too."""
   sizes = (array.size for array in calls.arrays(arguments))
@@ -119,19 +87,20 @@ def _are_alike(
   arguments: calls.Arguments, a: list[calls.Array], b: list[calls.Array]
 ) -> bool:
   if _may_use_threads(arguments):
-    return are_close(a, b)
-  return _digest(a) == _digest(b)
+    return not comparison.difference(a, b, tolerances.repeated)
+  return comparison.digest(a) == comparison.digest(b)
 
 
 def _eager(
   op: str, arguments: calls.Arguments, memory: native.Memory, outcome: Outcome
 ) -> list[calls.Array]:
   native.lay_out(memory)
-  inputs = []
+  arrays, inputs = [], []
 
   def convert(array: calls.Array) -> tf.Tensor:
-    inputs.append((array, invoke.fresh_tensor(array)))
-    return inputs[-1][1]
+    arrays.append(array)
+    inputs.append(invoke.fresh_tensor(array))
+    return inputs[-1]
 
   tensors = []
   try:
@@ -149,24 +118,20 @@ def _eager(
       bool(tensors) or native.kernel_has_run() or not native.sees_kernels
     )
     _check_padding(lambda: invoke.outputs(op, arguments, invoke.fresh_tensor))
-  for array, tensor in inputs:
-    if _digest([array]) != _digest([value_of(tensor)]):
-      text = "It changes an input that its caller still holds."
-      raise DefectError(
-        "input-changed", advice.added(op, "input-changed", text)
-      )
+  if text := comparison.input_change(arrays, inputs):
+    raise DefectError("input-changed", advice.added(op, "input-changed", text))
   outputs.check_usable(tensors)
   outcome.is_idle = (
     bool(tensors)
     and all(0 in tensor.shape for tensor in tensors)
-    and not all(array.size for array, _ in inputs)
+    and not all(array.size for array in arrays)
   )
   outcome.handles = [
     (i, t.dtype.name)
     for i, t in enumerate(tensors)
     if t.dtype in calls.HANDLE_TYPES
   ]
-  return list(map(value_of, tensors))
+  return list(map(comparison.as_array, tensors))
 
 
 def _unwritten(first: calls.Array, second: calls.Array) -> list[int]:
@@ -191,7 +156,7 @@ def _check_repeats(
   """Runs the call on other garbage in memory, and explains any difference."""
   run = functools.partial(_eager, op, arguments, outcome=outcome)
   second = run(_SECOND)
-  seen = {_FIRST: _digest(first), _SECOND: _digest(second)}
+  seen = {_FIRST: comparison.digest(first), _SECOND: comparison.digest(second)}
   if seen[_FIRST] == seen[_SECOND]:
     return
   # Enough runs, in no short cycle, that chance does not pass for a pattern.
@@ -209,13 +174,13 @@ def _check_repeats(
         stack=outputs.first_write(op, arguments, index, pair[0].nbytes),
       )
   for memory in order:
-    if _digest(again := run(memory)) != seen[memory]:
+    if comparison.digest(again := run(memory)) != seen[memory]:
       if _tensorflow.op_def(op).is_stateful or _are_alike(
         arguments, again, first
       ):
         return
       raise _nondeterministic(op)
-  if _digest(run(_FIRST._replace(body=_SECOND.body))) != seen[_FIRST]:
+  if comparison.digest(run(_FIRST._replace(body=_SECOND.body))) != seen[_FIRST]:
     raise DefectError(
       "unwritten-output",
       "Its result depends on memory that it never initialised.",
@@ -226,27 +191,17 @@ def _check_repeats(
 
 
 def _nondeterministic(op: str) -> DefectError:
-  check, text = (
-    "nondeterministic",
-    (
-      "Equal calls give different results, but it is not stateful, so TensorFlow may "
-      "fold or merge them."
-    ),
+  check = "nondeterministic"
+  text = (
+    "Equal calls give different results, but it is not stateful, so TensorFlow may "
+    "fold or merge them."
   )
   return DefectError(check, advice.added(op, check, text))
 
 
 _RESULTS: dict[bytes, bytes] = {}
 
-# What a graph may know of an input.
-_KNOWLEDGE: dict[str, invoke.Convert] = {
-  "shapes": lambda a: v1.placeholder(a.dtype, a.shape),
-  "values": lambda a: (
-    tf.constant(a) if a.size < 100 else v1.placeholder(a.dtype, a.shape)
-  ),
-  "ranks": lambda a: v1.placeholder(a.dtype, [None] * a.ndim),
-  "types": lambda a: v1.placeholder(a.dtype),
-}
+_VALUES = "known values"  # As known shapes, but small inputs are constants.
 
 
 @functools.cache
@@ -258,27 +213,37 @@ _INFERRED: dict[bytes, list[tf.TensorShape] | str] = {}
 
 
 def _infer(
-  op: str, arguments: calls.Arguments, known: str
+  op: str, arguments: calls.Arguments, partial: str
 ) -> list[tf.TensorShape] | str:
   """Returns the shape function's outputs, or its error."""
+
+  shape_of = shapes.PARTIAL.get(partial, tuple)
+
+  def is_constant(array: calls.Array) -> bool:
+    return partial == _VALUES and array.size < 100
+
+  def convert(array: calls.Array) -> tf.Tensor:
+    if is_constant(array):
+      return tf.constant(array)
+    return v1.placeholder(array.dtype, shape_of(array.shape))
 
   def outline(value: object) -> object:
     if isinstance(value, list):
       return list(map(outline, value))
     if not isinstance(value, np.ndarray) or (
-      known == "values" and value.dtype.kind == "i" and value.size < 100
+      is_constant(value) and value.dtype.kind == "i"
     ):
       return value
-    return value.dtype, {"ranks": value.ndim, "types": None}.get(
-      known, value.shape
-    )
+    return value.dtype, shape_of(value.shape)
 
-  key = pickle.dumps([op, known, {k: outline(v) for k, v in arguments.items()}])
+  key = pickle.dumps(
+    [op, partial, {k: outline(v) for k, v in arguments.items()}]
+  )
   if key not in _INFERRED:
     try:
       with _scratch_graph().as_default(), native.blaming("shape function"):
         _INFERRED[key] = [
-          t.shape for t in invoke.outputs(op, arguments, _KNOWLEDGE[known])
+          t.shape for t in invoke.outputs(op, arguments, convert)
         ]
     except invoke.REFUSALS as error:
       _INFERRED[key] = re.split(r" for '\{\{node|\n", str(error))[0]
@@ -292,24 +257,18 @@ def _check_shapes(
   outcome: Outcome,
 ) -> None:
   has_ints = any(array.dtype.kind == "i" for array in calls.arrays(arguments))
-  for known in _KNOWLEDGE:
-    if known == "values" and not has_ints:
-      continue
-    inferred = _infer(op, arguments, known)
+  known, *others = shapes.PARTIAL
+  for partial in [known, _VALUES, *others] if has_ints else shapes.PARTIAL:
+    inferred = _infer(op, arguments, partial)
     if isinstance(inferred, str):
-      if known in ("shapes", "values"):
+      if partial not in others:
         outcome.refused_in_graph = inferred
       continue
-    for index, (shape, value) in enumerate(zip(inferred, actual, strict=True)):
-      outcome.knows_shapes |= shape.rank is not None
-      if not shape.is_compatible_with(value.shape):
-        raise DefectError(
-          "shape-function",
-          f"Knowing the inputs' {known}, the shape function says that "
-          f"output {index} has "
-          f"shape {shape}, but the kernel gives {value.shape}.",
-          "shape function",
-        )
+    outcome.knows_shapes |= any(shape.rank is not None for shape in inferred)
+    if text := shapes.mismatch(inferred, actual):
+      raise DefectError(
+        "shape-function", f"With {partial}, {text}", "shape function"
+      )
 
 
 def _check_graph(
@@ -361,14 +320,18 @@ def _check_graph(
 def _check_against_cpu(
   op: str, arguments: calls.Arguments, on_gpu: list[calls.Array]
 ) -> None:
-  if not comparison.are_comparable(arguments):
+  if not calls.has_ordinary_floats(arguments):
     return
   try:
     with devices.on_cpu(), native.blaming(CPU_PART):
       on_cpu = _eager(op, arguments, _FIRST, Outcome())
   except (DefectError, *invoke.REFUSALS):  # A GPU often cannot check values.
     return
-  if text := comparison.difference(on_gpu, on_cpu):
+  # Random inputs may cancel in every element, so that the whole output is rounding.
+  tolerance = tolerances.across_devices(
+    calls.arrays(arguments), least_scale=0.1
+  )
+  if text := comparison.difference(on_gpu, on_cpu, tolerance, "on the CPU"):
     raise DefectError("cpu-vs-gpu", text)
 
 
@@ -403,7 +366,7 @@ def once(op: str, arguments: calls.Arguments) -> Outcome:
 
 def shapes_only(op: str, arguments: calls.Arguments) -> Outcome:
   """Runs the shape function on a call that the kernel refuses. It must not crash."""
-  inferred = _infer(op, arguments, "shapes")
+  inferred = _infer(op, arguments, shapes.KNOWN)
   return Outcome(
     knows_shapes=isinstance(inferred, str)
     or any(s.rank is not None for s in inferred)
@@ -434,7 +397,7 @@ def run(
     )
     if not (op_def.is_stateful or has_handles or outcome.handles):
       key = hashlib.sha256(pickle.dumps([op, arguments])).digest()
-      result = _digest(first)
+      result = comparison.digest(first)
       if _RESULTS.setdefault(key, result) != result and not _may_use_threads(
         arguments
       ):

@@ -14,6 +14,7 @@ from unittest import mock
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.inputs import calls
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
@@ -104,7 +105,7 @@ def _as_data(op: str, sample: object) -> calls.Arguments:
       raise OpLibraryError(
         f"In a sample of {op}, {arg.name} is bad: {error}"
       ) from None
-    return calls.as_array(tensor)
+    return comparison.as_array(tensor)
 
   return sample | {
     name: [array(v, arg) for v in calls.items(sample[name])]

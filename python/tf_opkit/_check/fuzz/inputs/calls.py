@@ -17,23 +17,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tf_opkit._check.core import comparison
+
 Arguments: TypeAlias = dict[str, Any]
-Array: TypeAlias = np.ndarray[Any, Any]
+Array: TypeAlias = comparison.Array
 
 SELF = "<handle>"
-HANDLE_TYPES = (tf.resource, tf.variant)
+HANDLE_TYPES = comparison.HANDLE_TYPES
+_SMALLEST, _LARGEST = 1e-12, 1e4
 
 
 def items(value: Any) -> list[Any]:
   """Returns the tensors of an input, whether or not it is a list."""
   return value if isinstance(value, list) else [value]
-
-
-def as_array(tensor: tf.Tensor) -> Array:
-  """Returns a tensor's value. Strings are objects, even in a scalar."""
-  return np.asarray(
-    tensor.numpy(), object if tensor.dtype == tf.string else None
-  )
 
 
 def arrays(arguments: Arguments) -> Iterator[Array]:
@@ -61,6 +57,16 @@ def is_empty(arguments: Arguments) -> bool:
   """Whether there are arrays, and none has an element."""
   sizes = [array.size for array in arrays(arguments)]
   return bool(sizes) and not any(sizes)
+
+
+def has_ordinary_floats(arguments: Arguments) -> bool:
+  """Whether no float is NaN, or so large or small that devices may rightly differ."""
+  floats = [*filter(comparison.is_inexact, arrays(arguments))]
+  floats += [np.array(x) for x in arguments.values() if isinstance(x, float)]
+  sizes = (np.abs(x.astype(complex)) for x in floats)
+  return all(
+    np.all((x == 0) | ((x >= _SMALLEST) & (x <= _LARGEST))) for x in sizes
+  )
 
 
 def resized(array: Array, shape: tuple[int, ...]) -> Array:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.child import (
-  comparison,
   gradients,
   leaks,
   outputs,
@@ -40,12 +40,12 @@ def _outline(arguments: calls.Arguments, with_shapes: bool) -> str:
 
 def _suits_differences(arguments: calls.Arguments) -> bool:
   arrays = list(calls.arrays(arguments))
-  reals = list(filter(comparison.is_real, arrays))
+  reals = list(filter(comparison.is_inexact, arrays))
   return (
     bool(reals)
     and all(a.dtype.kind in "fc" and a.itemsize >= 4 for a in reals)
     and all(0 < a.size <= _GRADIENT_ELEMENTS for a in arrays)
-    and comparison.are_comparable(arguments)
+    and calls.has_ordinary_floats(arguments)
     and not vary.has_huge_number(arguments, 1000)
   )
 
@@ -53,7 +53,7 @@ def _suits_differences(arguments: calls.Arguments) -> bool:
 def _interest(arguments: calls.Arguments) -> tuple[int, ...]:
   """Prefers what shows most mistakes: values, axes and attrs that differ."""
   arrays = list(calls.arrays(arguments))
-  reals = list(filter(comparison.is_real, arrays))
+  reals = list(filter(comparison.is_inexact, arrays))
   return (
     all(
       np.abs(a).max() < 10 and len(np.unique(a)) >= min(a.size, 3)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check.compare import constants
+from tf_opkit._check.core import constants
 
 Function = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 

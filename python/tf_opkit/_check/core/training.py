@@ -8,18 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check.compare import derivatives
+from tf_opkit._check.core import derivatives, shapes, tolerances
 
 _Tensors = Sequence[tf.Tensor]
 # Makes a loss of the outputs and their weights.
 _Loss = Callable[[_Tensors, _Tensors], tf.Tensor]
-
-_TOLERANCES = {
-  tf.float16: 5e-2,
-  tf.bfloat16: 2e-1,
-  tf.float32: 1e-3,
-  tf.float64: 1e-6,
-}
 
 
 def _weighted(outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
@@ -45,12 +38,8 @@ def _only(index: int, outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
   return _weighted([outputs[index]], [weights[index]])
 
 
-def _traced(
-  function: Any, shape_of: Callable[[tf.Tensor], Any], *lists: _Tensors
-) -> Any:
-  specs = [
-    [tf.TensorSpec(shape_of(x), x.dtype) for x in each] for each in lists
-  ]
+def _traced(function: Any, partial: str, *lists: _Tensors) -> Any:
+  specs = [shapes.specs(tensors, partial) for tensors in lists]
   traced = tf.function(lambda given: function(*given), [specs])
   # A plain call would make TensorFlow warn of retracing.
   return traced.get_concrete_function()(list(map(list, lists)))
@@ -77,7 +66,7 @@ class _Training:
       outputs := self._outputs(self._inputs)
     )
     types = [x.dtype for x in (*outputs, *self._inputs) if x.dtype.is_floating]
-    self._tolerance = max(map(_TOLERANCES.__getitem__, types))
+    self._tolerance = max(tolerances.RELATIVE[x].gradient for x in types)
     self._expected = self._gradients(self._inputs, self._weights)
 
   def _outputs(self, inputs: _Tensors) -> list[tf.Tensor]:
@@ -109,9 +98,9 @@ class _Training:
       wanted, *arrays = (
         zeros if x is None else np.asarray(x, float) for x in (wanted, *terms)
       )
-      if shapes := {x.shape for x in arrays} - {zeros.shape}:
+      if others := {x.shape for x in arrays} - {zeros.shape}:
         raise AssertionError(
-          f"for tensor {which}, of shape {zeros.shape}, it has {shapes.pop()}"
+          f"for tensor {which}, of shape {zeros.shape}, it has {others.pop()}"
         )
       scale = max(
         np.abs(x[np.isfinite(x)]).max(initial=0) for x in (wanted, *arrays)
@@ -126,19 +115,16 @@ class _Training:
         )
 
   def in_functions(self) -> None:
-    for name, shape_of in {
-      "In a tf.function": lambda x: x.shape,
-      "With unknown sizes": lambda x: [None] * x.shape.rank,
-      "With unknown ranks": lambda _: None,
-    }.items():
-      with _way(name):
+    for partial in shapes.PARTIAL:
+      is_known = partial == shapes.KNOWN
+      with _way("In a tf.function" if is_known else f"With {partial}"):
         try:
           self._compare(
-            _traced(self._gradients, shape_of, self._inputs, self._weights)
+            _traced(self._gradients, partial, self._inputs, self._weights)
           )
         except Exception:
           if (
-            _result_of(_traced, self._outputs, shape_of, self._inputs)
+            _result_of(_traced, self._outputs, partial, self._inputs)
             is not None
           ):
             raise  # Or else the gradient is not to blame.
@@ -157,7 +143,7 @@ class _Training:
       return self._differentiate(lambda: loop()[1], inputs)
 
     with _way("In a tf.while_loop"):
-      found = _traced(gradients, lambda x: x.shape, self._inputs, self._weights)
+      found = _traced(gradients, shapes.KNOWN, self._inputs, self._weights)
       self._compare(found, times=1 + 2)
 
   def _with(self, losses: Sequence[_Loss]) -> None:
@@ -166,7 +152,7 @@ class _Training:
 
     self._compare(*gradients(self._inputs, self._weights))
     self._compare(
-      *_traced(gradients, lambda x: x.shape, self._inputs, self._weights)
+      *_traced(gradients, shapes.KNOWN, self._inputs, self._weights)
     )
 
   def from_each_output(self) -> None:

@@ -28,6 +28,11 @@ tf_py_test(
 )
 
 tf_py_test(
+    name = "core_test",
+    srcs = ["core_test.py"],
+)
+
+tf_py_test(
     name = "check_op_test",
     srcs = ["check_op_test.py"],
     tags = ["noasan"] + manual_if_slow("check_op_test"),

@@ -28,7 +28,7 @@ class SearchTest(parameterized.TestCase):
   )
   def test_any_change_is_a_small_call_that_can_be_written_down(self, name):
     op, maker = maker_of(name)
-    mutator = mutate.Mutator(op, maker, [b"word"])
+    mutator = mutate.Mutator(maker, [b"word"])
     seen = [
       solve.Comparison(1, 8, 3, 2**62),
       solve.Comparison(2, 1, 97, 200),

@@ -34,7 +34,7 @@ def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
     )
   if request.asan or any(build.values()):
     raise click.UsageError(
-      f"--asan and the options of a build need sources, and {files[0]} is none."
+      f"--asan and the options of a build need sources, but {files[0]} is a library."
     )
   return dataclasses.replace(request, library=str(files[0].absolute()))
 
@@ -61,7 +61,7 @@ def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
   type=click.FloatRange(0, 86400),
   default=_USUAL.budget,
   show_default=True,
-  help="Seconds to search for the calls of a hard op.",
+  help="The most seconds to search for each op's valid calls.",
 )
 @click.option(
   "--timeout",
@@ -75,7 +75,7 @@ def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
   type=click.IntRange(500, 10**7),
   default=_USUAL.memory_mb,
   show_default=True,
-  help="The most that an op may take.",
+  help="The most memory that an op may use.",
 )
 @click.option(
   "--asan", is_flag=True, help="Build the sources with AddressSanitizer."
@@ -98,7 +98,7 @@ def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
 @click.option(
   "--junit",
   type=click.Path(dir_okay=False, writable=True, path_type=pathlib.Path),
-  help="Also write the report to this file, as JUnit's XML.",
+  help="Also write the report to this file, as JUnit XML.",
 )
 @_parameters.JSON
 @_parameters.build_options
@@ -111,13 +111,13 @@ def check(
   as_json: bool,
   **given: Any,
 ) -> None:
-  """Look for defects in ops. FILES are their sources, or one library.
+  """Fuzz ops to find their defects. FILES are their sources, or one library.
 
   Exits with 1 if it finds an error, and with 2 if it could run no op.
   """
   if junit and not junit.parent.is_dir():
     raise click.BadParameter(
-      f"{junit.parent} is no folder.", param_hint="--junit"
+      f"{junit.parent} is not a directory.", param_hint="--junit"
     )
   given["samples"] = os.path.abspath(samples) if samples else ""
   given["progress"] = sys.stderr.isatty()
@@ -135,7 +135,7 @@ def check(
     sys.exit(2)
   if (status := found.verdict(allow_unexercised)) == 2:
     click.echo(
-      "No op was exercised. If that is as it should be, add --allow-unexercised.",
+      "No op was exercised. If that is expected, add --allow-unexercised.",
       err=True,
     )
   sys.exit(status)

@@ -17,7 +17,7 @@ from tf_opkit._debug import launch
 @click.option(
   "--asan",
   is_flag=True,
-  help="Also catch stray accesses and undefined behaviour.",
+  help="Also catch invalid memory accesses and undefined behaviour.",
 )
 @click.option(
   "--simulate-gpu",

@@ -1,1 +1,1 @@
-"""`opkit debug`: `launch` starts `child`, where `_load.debugging` notes a crash."""
+"""`opkit debug`: `launch` starts `child`, where `_load.debugging` records a crash."""

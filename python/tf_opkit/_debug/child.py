@@ -10,7 +10,7 @@ from tf_opkit._toolchain import target
 
 
 def main() -> None:
-  """Does as `python` would with this process's arguments."""
+  """Runs the script or module that the arguments name, as `python` would."""
   if os.path.exists(f"{debugging.folder()}/{debugging.SIMULATED}"):
     try:
       target.import_tensorflow()

@@ -7,15 +7,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { kMostFrames = 200 };
+enum { kMaxFrames = 200 };
 
 static int report, dumps_python;
 
 static void OnSignal(int number, siginfo_t* info, void* unused) {
   static char crashed;
   while (__atomic_test_and_set(&crashed, __ATOMIC_SEQ_CST)) pause();
-  void* frames[kMostFrames];
-  const int count = backtrace(frames, kMostFrames);
+  void* frames[kMaxFrames];
+  const int count = backtrace(frames, kMaxFrames);
   dprintf(report, "crash %d %d\n", getpid(), number);
   // After this function and the signal's return comes the fault itself. The
   // rest are the addresses after calls.

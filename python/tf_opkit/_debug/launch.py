@@ -13,7 +13,7 @@ from tf_opkit._debug import stacks
 from tf_opkit._load import debugging
 from tf_opkit._toolchain import compiler, sanitizers, target
 
-# Run with -c, it would have the current folder on its path, unlike a script.
+# `python -c` puts the current directory on sys.path, and a script must not have it.
 _START = (
   "import sys; sys.path[:] = filter(None, sys.path); "
   "sys.path.append(sys.argv.pop(1)); "
@@ -45,7 +45,7 @@ def run(arguments: Sequence[str], asan: bool, simulate_gpu: bool) -> int:
       }
     command = [sys.executable, "-c", _START, str(_layout.PACKAGE.parent)]
     with subprocess.Popen([*command, *arguments], env=env) as child:
-      signal.signal(signal.SIGINT, signal.SIG_IGN)  # The terminal tells it too.
+      signal.signal(signal.SIGINT, signal.SIG_IGN)  # The child gets it too.
       signal.signal(signal.SIGTERM, lambda *_: child.terminate())
       status = child.wait()
     sys.stderr.write(stacks.describe(folder))

@@ -11,13 +11,13 @@ from tf_opkit._binary import diagnose, elf, symbolizer
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import debugging
 
-_MOST_FRAMES = 30
-_OTHERS_PYTHON = re.compile(
+_MAX_FRAMES = 30
+_FRAMEWORK_PYTHON = re.compile(
   r"/(tensorflow|keras|_pytest|pytest|pluggy|absl|unittest)/"
-  r"|/tf_opkit/_(debug|standalone)/|-packages/(jax|torch)/"
+  r"|/tf_opkit/_(debug|runtime)/|-packages/(jax|torch)/"
   r"|/(runpy|threading)\.py$|^<"
 )
-_OTHERS_LIBRARY = re.compile(
+_FRAMEWORK_LIBRARY = re.compile(
   r"/tensorflow/|/(lib)?python[\d.]*(\.so|$)|/lib-dynload/"
 )
 
@@ -44,13 +44,13 @@ def _python(dump: str) -> list[str]:
   return [
     _entry(file.encode().decode("unicode_escape"), int(line), function)
     for file, line, function in reversed(frames)
-    if not _OTHERS_PYTHON.search(file)
+    if not _FRAMEWORK_PYTHON.search(file)
   ]
 
 
 def _is_users(library: str) -> bool:
-  """Whether it is an op library, or has line numbers as what a user built has."""
-  if _OTHERS_LIBRARY.search(library) or re.search(
+  """Whether it is an op library, or has line numbers, as a user's own build does."""
+  if _FRAMEWORK_LIBRARY.search(library) or re.search(
     r"lib\w*san|clang_rt", library
   ):
     return False
@@ -83,9 +83,9 @@ def _native(frames: Sequence[_Frame]) -> Iterator[str]:
 
 
 def _traceback(title: str, entries: Sequence[str]) -> str:
-  hidden = len(entries) - _MOST_FRAMES
+  hidden = len(entries) - _MAX_FRAMES
   more = f"  ({hidden} more)\n" if hidden > 0 else ""
-  return f"{title}\n{more}{''.join(entries[-_MOST_FRAMES:])}" if entries else ""
+  return f"{title}\n{more}{''.join(entries[-_MAX_FRAMES:])}" if entries else ""
 
 
 def _sanitizer(log: str) -> str:

@@ -1,4 +1,4 @@
-"""`check_op`: holds an op against a reference, and against itself in each mode."""
+"""`check_op`: compares an op with a reference, and with itself in each mode."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -25,10 +25,11 @@ def check_op(
     samples: Each is a tuple of arguments, a dict of keyword arguments, or an
       `Arguments` with both. Arrays, tensors and lists of numbers become tensors, in
       nests too. Ragged and sparse tensors are taken as they are. Python numbers and
-      strings stay, as attrs need, unless a sample has only numbers.
+      strings are left as attrs, unless a sample has only numbers.
     reference: Computes the right result from NumPy arrays. For a ragged result it
       may give nested lists, and for a sparse one a dense array.
-    rtol: The relative tolerance of values. By default it depends on the type.
+    rtol: The relative tolerance of values. By default it depends on the type, and is
+      wider for a result that may come from a GPU.
     atol: Their absolute tolerance, likewise.
     gradients: True requires a gradient, and False skips it. By default it is
       checked if there is one, with a warning if there is not. It is also taken with
@@ -37,7 +38,7 @@ def check_op(
 
   Returns:
     The checks that ran, out of "reference", "tf.function", "gradient",
-    "SavedModel", "XLA", "vectorized_map" and "GPU". That of threads always runs.
+    "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs.
     "GPU" is among them if a custom op ran there, on a real or the simulated one.
     A portable op is also compared in each of "JAX", "PyTorch" and "LiteRT" that is
     installed, on the CPU.

@@ -8,7 +8,7 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,21 @@ from tf_opkit._runtime.portable import gradients, identity, table
 _Function = Callable[[Sequence[Any]], list[Any]]
 
 
-def _in_jax(
-  function: _Function,
-  arrays: Sequence[Any],
-  sources: Sequence[int],
-  weights: Mapping[int, Any],
-) -> list[Any]:
+class _Inputs(NamedTuple):
+  """A call's tensors, and the gradient to take.
+
+  Attributes:
+    sources: The indices of the inputs to differentiate with respect to.
+    weights: The incoming gradients, by output index.
+  """
+
+  arrays: Sequence[Any]
+  sources: Sequence[int]
+  weights: Mapping[int, Any]
+
+
+def _in_jax(function: _Function, call: _Inputs) -> list[Any]:
+  arrays, sources, weights = call
   jax = importlib.import_module("jax")
 
   def of_sources(*some: Any) -> list[Any]:
@@ -34,7 +43,8 @@ def _in_jax(
     return [found[i] for i in weights]
 
   slopes: Sequence[Any] = ()
-  if sources:  # The weights are real, so JAX's result is the others' conjugate.
+  # The weights are real, so JAX's result is the conjugate of TensorFlow's.
+  if sources:
     slopes = jax.vjp(of_sources, *(arrays[i] for i in sources))[1](
       [*weights.values()]
     )
@@ -44,12 +54,8 @@ def _in_jax(
   ]
 
 
-def _in_torch(
-  function: _Function,
-  arrays: Sequence[Any],
-  sources: Sequence[int],
-  weights: Mapping[int, Any],
-) -> list[Any]:
+def _in_torch(function: _Function, call: _Inputs) -> list[Any]:
+  arrays, sources, weights = call
   torch = importlib.import_module("torch")
   bfloat16 = importlib.import_module("ml_dtypes").bfloat16
 
@@ -84,7 +90,7 @@ def _code(path: str, data: bytes) -> ctypes.CDLL:
 
 
 def _load(host: str, path: str, data: bytes) -> tuple[ctypes.CDLL, Any]:
-  # Each takes the place of the last, as two may have ops of one name.
+  # Each library replaces the last, as two may have ops of the same name.
   build = identity.Build(__name__, loaded.digest(data).hex(), "_checked")
   code, adapter = _code(path, data), adapters.for_library(path)
   return code, other_hosts.host_module(host).module_of(code, adapter, build)
@@ -122,7 +128,7 @@ def _answer(
       y for arg, each in outputs for y in (each if arg.is_list else [each])
     ]
 
-  return (_in_jax if host == "jax" else _in_torch)(function, *rest)
+  return (_in_jax if host == "jax" else _in_torch)(function, _Inputs(*rest))
 
 
 def _serve(host: str) -> None:

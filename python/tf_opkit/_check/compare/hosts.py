@@ -1,4 +1,4 @@
-"""Runs each portable op of a sample in the other hosts that are installed."""
+"""Runs each portable op of a sample in the other installed frameworks."""
 
 import functools
 import importlib
@@ -50,7 +50,7 @@ class _Call(NamedTuple):
 
 
 def _calls(sample: Sample) -> Iterator[_Call]:
-  """Yields those outside control flow, on types that other hosts have."""
+  """Yields the calls outside control flow whose types other frameworks have."""
   nodes: list[Any] = []
 
   @tf.function(autograph=False)
@@ -78,7 +78,7 @@ def _calls(sample: Sample) -> Iterator[_Call]:
 
 
 class _Child:
-  """A process with one framework, which would not always fit beside TensorFlow."""
+  """A process with one framework, which may conflict with TensorFlow."""
 
   def __init__(self, host: str) -> None:
     self._log, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
@@ -104,18 +104,17 @@ class _Child:
         pickle.dump(request, process.stdin)
         process.stdin.flush()
         answer = pickle.load(process.stdout)
-      except (
-        BaseException
-      ) as error:  # It would answer the next with this one's.
+      except BaseException as error:
+        # Otherwise the next request would get this one's answer.
         _child.cache_clear()
         if not isinstance(error, EOFError | OSError):
           process.kill()
           raise
         status = process.wait()
         self._log.seek(0)
-        said = _text.decode(self._log.read()[-2000:])
+        log = _text.decode(self._log.read()[-2000:])
         raise AssertionError(
-          f"its process ended with {status}:\n{said}"
+          f"its process ended with {status}:\n{log}"
         ) from None
     if isinstance(answer, str):
       raise AssertionError(answer)

@@ -43,7 +43,7 @@ def check_values(sample: Sample, reference: Callable[..., Any] | None) -> None:
   if reference:
     with sample.check("reference"):
       given = sample.arguments(map(np.array, sample.tensors))
-      found, wanted = sample.beside(reference(*given.args, **given.kwargs))
+      found, wanted = sample.paired_with(reference(*given.args, **given.kwargs))
       sample.compare(found, wanted, "in the reference", on_cpu=True)
 
 
@@ -65,13 +65,13 @@ def check_threads(sample: Sample) -> None:
   cases = [(functools.partial(on_cpu, sample.tensors), sample.expected)]
   # The other inputs may be outside the op's domain.
   with contextlib.suppress(tf.errors.OpError, ValueError):
-    other = functools.partial(on_cpu, _other(sample))
+    other = functools.partial(on_cpu, _other_inputs(sample))
     cases.append((other, other()))
   with sample.check("threads"):
     fail_on(threads.difference(cases, sample.tolerance(on_cpu=True)))
 
 
-def _other(sample: Sample) -> list[tf.Tensor]:
+def _other_inputs(sample: Sample) -> list[tf.Tensor]:
   """Returns inputs that differ from a sample's, so that a mix-up shows."""
   return [
     t * 0.5 if t.dtype.is_floating else tf.constant(np.flip(t), t.dtype)
@@ -89,7 +89,7 @@ def _lacks_xla_kernel(op: tf.Operation) -> bool:
 
 def check_xla(sample: Sample) -> bool:
   with sample.check("XLA"):
-    # TensorFlow would log an error.
+    # Look first, as a failed compile would log an error.
     graph = sample.traced().get_concrete_function().graph
     if any(map(_lacks_xla_kernel, graph.get_operations())):
       return False
@@ -106,7 +106,7 @@ def check_xla(sample: Sample) -> bool:
 def check_vectorized(sample: Sample) -> bool:
   if not sample.tensors:
     return False
-  other = _other(sample)
+  other = _other_inputs(sample)
   try:
     rows = [sample.expected, sample.call(other)]
     expected = [tf.stack(pair) for pair in zip(*rows, strict=True)]
@@ -177,7 +177,7 @@ def check_saved_model(samples: Sequence[Sample]) -> None:
 def check_gradient(
   sample: Sample, required: bool, trained: set[object]
 ) -> bool:
-  """`trained` has, and gains, the kinds of sample that need no slow checks again."""
+  """`trained` collects the kinds of sample that have had the slow training checks."""
   with sample.check("gradient"):
     try:
       has_one = derivatives.check(sample.call, sample.tensors)

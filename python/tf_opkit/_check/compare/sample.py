@@ -146,14 +146,14 @@ class Sample:
 
   @property
   def kind(self) -> object:
-    """What is equal for samples that differ only in their sizes and values."""
+    """A key that is equal for samples that differ only in sizes and values."""
     return tuple(
       (x.dtype, x.shape.rank, 0 in x.shape) if tf.is_tensor(x) else repr(x)
       for x in self._leaves
     )
 
   def arguments(self, tensors: Iterable[Any]) -> Arguments:
-    """Returns the arguments, with others in place of their tensors."""
+    """Returns the arguments, with `tensors` in place of their own."""
     others = iter(tensors)
     leaves = [_with_values(leaf, others) for leaf in self._leaves]
     args, kwargs = tf.nest.pack_sequence_as(self._arguments, leaves)
@@ -167,7 +167,7 @@ class Sample:
     """Returns the function's outputs for other tensors."""
     return _tensors_in(self._result(tensors))
 
-  def beside(self, wanted: Any) -> tuple[list[Any], list[Any]]:
+  def paired_with(self, wanted: Any) -> tuple[list[Any], list[Any]]:
     """Returns the outputs and a reference's result, as two lists to compare."""
     with tf.device("CPU:0"):
       result = self._result(self.tensors)
@@ -179,9 +179,7 @@ class Sample:
       result, wanted, check_types=False
     )
     for own, other in zip(tf.nest.flatten(result), shallow, strict=True):
-      if isinstance(
-        own, tf.SparseTensor
-      ):  # The order of its entries is its own.
+      if isinstance(own, tf.SparseTensor):  # Its entries may be in any order.
         own, other = (
           tf.sparse.to_dense(tf.sparse.reorder(x)) if _is_composite(x) else x
           for x in (own, other)

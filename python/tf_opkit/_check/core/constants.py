@@ -1,4 +1,4 @@
-"""Keeps what `.NoGradient()` names from moving in finite differences."""
+"""Fixes the inputs and outputs that `.NoGradient()` names, for finite differences."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -58,7 +58,7 @@ def held(function: _Function, inputs: Sequence[tf.Tensor]) -> _Function:
   """Returns `function`, with each constant fixed to the value that `inputs` give it.
 
   Raises:
-    LookupError: There is one that cannot be reached.
+    LookupError: A constant is inside control flow or a concrete function.
   """
 
   def with_uses(given: Sequence[tf.Tensor]) -> tuple[list[tf.Tensor], Any]:

@@ -1,4 +1,4 @@
-"""Holds a function's gradient against finite differences."""
+"""Compares a function's gradient with finite differences."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,12 +17,12 @@ _EPSILONS = {
   tf.float32: 2**-23,
   tf.float64: 2**-52,
 }
-_MOST_ELEMENTS, _FEW_ELEMENTS = 24, 8  # Of each input.
-_TOLERANCE, _SURE_TOLERANCE = 0.002, 0.02
+_MAX_ELEMENTS, _LENIENT_ELEMENTS = 24, 8  # Of each input.
+_TOLERANCE, _LENIENT_TOLERANCE = 0.002, 0.02
 
 
 class _Slopes(NamedTuple):
-  """Those over one step. `noise` is how far rounding may have moved their mean."""
+  """The one-sided differences for one step. `noise` bounds their rounding error."""
 
   left: float
   right: float
@@ -38,7 +38,7 @@ class FlatError(AssertionError):
 
 
 def _is_close(claimed: float, slopes: Sequence[_Slopes]) -> bool:
-  """Where the function rounds more than we allowed for, two steps in a row will do."""
+  """Whether the last two steps match, as the noise may be underestimated."""
   return (
     claimed != 0
     and len(slopes) > 1
@@ -54,7 +54,7 @@ def _is_surely_wrong(claimed: float, slopes: Sequence[_Slopes]) -> bool:
     run = slopes[start : start + 3]
     sides = [side for x in run for side in (x.left, x.right)]
     gap = abs(claimed - run[1].mean)
-    least = _SURE_TOLERANCE * max(abs(claimed), abs(run[1].mean))
+    least = _LENIENT_TOLERANCE * max(abs(claimed), abs(run[1].mean))
     if not gap <= max(least, 10 * (max(sides) - min(sides)), 10 * run[0].noise):
       return True
   return False
@@ -92,7 +92,7 @@ def _agrees(claimed: float, slopes: Sequence[_Slopes]) -> tuple[bool, float]:
 def in_real_parts(
   function: Function, inputs: Sequence[tf.Tensor]
 ) -> tuple[Function, list[tf.Tensor]]:
-  """Returns both with a last axis of two reals in place of each complex number."""
+  """Returns the function and inputs, with each complex number as a pair of reals."""
 
   def in_parts(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     return [
@@ -113,7 +113,7 @@ def in_real_parts(
 
 
 def weights_for(tensors: Sequence[tf.Tensor], seed: int = 0) -> list[tf.Tensor]:
-  """Returns uneven ones, so that a gradient which ignores what arrives is wrong."""
+  """Returns random weights, which expose a gradient that ignores the incoming one."""
   random = np.random.default_rng(seed)
   return [
     tf.constant(random.uniform(0.5, 2, x.shape), x.dtype) for x in tensors
@@ -127,9 +127,9 @@ def check(
 
   Args:
     function: What to differentiate.
-    inputs: Where.
-    is_lenient: For inputs that nobody chose. It then finds fault only where the
-      function is plainly smooth, and does not take None for zero.
+    inputs: The point at which to differentiate it.
+    is_lenient: For random inputs. It then reports an error only where the
+      function is clearly smooth, and does not take None for zero.
 
   Returns:
     Whether there was a gradient to check.
@@ -139,7 +139,7 @@ def check(
   """
   held, _ = in_real_parts(constants.held(function, inputs), inputs)
   function, parts = in_real_parts(function, inputs)
-  # Half types blur the differences, so they count only where there is no other.
+  # Half types are imprecise, so they are checked only if there is no wider one.
   return _check(function, held, parts, PRECISE, is_lenient) or (
     not is_lenient
     and _check(function, held, parts, tuple(_EPSILONS), is_lenient)
@@ -176,7 +176,7 @@ def _check(
   )
 
   def slopes_at(which: int, index: int, claimed: float) -> list[_Slopes]:
-    """Returns them, or none once they bear out the claim."""
+    """Returns the slopes for growing steps, or [] once they confirm `claimed`."""
     x = np.array(inputs[which])
     origin = float(x.flat[index])
     slopes: list[_Slopes] = []
@@ -215,7 +215,7 @@ def _check(
         return []
     return slopes
 
-  most = _FEW_ELEMENTS if is_lenient else _MOST_ELEMENTS
+  most = _LENIENT_ELEMENTS if is_lenient else _MAX_ELEMENTS
   flat = ""
   for which, gradient in zip(watched, gradients, strict=True):
     if gradient is None and is_lenient:

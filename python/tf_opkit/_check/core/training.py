@@ -46,7 +46,7 @@ def _traced(function: Any, partial: str, *lists: _Tensors) -> Any:
 
 
 @contextlib.contextmanager
-def _way(name: str) -> Iterator[None]:
+def _failing_as(name: str) -> Iterator[None]:
   try:
     yield
   except Exception as error:  # It is the user's code.
@@ -90,7 +90,7 @@ class _Training:
     )
 
   def _compare(self, *parts: Sequence[Any], times: int = 1) -> None:
-    """Holds the sum of some gradients to the eager one."""
+    """Compares the sum of some gradients, divided by `times`, with the eager one."""
     for which, wanted, *terms in zip(
       self._watched, self._expected, *parts, strict=True
     ):
@@ -117,17 +117,17 @@ class _Training:
   def in_functions(self) -> None:
     for partial in shapes.PARTIAL:
       is_known = partial == shapes.KNOWN
-      with _way("In a tf.function" if is_known else f"With {partial}"):
+      with _failing_as("In a tf.function" if is_known else f"With {partial}"):
         try:
           self._compare(
             _traced(self._gradients, partial, self._inputs, self._weights)
           )
         except Exception:
           if (
-            _result_of(_traced, self._outputs, partial, self._inputs)
+            _result_or_none(_traced, self._outputs, partial, self._inputs)
             is not None
           ):
-            raise  # Or else the gradient is not to blame.
+            raise  # The op itself traces, so its gradient is at fault.
 
   def in_a_loop(self) -> None:
     def gradients(inputs: _Tensors, weights: _Tensors) -> list[Any]:
@@ -142,7 +142,7 @@ class _Training:
       )
       return self._differentiate(lambda: loop()[1], inputs)
 
-    with _way("In a tf.while_loop"):
+    with _failing_as("In a tf.while_loop"):
       found = _traced(gradients, shapes.KNOWN, self._inputs, self._weights)
       self._compare(found, times=1 + 2)
 
@@ -157,11 +157,11 @@ class _Training:
 
   def from_each_output(self) -> None:
     if (count := len(self._weights)) > 1:
-      with _way("Where only one output is used"):
+      with _failing_as("Where only one output is used"):
         self._with([functools.partial(_only, index) for index in range(count)])
 
   def from_sparse_gradients(self) -> None:
-    with _way(
+    with _failing_as(
       "Where an IndexedSlices arrives, as from tf.gather, and does not go through "
       "tf.convert_to_tensor"
     ):
@@ -182,7 +182,9 @@ class _Training:
       for g, t in zip(known.values(), tangents, strict=True)
     ]
     wanted, scale = sum(map(np.sum, terms)), sum(np.abs(x).sum() for x in terms)
-    found = _result_of(derivative) if known and np.isfinite(wanted) else None
+    found = (
+      _result_or_none(derivative) if known and np.isfinite(wanted) else None
+    )
     if (
       found is not None and abs(float(found) - wanted) > self._tolerance * scale
     ):
@@ -210,11 +212,11 @@ class _Training:
         f"The second derivative is wrong, as the gradient's own gradient is: {error}. "
         f"Tensors from {count} on are the gradients that arrive"
       ) from None
-    except Exception:  # It gives no result, and so misleads nobody.
+    except Exception:  # An error is acceptable, unlike a wrong result.
       pass
 
 
-def _result_of(function: Callable[..., Any], *arguments: Any) -> Any:
+def _result_or_none(function: Callable[..., Any], *arguments: Any) -> Any:
   try:
     return function(*arguments)
   except Exception:  # It is the user's code.

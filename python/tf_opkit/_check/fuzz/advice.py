@@ -1,4 +1,4 @@
-"""How to mend each defect, in what a classic or a portable op can write."""
+"""How to fix each kind of defect, in a classic op and in a portable op."""
 
 from tf_opkit._runtime.hosts import tensorflow_xla
 
@@ -36,7 +36,7 @@ _ADVICE = {
 
 
 def added(op: str, check: str, message: str) -> str:
-  """Returns a finding's message, followed by the way out."""
+  """Returns a finding's message, followed by advice on how to fix it."""
   classic, portable = _ADVICE[check]
   advice = portable if tensorflow_xla.served(op) else classic
   return f"{message} {advice}".rstrip()

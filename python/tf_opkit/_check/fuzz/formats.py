@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from tf_opkit._check.fuzz import report
 
-_MOST_NAMES = 8
+_MAX_NAMES = 8
 
 
 def headline(finding: report.Finding) -> str:
@@ -28,8 +28,8 @@ def _error(finding: report.Finding) -> str:
 
 
 def _names(ops: Sequence[str]) -> str:
-  more = len(ops) - _MOST_NAMES
-  shown = ", ".join(ops[:_MOST_NAMES])
+  more = len(ops) - _MAX_NAMES
+  shown = ", ".join(ops[:_MAX_NAMES])
   return f"{shown} and {more} more" if more > 0 else shown
 
 

@@ -15,14 +15,14 @@ def _has_real_one() -> bool:
 
 
 def for_sources(has_cuda: bool) -> Gpu:
-  """Returns the one to build for."""
+  """Returns the kind of GPU to build for."""
   if not has_cuda:
     return ""
   return "real" if _has_real_one() else "simulated"
 
 
 def for_library(path: str) -> Gpu:
-  """Returns the one that can run a library, or TensorFlow's own kernels, if any."""
+  """Returns the kind of GPU that can run a library's kernels, if there is one."""
   if not os.path.isfile(path):
     return ""
   if elf.Elf(path).is_simulated:

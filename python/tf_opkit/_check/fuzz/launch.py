@@ -1,4 +1,4 @@
-"""Starts the checker's own process, apart from the user's folder and settings."""
+"""Starts the checker's own process, isolated from the user's directory and settings."""
 
 import contextlib
 import dataclasses
@@ -36,7 +36,7 @@ _UNWANTED = (
 
 
 def _in_memory(stack: contextlib.ExitStack, data: bytes = b"") -> BinaryIO:
-  """Returns a file that needs no cleaning up, and has no awkward path."""
+  """Returns an anonymous file, whose path under /proc is safe in LD_PRELOAD."""
   file = stack.enter_context(open(os.memfd_create("opkit"), "w+b"))  # noqa: SIM115
   file.write(data)
   file.seek(0)
@@ -77,18 +77,20 @@ def run(request: Request) -> report.Report:
     if request.gpu != "real":
       environment["CUDA_VISIBLE_DEVICES"] = "-1"
     environment["LD_PRELOAD"] = " ".join(runtimes)
-    mail = _in_memory(stack, pickle.dumps((request, os.getpid(), unguarded)))
+    channel = _in_memory(stack, pickle.dumps((request, os.getpid(), unguarded)))
     host = stack.enter_context(
       subprocess.Popen(
         [
           sys.executable,
           "-m",
           "tf_opkit._check.fuzz.parent",
-          str(mail.fileno()),
+          str(channel.fileno()),
         ],
-        cwd=pathlib.Path(__file__).with_name("native"),  # It has no module.
+        cwd=pathlib.Path(__file__).with_name(
+          "native"
+        ),  # No module can be shadowed.
         env=environment,
-        pass_fds=[guard.fileno(), mail.fileno()],
+        pass_fds=[guard.fileno(), channel.fileno()],
         stdin=subprocess.DEVNULL,
         stdout=2,
       )
@@ -100,8 +102,8 @@ def run(request: Request) -> report.Report:
       host.wait()
     if status:
       raise OpLibraryError(f"The checker itself ended with status {status}.")
-    mail.seek(0)
-    found: report.Report | str = pickle.load(mail)
+    channel.seek(0)
+    found: report.Report | str = pickle.load(channel)
   if isinstance(found, str):
     raise OpLibraryError(found)
   return found
@@ -118,7 +120,7 @@ def check_call(
 ) -> None:
   """Runs the checks of `opkit check` on one call, in a guarded child process.
 
-  Each finding comes with such a call, which makes a regression test as it stands.
+  Each finding comes with such a call, which can serve as a regression test.
 
   Args:
     library: The op library, or a list of its sources.
@@ -138,9 +140,7 @@ def check_call(
       request, options=BuildOptions.parse(library, **options)
     )
   elif options or asan:
-    raise TypeError(
-      "Options of a build need a list of sources, and no library."
-    )
+    raise TypeError("Build options need a list of sources, not a library.")
   elif library:
     request = dataclasses.replace(request, library=os.path.abspath(library))
   found = run(request)

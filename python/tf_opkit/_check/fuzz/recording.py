@@ -14,7 +14,7 @@ from tf_opkit import _tensorflow
 from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.inputs import calls, signature
 
-_MOST_CALLS, _MOST_ELEMENTS = 20, 100_000
+_MAX_CALLS, _MAX_ELEMENTS = 20, 100_000
 _NODE = "opkit_record_sample"
 _HEAD = """\
 # Written by tf_opkit.testing.record_samples, for `opkit check --samples`.
@@ -39,7 +39,7 @@ def _attr(kind: str, value: Any) -> Any:
   return {"bool": bool, "float": float, "int": int}.get(kind, str)(value)
 
 
-def _forget_recording(graph: Any) -> None:
+def _remove_recording_nodes(graph: Any) -> None:
   """Keeps a SavedModel from calling back into this process."""
   for node in _tensorflow.nodes_of(graph):
     if node.op == "EagerPyFunc" and _NODE in node.name:
@@ -86,12 +86,12 @@ class _Recorder:
         self._add(name, [next(given) if x else None for x in is_plain], values)
 
       tf.py_function(add, plain, [], name=_NODE)
-      _tensorflow.before_saving(_forget_recording)
+      _tensorflow.before_saving(_remove_recording_nodes)
 
   def _add(
     self, name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]
   ) -> None:
-    if not self.is_on or len(self.found[name]) >= _MOST_CALLS:
+    if not self.is_on or len(self.found[name]) >= _MAX_CALLS:
       return
     op = signature.Signature(name)
     tensors = [x if x is None else tf.convert_to_tensor(x) for x in inputs]
@@ -101,7 +101,7 @@ class _Recorder:
       else comparison.as_array(x)
       for x in tensors
     ]
-    if any(getattr(value, "size", 0) > _MOST_ELEMENTS for value in values):
+    if any(getattr(value, "size", 0) > _MAX_ELEMENTS for value in values):
       return
     arguments: calls.Arguments = {}
     for arg in op.inputs:
@@ -113,7 +113,7 @@ class _Recorder:
     for attr in op.given_attrs:
       if attrs.get(attr.name) is not None:
         arguments[attr.name] = _attr(attr.type, attrs[attr.name])
-    # Two calls of each outline, as strings and indices may take other paths.
+    # Keep two calls with the same types and shapes, as values may take other paths.
     outline = repr(calls.map_arrays(lambda a: f"{a.dtype}{a.shape}", arguments))  # type: ignore[arg-type,return-value]
     text = calls.source(arguments)
     if list(self.found[name].values()).count(outline) < 2:

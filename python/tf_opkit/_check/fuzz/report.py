@@ -1,4 +1,4 @@
-"""What a check found, and the one verdict on it. `--json` prints these fields."""
+"""What a check found, and its exit status. `--json` prints these fields."""
 
 import dataclasses
 from typing import Literal
@@ -44,7 +44,7 @@ Status = Literal["passed", "failed", "fails by design", "not exercised"]
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-  """One cause of trouble in one op.
+  """One defect of one op.
 
   Attributes:
     level: "error" or "warning".
@@ -78,7 +78,7 @@ class Op:
     lines: Of an instrumented library, the lines of the functions that it entered.
     lines_reached: How many of those ran.
     skipped: What was left out of its check, and why.
-    devices: Those whose kernels ran, of "CPU" and "GPU".
+    devices: The devices whose kernels ran, of "CPU" and "GPU".
   """
 
   op: str

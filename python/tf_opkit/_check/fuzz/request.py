@@ -17,12 +17,12 @@ class Request:
     library: Its absolute path, or "" to build one, or to check `ops` of TensorFlow.
     only_call: If set, the arguments of the one call to check.
     options: What to build the library from, instrumented.
-    folder: Where the user stands.
+    folder: The user's working directory.
     progress: Whether to show it on standard error.
     gpu: Where the library's GPU kernels run, if anywhere.
-    simulator: The simulated GPU's library, if that is where.
-    device: Whose kernels a campaign runs.
-    compares: Whether a GPU's campaign holds its results against the CPU's.
+    simulator: The simulated GPU's library, if they run there.
+    device: The device whose kernels a campaign runs.
+    compares: Whether a GPU's campaign compares its results with the CPU's.
   """
 
   library: str

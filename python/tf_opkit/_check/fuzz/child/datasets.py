@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tf_opkit._check.fuzz.child import native
 
-_MOST_ELEMENTS = 20
-_MOST_GUESSES = 40
+_MAX_ELEMENTS = 20
+_MAX_GUESSES = 40
 
 
 def _iterator(dataset: tf.Tensor, types: list[tf.DType]) -> tf.Tensor:
@@ -19,12 +19,12 @@ def _iterator(dataset: tf.Tensor, types: list[tf.DType]) -> tf.Tensor:
   return iterator
 
 
-def _mended(types: list[tf.DType], complaint: str) -> bool:
-  """Corrects a guess. A dataset tells its types in no other way."""
-  if found := re.search(r"expected \d+ types but got (\d+)", complaint):
+def _corrected(types: list[tf.DType], message: str) -> bool:
+  """Corrects the guessed types from an error, the only place that reveals them."""
+  if found := re.search(r"expected \d+ types but got (\d+)", message):
     types[:] = [tf.int64] * int(found[1])
   elif found := re.search(
-    r"component (\d+): expected \w+ but got (\w+)", complaint
+    r"component (\d+): expected \w+ but got (\w+)", message
   ):
     types[int(found[1])] = tf.as_dtype(found[2])
   return bool(found)
@@ -38,15 +38,15 @@ def iterate(variant: tf.Tensor) -> None:
     return  # It is another kind of variant.
   types = [tf.int64]
   with native.blaming("dataset's iterator"):
-    for guesses in reversed(range(_MOST_GUESSES)):
+    for guesses in reversed(range(_MAX_GUESSES)):
       try:
         iterator = _iterator(variant, types)
         break
       except tf.errors.InvalidArgumentError as error:
-        if not (guesses and _mended(types, error.message)):
+        if not (guesses and _corrected(types, error.message)):
           raise
     try:
-      for _ in range(_MOST_ELEMENTS):
+      for _ in range(_MAX_ELEMENTS):
         tf.raw_ops.IteratorGetNext(
           iterator=iterator,
           output_types=types,
@@ -54,4 +54,4 @@ def iterate(variant: tf.Tensor) -> None:
         )
     except tf.errors.OutOfRangeError:
       pass
-    del iterator  # Its destructor is its own part too.
+    del iterator  # A crash in its destructor is the iterator's too.

@@ -17,7 +17,7 @@ _FINDING = re.compile(r"Simulated GPU: (?:(.*?:\d+): )?(.*) \[([a-z-]+)\]")
 _device = "CPU"
 _is_real = False
 # Whether a fault has left a real GPU unusable in this process.
-is_spoiled = False
+gpu_is_unusable = False
 _has_kernel = functools.cache(_tensorflow.has_kernel)
 
 
@@ -52,7 +52,7 @@ def is_gpu() -> bool:
 
 @contextlib.contextmanager
 def on_cpu() -> Iterator[None]:
-  """Has calls run the CPU's kernels for a while."""
+  """Makes the calls inside the block run the CPU's kernels."""
   global _device
   before, _device = _device, "CPU"
   try:
@@ -83,12 +83,12 @@ def session_config() -> tf.compat.v1.ConfigProto:
 
 
 def findings_in(error: Exception) -> list[Finding]:
-  """Returns the defects that an op's error tells of."""
-  global is_spoiled
+  """Returns the defects that an op's error reports."""
+  global gpu_is_unusable
   if not (is_gpu() and isinstance(error, tf.errors.OpError)):
     return []
   if _is_real and isinstance(error, tf.errors.InternalError):
-    is_spoiled = True
+    gpu_is_unusable = True
     return [
       Finding("", f"It fails on the GPU: {error.message[-300:]}", "crash")
     ]

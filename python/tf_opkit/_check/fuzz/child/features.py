@@ -37,7 +37,7 @@ def _lacks_gradient(op: signature.Signature) -> bool:
   floats = [t for t in signature.TYPES if t.is_floating or t.is_complex]
   if not (_may_be(op, op.inputs, floats) and _may_be(op, op.outputs, floats)):
     return False
-  # Only a second derivative needs that of a gradient's op.
+  # An op that is another's gradient needs its own only for second derivatives.
   others = table.ops_of(op.portable.code).values() if op.portable else ()
   if any(other.gradient == op.name for other in others):
     return False

@@ -14,7 +14,7 @@ from tf_opkit._check.fuzz.inputs import calls, knobs
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._runtime.hosts import tensorflow_xla
 
-_NUDGE = 0.02  # Off any kink, step or tie.
+_NUDGE = 0.02  # Moves inputs off any kink, step or tie.
 
 
 def _is_refusal(error: BaseException) -> bool:
@@ -25,7 +25,7 @@ def _is_refusal(error: BaseException) -> bool:
 def form_defect(
   request: Request, name: str, arguments: calls.Arguments
 ) -> Finding | None:
-  """Calls the op's gradient function, if it has one, and judges what comes back."""
+  """Calls the op's gradient function, if it has one, and checks the result's form."""
   user_code.run_imports(request)
   try:
     function = _tensorflow.gradient_function(name)
@@ -155,7 +155,7 @@ def _fault(
 def value_defect(
   request: Request, name: str, arguments: calls.Arguments, is_thorough: bool
 ) -> Finding | None:
-  """Holds the gradient to finite differences and, if thorough, to training's ways."""
+  """Checks the gradient by finite differences and, if thorough, as in training."""
   user_code.run_imports(request)
   native.lay_out(native.FIRST)
   function = _Function(name, arguments)

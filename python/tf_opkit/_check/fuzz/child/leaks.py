@@ -13,11 +13,11 @@ from tf_opkit._check.fuzz.child import devices, invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
-# The calls between two looks. Only what has grown in each round gets the next.
+# The calls in each round. A gauge is dropped once it stops growing.
 _ROUNDS = (16, 16, 64, 256, 1024, 1024, 512)
 _SECONDS = 3
-_PLAIN_AT = 100  # So many threads or open files are no cache.
-_PLAIN_BYTES = 200 * 10**6
+_SURE_COUNT = 100  # This many more threads or open files cannot be a cache.
+_SURE_BYTES = 200 * 10**6
 
 _process = ctypes.CDLL(None)
 
@@ -56,29 +56,29 @@ def _mapped_bytes() -> int:
 def _gauges(
   is_refused: bool,
 ) -> dict[str, tuple[Callable[[], int], float, int]]:
-  """Returns how to read each, its least growth for a call, and its plain excess."""
+  """Returns each gauge's reader, least leak per call, and total that proves a leak."""
   found = {
-    "threads": (lambda: len(os.listdir("/proc/self/task")), 0.5, _PLAIN_AT),
-    "open files": (lambda: len(os.listdir("/proc/self/fd")), 0.5, _PLAIN_AT),
+    "threads": (lambda: len(os.listdir("/proc/self/task")), 0.5, _SURE_COUNT),
+    "open files": (lambda: len(os.listdir("/proc/self/fd")), 0.5, _SURE_COUNT),
     "files": (
       lambda: sum(1 for _ in pathlib.Path().rglob("*")),
       0.5,
-      10 * _PLAIN_AT,
+      10 * _SURE_COUNT,
     ),
-    "bytes of tensors": (native.live_bytes, 0.5, _PLAIN_BYTES),
+    "bytes of tensors": (native.live_bytes, 0.5, _SURE_BYTES),
   }
   if devices.is_gpu():  # The simulator itself remembers what was freed.
     return found | {
-      "bytes of the GPU's memory": (_gpu_bytes, 0.5, _PLAIN_BYTES // 20)
+      "bytes of the GPU's memory": (_gpu_bytes, 0.5, _SURE_BYTES // 20)
     }
   # TensorFlow itself loses most of a kilobyte with each error.
   found["bytes of the heap"] = (
     _heap_bytes,
     4000 if is_refused else 8,
-    _PLAIN_BYTES,
+    _SURE_BYTES,
   )
   if not hasattr(_process, "__asan_init"):  # It holds back what is freed.
-    found["bytes of mapped memory"] = _mapped_bytes, 2000, _PLAIN_BYTES
+    found["bytes of mapped memory"] = _mapped_bytes, 2000, _SURE_BYTES
   return found
 
 

@@ -34,9 +34,9 @@ def start(shared: Any, largest: int) -> bool:
   return bool(_process.opkit_start())
 
 
-def is_worn() -> bool:
-  """Whether the guard will soon have no room."""
-  return _PRESENT and bool(_process.opkit_is_worn())
+def is_exhausted() -> bool:
+  """Whether the guard has nearly used up its address space."""
+  return _PRESENT and bool(_process.opkit_is_exhausted())
 
 
 def lay_out(memory: Memory) -> None:
@@ -58,7 +58,7 @@ def overrun() -> int:
 
 
 def last_overrun() -> int:
-  """Returns the address of the tensor that `overrun` last told of."""
+  """Returns the address of the tensor that `overrun` last reported."""
   return ctypes.c_size_t.in_dll(_process, "opkit_overrun_buffer").value
 
 
@@ -81,7 +81,7 @@ def watch_kernel(op: str) -> None:
 
 
 def kernel_has_run() -> bool:
-  """Whether it has, since then."""
+  """Whether the kernel has run since `watch_kernel`."""
   return _PRESENT and bool(
     ctypes.c_size_t.in_dll(_process, "opkit_kernel_runs")
   )
@@ -91,7 +91,7 @@ def first_write(size: int, address_from: Callable[[], int]) -> tuple[int, ...]:
   """Returns the stack that first writes to a buffer, or else that allocates it.
 
   Args:
-    size: The buffer's.
+    size: The buffer's size in bytes.
     address_from: Makes the buffer, and returns its address.
   """
   if not _PRESENT:
@@ -107,7 +107,7 @@ def first_write(size: int, address_from: Callable[[], int]) -> tuple[int, ...]:
 
 
 def staggered(call: Callable[[], _T]) -> _T:
-  """Makes a call, which pauses again and again inside the library."""
+  """Makes a call, and keeps pausing it inside the library so that threads overlap."""
   if not _PRESENT:
     return call()
   _process.opkit_stagger()

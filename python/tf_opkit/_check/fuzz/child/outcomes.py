@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-# What is blamed while a GPU's result is compared with it.
+# The part to blame while the CPU kernel runs for comparison with a GPU's result.
 CPU_PART = "CPU kernel"
 
 
@@ -12,9 +12,9 @@ class Defect:
   """What a check found. `report.Finding` documents the fields.
 
   Attributes:
-    cause: If the process ended, what equal causes of that have in common.
+    cause: If the process ended, a key that is equal for the same cause.
     others: What else the simulated GPU found in the same call.
-    stack: Addresses that tell its place.
+    stack: Return addresses, from which to find its source line.
   """
 
   check: str
@@ -28,7 +28,7 @@ class Defect:
 
 @dataclasses.dataclass
 class Outcome:
-  """What came of a call.
+  """The result of checking a call.
 
   Attributes:
     refusal: The error with which the op refused it, or None.

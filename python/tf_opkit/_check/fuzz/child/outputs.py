@@ -11,7 +11,7 @@ from tf_opkit._check.fuzz.child import devices, invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, DefectError, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
-_ALIGNMENT = 64  # EIGEN_MAX_ALIGN_BYTES, which Tensor::flat() insists on.
+_ALIGNMENT = 64  # EIGEN_MAX_ALIGN_BYTES, which Tensor::flat() needs_result on.
 
 
 def _is_plain(tensor: tf.Tensor) -> bool:
@@ -19,7 +19,7 @@ def _is_plain(tensor: tf.Tensor) -> bool:
 
 
 def _address(tensor: tf.Tensor) -> int:
-  """Returns where a tensor's elements are, or 0 if that cannot be told."""
+  """Returns where a tensor's elements are, or 0 if that is unknown."""
   if devices.is_gpu() or not _is_plain(tensor) or 0 in tensor.shape:
     return 0
   with contextlib.suppress(BufferError, TypeError, ValueError):
@@ -49,10 +49,10 @@ def check_bools(values: Sequence[calls.Array]) -> None:
       )
 
 
-def check_kept(
+def check_not_overwritten(
   op: str, first: calls.Arguments, second: calls.Arguments
 ) -> Outcome:
-  """Makes two accepted calls, of which the second must leave the first's result."""
+  """Makes two accepted calls, where the second must not change the first's result."""
   with contextlib.suppress(*invoke.REFUSALS):
     held = list(
       filter(_is_plain, invoke.outputs(op, first, invoke.fresh_tensor))

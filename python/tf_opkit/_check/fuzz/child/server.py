@@ -1,4 +1,4 @@
-"""Makes a new child fit to run ops, and has it answer the executor."""
+"""Sets up a new child process, and answers the executor's requests in it."""
 
 import contextlib
 import os
@@ -63,7 +63,7 @@ def serve(
       reply = False, f"The checker failed: {error!r}"
     if os.getpid() != own:  # The op has forked.
       os._exit(0)
-    pipe.send((*reply, native.is_worn() or devices.is_spoiled))
+    pipe.send((*reply, native.is_exhausted() or devices.gpu_is_unusable))
 
   answer(_prepare, (request, shared))
   with contextlib.suppress(EOFError):

@@ -1,4 +1,4 @@
-"""Checks that calls of one kernel do not disturb each other."""
+"""Runs the thread check on one of the fuzzer's calls."""
 
 import functools
 
@@ -11,7 +11,7 @@ from tf_opkit._check.fuzz.child import invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
-PART = "threads"  # What is blamed for a crash that takes several.
+PART = "threads"  # The part to blame for a crash during concurrent calls.
 
 
 def _others(arguments: calls.Arguments) -> list[calls.Arguments]:
@@ -25,7 +25,7 @@ def _others(arguments: calls.Arguments) -> list[calls.Arguments]:
 
 
 def run(op: str, arguments: calls.Arguments) -> Outcome:
-  """Makes an accepted call, and its like, from several threads."""
+  """Makes an accepted call, and variants of it, from several threads."""
   native.lay_out(native.FIRST)
   cases: list[threads.Case] = []
   for variant in [arguments, *_others(arguments)]:

@@ -40,13 +40,13 @@ _NO_KERNEL = re.compile(
   "|Could not satisfy device specification|Cannot assign a device"
 )
 _FIRST, _SECOND = native.FIRST, native.SECOND
-_UNSHARED = 1000  # Elements of an input that no kernel splits among threads.
+_SINGLE_THREAD_SIZE = 1000  # No kernel splits so few elements among threads.
 
 
-def _raise_any_of_gpu(error: Exception) -> None:
-  """Raises what a GPU's error says is wrong with the op."""
+def _raise_gpu_defects(error: Exception) -> None:
+  """Raises the defects that a GPU's error reports, if there are any."""
   defects = [
-    # Like a death, a hang ends the call.
+    # Like a crash, a hang ends the call.
     Defect(
       x.kind, x.text, "kernel", x.place, x.kind if x.kind == "hang" else ""
     )
@@ -80,7 +80,7 @@ def _check_padding(again: Callable[[], object] | None = None) -> None:
 def _may_use_threads(arguments: calls.Arguments) -> bool:
   """Smaller calls must repeat bit for bit, and they show any hidden state too."""
   sizes = (array.size for array in calls.arrays(arguments))
-  return devices.is_gpu() or any(size > _UNSHARED for size in sizes)
+  return devices.is_gpu() or any(size > _SINGLE_THREAD_SIZE for size in sizes)
 
 
 def _are_alike(
@@ -110,7 +110,7 @@ def _eager(
       if tensor.dtype == tf.variant and not tensor.shape.rank:
         datasets.iterate(tensor)
   except tf.errors.OpError as error:
-    _raise_any_of_gpu(error)
+    _raise_gpu_defects(error)
     raise
   finally:
     # An output can only be the kernel's, though TensorFlow may have folded it.
@@ -159,7 +159,7 @@ def _check_repeats(
   seen = {_FIRST: comparison.digest(first), _SECOND: comparison.digest(second)}
   if seen[_FIRST] == seen[_SECOND]:
     return
-  # Enough runs, in no short cycle, that chance does not pass for a pattern.
+  # Many runs in an irregular order, so that random results do not seem to follow it.
   order = [
     (_FIRST, _SECOND)[turn == "b"] for turn in "baabbbabaaabbaababbbaaba"
   ]
@@ -292,7 +292,7 @@ def _check_graph(
       # Twice, as eager mode may fold an op that has no input, and hide its state.
       fetched, again = (session.run(tensors, feeds) for _ in range(2))
     except tf.errors.OpError as error:
-      _raise_any_of_gpu(error)
+      _raise_gpu_defects(error)
       check = (
         "unwritten-output"
         if _BROKEN_OUTPUT.search(error.message)
@@ -325,7 +325,7 @@ def _check_against_cpu(
   try:
     with devices.on_cpu(), native.blaming(CPU_PART):
       on_cpu = _eager(op, arguments, _FIRST, Outcome())
-  except (DefectError, *invoke.REFUSALS):  # A GPU often cannot check values.
+  except (DefectError, *invoke.REFUSALS):  # Only the CPU may validate values.
     return
   # Random inputs may cancel in every element, so that the whole output is rounding.
   tolerance = tolerances.across_devices(

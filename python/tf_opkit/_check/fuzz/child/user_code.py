@@ -37,7 +37,7 @@ def _preferring(library: str, load: Callable[..., Any]) -> Callable[..., Any]:
   return instead
 
 
-def _unless_checked(request: Request) -> Callable[..., Any]:
+def _reusing_checked_build(request: Request) -> Callable[..., Any]:
   """Returns a `sources.load` that does not build the checked sources again."""
   load, checked = sources.load, request.options and set(request.options.srcs)
 
@@ -50,14 +50,14 @@ def _unless_checked(request: Request) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _as_the_user(request: Request, complaint: str) -> Iterator[None]:
+def _as_the_user(request: Request, message: str) -> Iterator[None]:
   with contextlib.ExitStack() as stack:
     stack.callback(os.chdir, os.getcwd())
     os.chdir(request.folder)
-    sys.path.append(request.folder)  # Last, so that it hides nothing.
+    sys.path.append(request.folder)  # Last, so that it shadows no module.
     if request.library:
       stack.enter_context(
-        mock.patch.object(sources, "load", _unless_checked(request))
+        mock.patch.object(sources, "load", _reusing_checked_build(request))
       )
       loaders = [
         (tf, "load_op_library"),
@@ -70,11 +70,11 @@ def _as_the_user(request: Request, complaint: str) -> Iterator[None]:
     try:
       yield
     except (Exception, SystemExit) as error:  # It is the user's code.
-      raise OpLibraryError(f"{complaint}: {error!r}") from None
+      raise OpLibraryError(f"{message}: {error!r}") from None
 
 
 def run_imports(request: Request) -> None:
-  """Imports the modules of --import, if that is still to do."""
+  """Imports the modules of --import, unless they are imported already."""
   for module in request.imports:
     if module not in sys.modules:
       with _as_the_user(request, f"Cannot import {module}"):

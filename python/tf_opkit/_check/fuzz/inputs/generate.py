@@ -76,12 +76,8 @@ class Generator:
     random: np.random.Generator,
   ) -> None:
     """`ranks` are those that the shape function allows for each input."""
-    self._op, self._ranks, self._handles, self._random = (
-      op,
-      ranks,
-      handles,
-      random,
-    )
+    self.op, self._ranks = op, ranks
+    self._handles, self._random = handles, random
     self.typings = op.typings()
 
   def pick(self, choices: Sequence[Any]) -> Any:
@@ -114,11 +110,11 @@ class Generator:
     self, typing: Typing, shape_of: Any, style_of: Any, attr_of: Any, more: int
   ) -> calls.Arguments:
     arguments: calls.Arguments = {}
-    for arg in self._op.inputs:
+    for arg in self.op.inputs:
       dtype = typing.get(arg.type_attr or arg.type_list_attr) or tf.as_dtype(
         arg.type
       )
-      length = self._op.attrs.get(arg.number_attr or arg.type_list_attr)
+      length = self.op.attrs.get(arg.number_attr or arg.type_list_attr)
       made = [
         self.pick(self._handles[dtype])
         if dtype in calls.HANDLE_TYPES
@@ -127,7 +123,7 @@ class Generator:
       ]
       arguments[arg.name] = made if length else made[0]
     arguments |= self._type_attrs(typing)
-    for attr in self._op.given_attrs:
+    for attr in self.op.given_attrs:
       if attr.name not in typing and (value := attr_of(attr)) is not None:
         arguments[attr.name] = value
     return arguments
@@ -138,7 +134,7 @@ class Generator:
       attr.name: typing[attr.name].name
       if attr.type == "type"
       else [typing[attr.name].name] * max(1, attr.minimum)
-      for attr in self._op.given_attrs
+      for attr in self.op.given_attrs
       if attr.name in typing
     }
 
@@ -196,7 +192,7 @@ class Generator:
   ) -> calls.Arguments:
     """Returns a call like `arguments`, with other types."""
     changed = dict(arguments)
-    for arg in self._op.inputs:
+    for arg in self.op.inputs:
       if dtype := typing.get(arg.type_attr or arg.type_list_attr):
 
         def convert(array: calls.Array, dtype: tf.DType = dtype) -> calls.Array:

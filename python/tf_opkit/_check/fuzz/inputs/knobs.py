@@ -1,4 +1,4 @@
-"""The numbers of a call, each of which a search can turn: ranks, sizes and values."""
+"""The parts of a call that the search can set, or knobs: ranks, sizes and values."""
 
 import functools
 import math
@@ -12,14 +12,14 @@ from tf_opkit._check.fuzz.inputs import calls, signature
 Slot = tuple[str, int]  # An input, and an index if it is a list.
 Changed = calls.Arguments | None  # None where a change cannot be made.
 
-_MOST_ELEMENTS, _MOST_RANK, _MOST_ITEMS, _MOST_BYTES = 50_000, 8, 32, 4096
+_MAX_ELEMENTS, _MAX_RANK, _MAX_ITEMS, _MAX_BYTES = 50_000, 8, 32, 4096
 
 
 class Knob(NamedTuple):
   """A number, and a function that gives the call with another in its place."""
 
   value: Any
-  turn: Callable[[Any], Changed]
+  set_to: Callable[[Any], Changed]
 
 
 def slots(arguments: calls.Arguments) -> dict[Slot, calls.Array]:
@@ -45,7 +45,7 @@ def reshaped(arguments: Changed, slot: Slot, shape: tuple[int, ...]) -> Changed:
   if (
     arguments is None
     or min(shape, default=0) < 0
-    or math.prod(size or 1 for size in shape) > _MOST_ELEMENTS
+    or math.prod(size or 1 for size in shape) > _MAX_ELEMENTS
   ):
     return None
   array = calls.items(arguments[slot[0]])[slot[1]]
@@ -55,7 +55,7 @@ def reshaped(arguments: Changed, slot: Slot, shape: tuple[int, ...]) -> Changed:
 def with_rank(arguments: calls.Arguments, slot: Slot, rank: int) -> Changed:
   """Returns the call with dimensions added to, or taken from, the end of one array."""
   shape = calls.items(arguments[slot[0]])[slot[1]].shape
-  if not 0 <= rank <= _MOST_RANK:
+  if not 0 <= rank <= _MAX_RANK:
     return None
   return reshaped(arguments, slot, (shape + (shape[-1:] or (2,)) * rank)[:rank])
 
@@ -97,7 +97,7 @@ def _with_sizes(
 def _with_items(
   arguments: calls.Arguments, names: list[str], count: int
 ) -> Changed:
-  if not 0 <= count <= _MOST_ITEMS:
+  if not 0 <= count <= _MAX_ITEMS:
     return None
   return arguments | {name: (arguments[name] * count)[:count] for name in names}
 
@@ -113,7 +113,7 @@ def _with_lengths(
   arguments: calls.Arguments, names: list[str], with_sizes: bool, count: int
 ) -> Changed:
   """Sets the length of some list attrs and keeps their sums."""
-  if not 0 <= count <= _MOST_ITEMS:
+  if not 0 <= count <= _MAX_ITEMS:
     return None
   changed: Changed = arguments
   if with_sizes:
@@ -130,31 +130,34 @@ def _of_list_attrs(
   op: signature.Signature, arguments: calls.Arguments
 ) -> Iterator[Knob]:
   """Yields the sums and lengths of lists of ints, which inputs must often fit."""
-  turn = functools.partial
   lists = {
     attr.name: arguments[attr.name]
     for attr in op.given_attrs
     if attr.type == "list(int)" and attr.name in arguments
   }
   for name, items in lists.items():
-    yield Knob(sum(items), turn(_with_sum, arguments, name))
-    yield Knob(len(items), turn(_with_lengths, arguments, [name], False))
+    yield Knob(sum(items), functools.partial(_with_sum, arguments, name))
+    yield Knob(
+      len(items), functools.partial(_with_lengths, arguments, [name], False)
+    )
   for length in dict.fromkeys(map(len, lists.values())):
     alike = [name for name, items in lists.items() if len(items) == length]
     for with_sizes in False, True:
-      yield Knob(length, turn(_with_lengths, arguments, alike, with_sizes))
+      yield Knob(
+        length, functools.partial(_with_lengths, arguments, alike, with_sizes)
+      )
 
 
 def _with_length(
   text: bytes, put_text: Callable[[bytes], Changed], size: int
 ) -> Changed:
   # Bytes that differ, so that a comparison tells which one it saw.
-  filler = bytes(range(ord("b"), ord("z"))) * (_MOST_BYTES // 24)
-  return put_text((text + filler)[:size]) if 0 <= size <= _MOST_BYTES else None
+  filler = bytes(range(ord("b"), ord("z"))) * (_MAX_BYTES // 24)
+  return put_text((text + filler)[:size]) if 0 <= size <= _MAX_BYTES else None
 
 
 def texts(arguments: calls.Arguments) -> Iterator[Knob]:
-  """Yields the strings of a call. Turning an array's sets all its elements."""
+  """Yields the strings of a call. Setting one in an array sets every element."""
   for slot, array in slots(arguments).items():
     if array.dtype == object and array.size:
       yield Knob(
@@ -171,18 +174,18 @@ def integers(
   op: signature.Signature, arguments: calls.Arguments
 ) -> Iterator[Knob]:
   """Yields the sizes, ranks, lengths, sums and whole values of a call."""
-  turn, arrays = functools.partial, slots(arguments)
+  arrays = slots(arguments)
   sizes = [
     (size, i) for array in arrays.values() for i, size in enumerate(array.shape)
   ]
   for slot, array in arrays.items():
     for axis, size in enumerate(array.shape):
-      yield Knob(size, turn(_with_size, arguments, slot, axis))
-    yield Knob(array.ndim, turn(with_rank, arguments, slot))
+      yield Knob(size, functools.partial(_with_size, arguments, slot, axis))
+    yield Knob(array.ndim, functools.partial(with_rank, arguments, slot))
   for size, axis in dict.fromkeys(x for x in sizes if sizes.count(x) > 1):
-    yield Knob(size, turn(_with_sizes, arguments, size, axis))
+    yield Knob(size, functools.partial(_with_sizes, arguments, size, axis))
   for size in dict.fromkeys(size for size, _ in sizes):
-    yield Knob(size, turn(_with_sizes, arguments, size, None))
+    yield Knob(size, functools.partial(_with_sizes, arguments, size, None))
   yield from _values(op, arguments, "iu", int)
   yield from _of_list_attrs(op, arguments)
   counted = {arg.name: arg.number_attr or arg.name for arg in op.inputs}
@@ -191,9 +194,9 @@ def integers(
       alike = [
         x for x in arguments if counted.get(x, x) == counted.get(name, name)
       ]
-      yield Knob(len(value), turn(_with_items, arguments, alike))
+      yield Knob(len(value), functools.partial(_with_items, arguments, alike))
   for text in texts(arguments):
-    yield Knob(len(text.value), turn(_with_length, *text))
+    yield Knob(len(text.value), functools.partial(_with_length, *text))
 
 
 def reals(
@@ -208,16 +211,18 @@ def _values(
 ) -> Iterator[Knob]:
   for slot, array in slots(arguments).items():
     if array.dtype.kind in kinds and array.size:
-      turn = functools.partial(with_element, arguments, slot)
+      set_to = functools.partial(with_element, arguments, slot)
       for index in dict.fromkeys([*range(min(array.size, 5)), array.size - 1]):
-        yield Knob(number(array.flat[index]), functools.partial(turn, index))
+        yield Knob(number(array.flat[index]), functools.partial(set_to, index))
       if array.size > 1:
-        yield Knob(number(array.flat[0]), functools.partial(turn, slice(None)))
+        yield Knob(
+          number(array.flat[0]), functools.partial(set_to, slice(None))
+        )
   counts = {arg.number_attr for arg in op.outputs}
 
   def set_attr(slot: Slot, new: Any) -> Changed:
     # TensorFlow itself would make that many outputs, before the kernel runs.
-    low, high = (0, _MOST_ITEMS) if slot[0] in counts else (-(2**63), 2**63 - 1)
+    low, high = (0, _MAX_ITEMS) if slot[0] in counts else (-(2**63), 2**63 - 1)
     return put(arguments, slot, new) if low <= new <= high else None
 
   for attr in op.given_attrs:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check.fuzz.inputs import calls, generate, knobs, signature
+from tf_opkit._check.fuzz.inputs import calls, generate, knobs
 
 _SMALL = (1, 2, 3, 4, 1, 2, 3, 4, 0, 5, 6, 8, 16, -1)
 _REALS = (0.0, 0.1, 0.5, 0.9, 1.0, 2.0, 10.0, -1.0)
-_MOST_WORDS = 2000
+_MAX_WORDS = 2000
 
 
 def words_in(constants: bytes) -> list[bytes]:
@@ -20,19 +20,20 @@ def words_in(constants: bytes) -> list[bytes]:
   plain = [
     x for x in found if not re.search(rb"::|: |^N?\d+[a-z]|\.(h|cc)$", x)
   ]
-  return list(dict.fromkeys(plain))[:_MOST_WORDS]
+  return list(dict.fromkeys(plain))[:_MAX_WORDS]
 
 
 class Mutator:
   """Mutations of one op's calls."""
 
   def __init__(
-    self,
-    op: signature.Signature,
-    maker: generate.Generator,
-    words: Sequence[bytes],
+    self, generator: generate.Generator, words: Sequence[bytes]
   ) -> None:
-    self._op, self._maker, self._pick = op, maker, maker.pick
+    self._op, self._generator, self._pick = (
+      generator.op,
+      generator,
+      generator.pick,
+    )
     self._words = [*words, b"", b"0", b"1", b"a b"]
     # For the mutation under way.
     self._numbers: list[int] = []
@@ -68,12 +69,12 @@ class Mutator:
       real := list(knobs.reals(self._op, arguments))
     ):
       value: knobs.Knob = self._pick(real)
-      return value.turn(self._pick(_REALS))
+      return value.set_to(self._pick(_REALS))
     if not (whole := list(knobs.integers(self._op, arguments))):
       return None
     knob: knobs.Knob = self._pick(whole)
     a, b = self._pick(self._numbers), self._pick(whole).value
-    return knob.turn(
+    return knob.set_to(
       self._pick([a, a, a, b, b, b + 1, b - 1, a * b, 2 * b, b // 2])
     )
 
@@ -139,11 +140,11 @@ class Mutator:
       head,
       longer,
     ]
-    return text.turn(self._pick(options)[:500])
+    return text.set_to(self._pick(options)[:500])
 
   def _borrow(self, arguments: calls.Arguments) -> knobs.Changed:
-    donor = self._pick([self._other, None]) or self._maker.irregular(
-      self._maker.typings[0]
+    donor = self._pick([self._other, None]) or self._generator.irregular(
+      self._generator.typings[0]
     )
     if not donor:
       return None
@@ -154,7 +155,7 @@ class Mutator:
     return arguments | {name: donor[name]}
 
   def _retype(self, arguments: calls.Arguments) -> knobs.Changed:
-    typings: list[dict[str, tf.DType]] = self._maker.typings
+    typings: list[dict[str, tf.DType]] = self._generator.typings
     if len(typings) == 1 or self._pick([0, 1, 1]):
       return None
-    return self._maker.retyped(arguments, self._pick(typings))
+    return self._generator.retyped(arguments, self._pick(typings))

@@ -69,7 +69,7 @@ class Signature:
     ]
 
   def obstacle(self) -> str:
-    """Says why no call can be made, if so."""
+    """Says why the op cannot be called, or returns ""."""
     if not self.own_kernels():
       return f"it has no {self.device} kernel without a label"
     if any(arg.is_ref for arg in self.inputs + self.outputs):
@@ -89,7 +89,7 @@ class Signature:
     return not (self.outputs or self.op_def.is_stateful or is_marker)
 
   def own_kernels(self) -> list[Any]:
-    """Returns those for `device`."""
+    """Returns the kernels for `device`."""
     types = ("CPU", "DEFAULT") if self.device == "CPU" else (self.device,)
     return [k for k in self.kernels if k.device_type in types and not k.label]
 

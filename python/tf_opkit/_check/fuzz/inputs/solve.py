@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from tf_opkit._check.fuzz.inputs import calls, knobs, signature
 
-_NEAREST = 4  # So many of the last comparisons get every attempt.
-_NO_SIZE = 2**46  # From here on, a number is an address or a container's limit.
+_NEAREST = 4  # This many of the last comparisons get every kind of attempt.
+_MAX_SIZE = (
+  2**46
+)  # From here on, a number is an address or a container's limit.
 _FLAG_VALUES: dict[str, Sequence[Any]] = {
   "float": (-1.0, 0.0),
   "bool": (False, True),
@@ -17,7 +19,7 @@ _FLAG_VALUES: dict[str, Sequence[Any]] = {
 
 
 class Comparison(NamedTuple):
-  """Two integers of `size` bytes, two floats or two strings, and where they met."""
+  """Two integers of `size` bytes, two floats or two strings, compared at `site`."""
 
   site: int
   size: int
@@ -44,29 +46,29 @@ def _in_texts(
   for text, pair in itertools.product(knobs.texts(arguments), pairs):
     for old, new in (pair, pair[::-1]):
       for found in itertools.islice(re.finditer(re.escape(old), text.value), 3):
-        yield text.turn(
+        yield text.set_to(
           text.value[: found.start()] + new + text.value[found.end() :]
         )
 
 
 def _exactly(
-  turnable: Sequence[knobs.Knob], a: Any, b: Any, steps: Sequence[float]
+  candidates: Sequence[knobs.Knob], a: Any, b: Any, steps: Sequence[float]
 ) -> Iterator[knobs.Changed]:
-  """Where one side is a number of the call, that takes the other's value."""
+  """Where one side is a number in the call, sets that number to the other side."""
   for step, (old, new) in itertools.product(steps, [(a, b), (b, a)]):
-    for knob in turnable:
+    for knob in candidates:
       if knob.value == old:
-        yield knob.turn(new + step)
+        yield knob.set_to(new + step)
 
 
 def _by_arithmetic(
-  turnable: Sequence[knobs.Knob], a: int, b: int
+  candidates: Sequence[knobs.Knob], a: int, b: int
 ) -> Iterator[knobs.Changed]:
   """Where one side is a sum, a product or a remainder of the call's numbers."""
-  for (old, new), knob in itertools.product([(a, b), (b, a)], turnable):
+  for (old, new), knob in itertools.product([(a, b), (b, a)], candidates):
     if old and knob.value * new % old == 0:
-      yield knob.turn(knob.value * new // old)
-    yield knob.turn(knob.value + new - old)
+      yield knob.set_to(knob.value * new // old)
+    yield knob.set_to(knob.value + new - old)
 
 
 def for_comparisons(
@@ -84,7 +86,7 @@ def for_comparisons(
   pairs = [
     (a, b)
     for _, _, a, b in distinct
-    if not isinstance(a, int) or max(abs(a), abs(b)) < _NO_SIZE
+    if not isinstance(a, int) or max(abs(a), abs(b)) < _MAX_SIZE
   ]
   unequal = [(a, b) for a, b in pairs if isinstance(a, int) and a != b]
   for index, (a, b) in enumerate(unequal[:_NEAREST]):
@@ -104,7 +106,7 @@ def for_comparisons(
 def for_refusal(
   op: signature.Signature, arguments: calls.Arguments, refusal: str
 ) -> Iterator[knobs.Changed]:
-  """Yields changes of a call that take a refusal at its word."""
+  """Yields changes of a call that use the names and numbers in its error message."""
   numbers, arrays = numbers_in(refusal), knobs.slots(arguments)
   named = sorted(
     arrays, key=lambda slot: slot[0].lower() not in refusal.lower()
@@ -117,14 +119,14 @@ def for_refusal(
       yield arguments | {attr.name: value}
   whole = list(knobs.integers(op, arguments))
   for a, b in itertools.combinations(numbers, 2):
-    yield from (k.turn(a + b - k.value) for k in whole if k.value in (a, b))
+    yield from (k.set_to(a + b - k.value) for k in whole if k.value in (a, b))
   for text, word in itertools.product(
     knobs.texts(arguments),
     re.findall(r"""['"`]([^'"`]{1,40})['"`]|\b([A-Z]{2,})\b""", refusal),
   ):
-    yield text.turn("".join(word).encode())
+    yield text.set_to("".join(word).encode())
   for number, knob in itertools.product(numbers, whole):
-    yield knob.turn(number)
+    yield knob.set_to(number)
   sizes = [size for array in arrays.values() for size in array.shape]
   for slot, size, rank in itertools.product(
     named, dict.fromkeys(numbers + sizes), range(1, 6)

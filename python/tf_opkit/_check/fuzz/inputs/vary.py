@@ -10,7 +10,7 @@ from tf_opkit._check.fuzz.inputs import calls, generate, signature
 
 # Around vector widths, block sizes, and the sizes at which kernels take threads.
 _SIZES = (0, 1, 5, 16, 17, 64, 131, 1031, 4099, 70_001, 600_001)
-_MOST_ELEMENTS = 700_000
+_MAX_ELEMENTS = 700_000
 
 _FOREIGN_HANDLES = (
   {
@@ -40,8 +40,7 @@ def _with_size(
     )
 
   if any(
-    math.prod(shape(array)) > _MOST_ELEMENTS
-    for array in calls.arrays(arguments)
+    math.prod(shape(array)) > _MAX_ELEMENTS for array in calls.arrays(arguments)
   ):
     return None
   return calls.map_arrays(
@@ -176,7 +175,7 @@ def halvings(arguments: calls.Arguments) -> Iterator[calls.Arguments]:
 
 
 def simplifications(arguments: calls.Arguments) -> Iterator[calls.Arguments]:
-  """Yields calls that are smaller or plainer, the boldest first."""
+  """Yields calls that are smaller or simpler, with the largest change first."""
   if any(array.ndim > 1 for array in calls.arrays(arguments)):
     for kept in (slice(-1, None), slice(1, None), slice(-1)):
 

@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// The allocator of all else.
+// The allocator for all other memory.
 #ifdef OPKIT_ASAN
 #define __libc_memalign __interceptor_memalign
 #define __libc_free __interceptor_free
@@ -26,7 +26,7 @@
 void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* pointer);
 
-enum { kAlignment = 64, kMostBlocks = 1 << 18, kGap = 1 << 17 };
+enum { kAlignment = 64, kMaxBlocks = 1 << 18, kGap = 1 << 17 };
 static const size_t kArenaSize = (size_t)1 << 38;
 
 typedef struct {
@@ -55,7 +55,7 @@ static struct Followed {
 static size_t followed_count;
 
 static char* arena;
-static Block blocks[kMostBlocks];  // In order of address.
+static Block blocks[kMaxBlocks];  // In order of address.
 static size_t count, used, first_unchecked;
 static atomic_flag busy = ATOMIC_FLAG_INIT;
 
@@ -122,7 +122,7 @@ int opkit_stack_of(const char* address, void*** frames) {
 }
 
 // Whether it is time for a new process, as addresses are never used again.
-int opkit_is_worn(void) { return count > kMostBlocks / 2; }
+int opkit_is_exhausted(void) { return count > kMaxBlocks / 2; }
 
 // Guards the allocations from now on. Returns 0 if it cannot.
 int opkit_start(void) {
@@ -151,7 +151,7 @@ void* aligned_alloc(size_t alignment, size_t size) {
   struct Followed* f = NULL;
   while (atomic_flag_test_and_set(&busy)) sched_yield();
   char* pages = arena + used + kGap;
-  if (count < kMostBlocks && used + pages_size + 2 * kGap < kArenaSize &&
+  if (count < kMaxBlocks && used + pages_size + 2 * kGap < kArenaSize &&
       mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0) {
     data = pages +
            (opkit_at_end ? (pages_size - size) / kAlignment * kAlignment : 0);

@@ -1,7 +1,7 @@
 // Preloaded into the checker's processes, this counts the runs of an op's
 // kernel. TensorFlow may drop a node, and report success.
 //
-// Its devices' tables of virtual functions bind to the four at the end.
+// The vtables of TensorFlow's devices bind to the last four functions here.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>

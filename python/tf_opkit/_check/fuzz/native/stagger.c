@@ -11,7 +11,7 @@
 
 #include "shared.h"
 
-enum { kRunNanos = 60000, kPauseNanos = 300000, kMostPauses = 40 };
+enum { kRunNanos = 60000, kPauseNanos = 300000, kMaxPauses = 40 };
 
 static _Thread_local struct {
   int timer, pauses_left;
@@ -53,7 +53,7 @@ void opkit_stagger(void) {
   event._sigev_un._tid = syscall(SYS_gettid);
   sigaction(SIGRTMAX, &action, 0);
   if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &own.timer)) return;
-  own.pauses_left = kMostPauses;
+  own.pauses_left = kMaxPauses;
   Arm();
 }
 

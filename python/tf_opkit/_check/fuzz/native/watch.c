@@ -1,7 +1,7 @@
 // Preloaded into the checker's processes, this notes how and where one ends.
 //
 // An exception that leaves the library ends it too. TensorFlow catches none, so
-// it would else corrupt the process, or pass in Python for a clean refusal.
+// it would otherwise corrupt the process, or look like a clean error in Python.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>

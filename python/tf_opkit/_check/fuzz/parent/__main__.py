@@ -19,8 +19,8 @@ from tf_opkit._toolchain import target
 
 
 def _main(descriptor: int) -> None:
-  with open(descriptor, "r+b") as mail:
-    request, parent, unguarded = pickle.load(mail)
+  with open(descriptor, "r+b") as channel:
+    request, parent, unguarded = pickle.load(channel)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
       signal.signal(number, lambda number, _: sys.exit(128 + number))
     processes.end_with(parent, signal.SIGTERM)
@@ -29,13 +29,16 @@ def _main(descriptor: int) -> None:
     os.chdir(request.folder)
     found: report.Report | str
     try:
-      with tempfile.TemporaryDirectory() as folder, processes.none_left():
+      with (
+        tempfile.TemporaryDirectory() as folder,
+        processes.killing_descendants(),
+      ):
         gc.disable()
         target.import_tensorflow(quietly=True)
         from tf_opkit._check.fuzz.parent import library
         from tf_opkit._simulator import startup
 
-        # Or a collection in each fork would copy most of TensorFlow's pages.
+        # Otherwise a collection in each fork would copy most of TensorFlow's pages.
         gc.freeze()
         gc.enable()
         if request.simulator:
@@ -43,8 +46,8 @@ def _main(descriptor: int) -> None:
         found = library.check(request, folder, unguarded)
     except (OpLibraryError, OSError) as error:
       found = str(error)
-    mail.seek(0)
-    pickle.dump(found, mail)
+    channel.seek(0)
+    pickle.dump(found, channel)
 
 
 if __name__ == "__main__":

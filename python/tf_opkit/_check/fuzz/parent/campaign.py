@@ -1,4 +1,4 @@
-"""Checks one op: finds calls that it accepts, varies them, and sums up."""
+"""Checks one op: finds calls that it accepts, varies them, and reports."""
 
 import dataclasses
 import itertools
@@ -19,9 +19,7 @@ from tf_opkit._check.fuzz.parent import (
   last_checks,
   prober,
   search,
-  symbols,
 )
-from tf_opkit._check.fuzz.request import Request
 
 Handles = Mapping[tf.DType, Sequence[calls.Arguments]]
 
@@ -29,7 +27,7 @@ _IRREGULAR_CALLS = 60
 _SEEDS = 3  # Accepted calls to vary.
 # The search of an op that runs ends after so many calls that bring nothing new.
 _STALE, _STALE_IF_INSTRUMENTED = 100, 1200
-_MOST_REPEATS = 2000  # In a row. The op then has no other call.
+_MAX_REPEATS = 2000  # In a row. The op then has no other call.
 _PATIENCE = 12
 
 _DROPPED = (
@@ -52,8 +50,8 @@ class Result:
   """The check of one op.
 
   Attributes:
-    row: Its part of the report, less its lines.
-    blocks: Those of an instrumented library that it entered.
+    row: Its part of the report, without the line counts.
+    blocks: The basic blocks of an instrumented library that it entered.
     seed: Its best accepted call, if any.
     handles: The index and type of each handle that this call makes.
     seeds: Its best accepted calls, for the check of another device.
@@ -68,18 +66,11 @@ class Result:
 
 
 class Campaign:
-  """The phases of that check."""
+  """The phases of one op's check."""
 
-  def __init__(
-    self,
-    op: signature.Signature,
-    request: Request,
-    child: executor.Executor,
-    code: symbols.Symbols,
-  ) -> None:
-    self._op, self._request, self._child, self._code = op, request, child, code
-    self._prober = prober.Prober(op, request, child, code)
-    self._obstacle, self._refusal = op.obstacle(), ""
+  def __init__(self, probe: prober.Prober) -> None:
+    self._prober, self._op, self._request = probe, probe.op, probe.request
+    self._obstacle, self._refusal = probe.op.obstacle(), ""
     self._skipped: list[str] = []
 
   def run(
@@ -87,15 +78,15 @@ class Campaign:
     samples: Sequence[calls.Arguments],
     handles: Handles,
     words: Sequence[bytes],
-    is_hasty: bool,
+    is_quick_pass: bool,
   ) -> Result:
     """Runs all checks.
 
     Args:
       samples: The user's calls.
-      handles: Those that the library's own ops make.
+      handles: The handles that the library's own ops make.
       words: The strings in its code.
-      is_hasty: Whether to give up, and not search, if it takes no plain call.
+      is_quick_pass: Whether to skip the search if the op accepts no simple call.
     """
     op, probe = self._op, self._prober
     if self._obstacle:
@@ -116,38 +107,37 @@ class Campaign:
     ranks: dict[str, Sequence[int]] = {
       arg.name: generate.RANKS for arg in op.inputs
     }
-    maker = generate.Generator(op, ranks, handles, random)
-    searching = search.Search(op, maker, words)
+    generator = generate.Generator(op, ranks, handles, random)
+    searching = search.Search(generator, words)
     probe.observe = searching.observe
 
     if samples:  # Their handles may come from an imported library.
-      self._child.run(user_code.run_imports, self._request, seconds=120)
+      probe.child.run(user_code.run_imports, self._request, seconds=120)
     with probe.phase("the samples", len(samples) + 1):
       for sample in samples:
         for complete in _with_handles(op, sample, handles):
           probe.call(complete, in_graph=True)
     if self._request.only_call is None:
       if has_handles:
-        self._explore(maker, ranks)
-        is_hopeless = not probe.has_started and bool(probe.found)
-        if (probe.has_run or not is_hasty) and not (
-          probe.unsupported or is_hopeless
+        self._explore(generator, ranks)
+        fails_before_kernel = not probe.has_started and bool(probe.found)
+        if (probe.has_run or not is_quick_pass) and not (
+          probe.unsupported or fails_before_kernel
         ):
           self._search(searching)
-        self._retype(maker)
+        self._retype(generator)
       elif not probe.accepted:
         self._obstacle = "no op of the library makes the handle that it takes"
       self._vary(len(samples))
     if not probe.has_run:
       self._refusal = searching.furthest_refusal(
-        lambda blocks: len(self._code.lines(blocks)[1]) if blocks else 0
+        lambda blocks: len(probe.code.lines(blocks)[1]) if blocks else 0
       )
     self._judge_shapes()
     for seed in self._seeds()[:1]:
       with probe.phase("the last checks", _PATIENCE):
-        probe.call(seed, in_graph=True)  # Again, after all that came between.
-        last = last_checks.LastChecks(op, self._request, self._child, probe)
-        last.run(seed, samples, self._skipped)
+        probe.call(seed, in_graph=True)  # Again, to find hidden state.
+        last_checks.LastChecks(probe, seed, samples, self._skipped).run()
     return self._result()
 
   def _try(
@@ -161,38 +151,41 @@ class Campaign:
         self._prober.call(arguments)
 
   def _explore(
-    self, maker: generate.Generator, ranks: dict[str, Sequence[int]]
+    self, generator: generate.Generator, ranks: dict[str, Sequence[int]]
   ) -> None:
-    usual = maker.typings[0]
-    first = next(maker.regular(usual))
+    usual = generator.typings[0]
+    first = next(generator.regular(usual))
     with self._prober.phase("asking for ranks", _PATIENCE):
       try:
-        ranks |= self._child.run(trial.allowed_ranks, self._op.name, first)
+        ranks |= self._prober.child.run(
+          trial.allowed_ranks, self._op.name, first
+        )
       except executor.DiedError as death:
         self._prober.note(first, death.defect, shrink=False)
-    self._try("plain calls", maker.regular(usual))
+    self._try("plain calls", generator.regular(usual))
     self._try(
-      "random calls", (maker.irregular(usual) for _ in range(_IRREGULAR_CALLS))
+      "random calls",
+      (generator.irregular(usual) for _ in range(_IRREGULAR_CALLS)),
     )
 
   def _search(self, searching: search.Search) -> None:
     probe, repeats = self._prober, 0
-    # Beside a sound CPU kernel, the GPU's starts from the calls that that took.
-    is_guided = self._code.is_instrumented and not self._request.compares
-    most_stale = _STALE_IF_INSTRUMENTED if is_guided else _STALE
+    # If the CPU kernel passed, its accepted calls seed a shorter search on the GPU.
+    is_guided = probe.code.is_instrumented and not self._request.compares
+    max_stale = _STALE_IF_INSTRUMENTED if is_guided else _STALE
     deadline, searching.stale = time.monotonic() + self._request.budget, 0
     for is_first in (True, False):
-      # Until it runs, crashes are only the way there.
+      # Until the op has accepted a call, repeated crashes do not end the search.
       with probe.phase("the search", 2**31 if is_first else 2 * _PATIENCE):
         for arguments in searching.candidates():
           has_run = probe.has_run or self._op.fails
           if (is_first and has_run) or repeats > (
-            most_stale if has_run else _MOST_REPEATS
+            max_stale if has_run else _MAX_REPEATS
           ):
             break
-          # What an empty input hides is worth a longer search.
-          if has_run and searching.stale > most_stale * (
-            1 if searching.is_through else 4
+          # Search for longer if every accepted call has an empty input.
+          if has_run and searching.stale > max_stale * (
+            1 if searching.has_full_call else 4
           ):
             return
           if time.monotonic() > deadline:
@@ -202,16 +195,16 @@ class Campaign:
               )
             return
           is_new = probe.call(
-            arguments, thorough=False, again=searching.insists
+            arguments, thorough=False, again=searching.needs_result
           )
           repeats = 0 if is_new else repeats + 1
 
-  def _retype(self, maker: generate.Generator) -> None:
+  def _retype(self, generator: generate.Generator) -> None:
     def candidates() -> Iterable[calls.Arguments]:
       for seed, typing in itertools.product(
-        self._seeds()[:1], maker.typings[:60]
+        self._seeds()[:1], generator.typings[:60]
       ):
-        yield (retyped := maker.retyped(seed, typing))
+        yield (retyped := generator.retyped(seed, typing))
         yield from itertools.islice(vary.resizings(retyped, (0, 17)), 6)
 
     self._try("other types", candidates())
@@ -219,10 +212,10 @@ class Campaign:
   def _seeds(self) -> list[calls.Arguments]:
     """Returns accepted calls that are not empty, one for each mix of ranks."""
 
-    def worth(
+    def rank(
       item: tuple[calls.Arguments, Any, int],
     ) -> tuple[int, bool, bool, int]:
-      """Handles that have been through the most, and sizes that tell axes apart."""
+      """Prefers handles with the most setup steps, and axes longer than 1."""
       arguments, _, blocks = item
       steps = sum(
         len(v.get("then", ()))
@@ -241,9 +234,7 @@ class Campaign:
       )
 
     found: dict[object, calls.Arguments] = {}
-    for arguments, _, _ in sorted(
-      self._prober.checked, key=worth, reverse=True
-    ):
+    for arguments, _, _ in sorted(self._prober.checked, key=rank, reverse=True):
       if not calls.is_empty(arguments):
         found.setdefault(
           tuple(a.ndim for a in calls.arrays(arguments)), arguments
@@ -339,7 +330,7 @@ class Campaign:
         devices=() if status == "not exercised" else (self._op.device,),
       ),
       found,
-      frozenset(self._child.blocks),
+      frozenset(probe.child.blocks),
       seeds[0] if seeds else None,
       next(
         (o.handles for a, o, _ in probe.checked if seeds and a is seeds[0]), ()
@@ -351,7 +342,7 @@ class Campaign:
 def _with_handles(
   op: signature.Signature, sample: calls.Arguments, handles: Handles
 ) -> Iterable[calls.Arguments]:
-  """Yields a sample with the library's handles for those that it leaves open."""
+  """Yields a sample with the library's handles in place of each `{}`."""
   blanks = [
     a
     for a in op.inputs

@@ -28,7 +28,7 @@ def explain(
     limit: If we ended it, the check and the message.
     log: The end of what it printed.
     left: The memory that it shared.
-    code: The library's.
+    code: The library's symbols.
   """
   place = code.of_stack(left.frames[: left.frame_count])
   # With no source line, a call's address tells two failed checks apart.
@@ -65,7 +65,7 @@ def explain(
     said = "".join(f": {_short(text).rstrip('.')}" for text in fatal[-1:])
     message = f"It ends the process ({how}){said}."
   if status in _FAULTS and check != "memory" and not (exception or limit):
-    cause = f"stray {place.text}"  # Near or far, it is one wrong index.
+    cause = f"stray {place.text}"  # One wrong index, at any distance.
   elif not place.site and not limit:
     has_line = symbols.has_line(place.text)
     cause += " " if has_line else " " + re.sub(r"-?\d+", "", message)

@@ -26,7 +26,7 @@ from tf_opkit._errors import OpLibraryError
 
 _T = TypeVar("_T")
 _START_SECONDS = 120
-_LOOK_SECONDS = 0.05  # How often memory and disk are looked at.
+_POLL_SECONDS = 0.05  # How often memory and disk are measured.
 _LOG_BYTES = 20_000
 
 
@@ -42,9 +42,9 @@ class Executor:
   """A child of a process that has imported TensorFlow but run nothing.
 
   Attributes:
-    shared: What the last call left.
-    blocks: Those of an instrumented library that any call entered.
-    guarded: Whether the children's tensors are.
+    shared: The memory that the last call wrote its trace to.
+    blocks: The basic blocks of an instrumented library that any call entered.
+    guarded: Whether the child's tensors have guard pages.
   """
 
   def __init__(
@@ -52,7 +52,7 @@ class Executor:
   ) -> None:
     self._request, self._code = request, code
     self._folder = pathlib.Path(tempfile.mkdtemp(dir=folder))
-    self._child, self._looked = 0, 0.0
+    self._child, self._polled = 0, 0.0
     self.shared = shared_memory.Shared.new()
     self.shared.begin, self.shared.end = code.span.start, code.span.stop
     self.blocks: set[int] = set()
@@ -66,7 +66,7 @@ class Executor:
       self._start()
     self.shared.clear()
     self._log = b""
-    with contextlib.suppress(ConnectionError):  # We are about to learn why.
+    with contextlib.suppress(ConnectionError):  # _receive reports why.
       self._pipe.send((function, arguments))
     try:
       result: _T = self._receive(seconds or self._request.timeout)
@@ -90,7 +90,7 @@ class Executor:
     self._folder.mkdir(exist_ok=True)
     self._pipe, theirs = multiprocessing.Pipe()
     self._output, output = os.pipe()
-    self._log, self._most_memory, parent = b"", 2**63, os.getpid()
+    self._log, self._max_memory, parent = b"", 2**63, os.getpid()
     self.shared.clear()
     self._child = os.fork()
     if not self._child:
@@ -107,14 +107,14 @@ class Executor:
       self.guarded = self._receive(_START_SECONDS)
     except DiedError as error:
       raise OpLibraryError(f"The checker cannot start. {error}") from None
-    self._most_memory = self._memory() + self._request.memory_mb * 10**6
+    self._max_memory = self._memory() + self._request.memory_mb * 10**6
 
   def _memory(self) -> int:
     pages = pathlib.Path(f"/proc/{self._child}/statm").read_bytes().split()[1]
     return int(pages) * resource.getpagesize()
 
   def _disk(self) -> int:
-    with contextlib.suppress(OSError):  # The op is at work there.
+    with contextlib.suppress(OSError):  # The op may be deleting files.
       return sum(x.lstat().st_blocks * 512 for x in self._folder.rglob("*"))
     return 0
 
@@ -132,28 +132,28 @@ class Executor:
   def _receive(self, seconds: float) -> Any:
     deadline, limit = time.monotonic() + seconds, None
     while not limit:
-      ready = connection.wait([self._pipe, self._output], _LOOK_SECONDS)
+      ready = connection.wait([self._pipe, self._output], _POLL_SECONDS)
       if self._output in ready:
         self._read_log()
       if self._pipe in ready:
         try:
-          succeeded, value, is_worn = self._pipe.recv()
+          succeeded, value, is_exhausted = self._pipe.recv()
         except (EOFError, ConnectionError):
           break
-        if is_worn or (
-          self._is_time_to_look() and self._disk() > server.DISK / 4
+        if is_exhausted or (
+          self._is_time_to_poll() and self._disk() > server.DISK / 4
         ):
           self.stop()
         if not succeeded:
           raise OpLibraryError(value)
         return value
-      if not self._is_time_to_look():
+      if not self._is_time_to_poll():
         continue
       if self._status() is not None:  # A process of its own may hold the pipe.
         break
       if time.monotonic() > deadline:
         limit = "hang", f"It was still running after {seconds:g} s."
-      elif self._memory() > self._most_memory:
+      elif self._memory() > self._max_memory:
         limit = "memory", "It takes more than --memory-mb allows."
       elif self._disk() > server.DISK:
         limit = (
@@ -162,9 +162,9 @@ class Executor:
         )
     raise self._death(limit)
 
-  def _is_time_to_look(self) -> bool:
-    if is_time := time.monotonic() - self._looked >= _LOOK_SECONDS:
-      self._looked = time.monotonic()
+  def _is_time_to_poll(self) -> bool:
+    if is_time := time.monotonic() - self._polled >= _POLL_SECONDS:
+      self._polled = time.monotonic()
     return is_time
 
   def _death(self, limit: tuple[str, str] | None) -> DiedError:

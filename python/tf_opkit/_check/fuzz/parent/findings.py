@@ -11,7 +11,7 @@ from tf_opkit._toolchain.options import PATHS
 
 
 def key(defect: Defect) -> tuple[str, str]:
-  """Returns what two sightings of one defect have in common."""
+  """Returns a key that is equal for two occurrences of one defect."""
   return defect.part, defect.cause or defect.check
 
 
@@ -37,7 +37,7 @@ def _program(request: Request, op: str, arguments: str) -> str:
 
 
 class Findings:
-  """Collects them."""
+  """Collects an op's findings, without duplicates."""
 
   def __init__(
     self, request: Request, op: signature.Signature, code: symbols.Symbols
@@ -49,9 +49,9 @@ class Findings:
     return sum(finding.level == "error" for finding in self._found.values())
 
   def knows(self, defect: Defect) -> bool:
-    """Whether there is nothing to learn from this sighting."""
+    """Whether an equally informative finding is recorded already."""
     known = self._found.get(key(defect))
-    # A stray access says more where it hits the guard, and more as an error.
+    # An access that hits a guard page is more informative than a plain crash.
     return bool(
       known and (known.check, defect.check) != ("crash", "out-of-bounds")
     )
@@ -96,7 +96,7 @@ class Findings:
     )
 
   def all(self) -> list[report.Finding]:
-    """Returns those to show."""
+    """Returns the findings to report."""
     found = dict(self._found)
     # The same access, where it was near enough not to fault.
     if any(cause.startswith("stray") for _, cause in found):

@@ -15,12 +15,11 @@ from tf_opkit._check.fuzz.child import (
   threads,
 )
 from tf_opkit._check.fuzz.child.outcomes import Defect
-from tf_opkit._check.fuzz.inputs import calls, signature, vary
+from tf_opkit._check.fuzz.inputs import calls, vary
 from tf_opkit._check.fuzz.parent import executor, prober
-from tf_opkit._check.fuzz.request import Request
 
 _GRADIENT_CALLS, _GRADIENT_ELEMENTS = 6, 400
-_LIKE_RACES = (
+_RESEMBLE_RACES = (
   "input-changed",
   "nondeterministic",
   "out-of-bounds",
@@ -29,7 +28,7 @@ _LIKE_RACES = (
 
 
 def _outline(arguments: calls.Arguments, with_shapes: bool) -> str:
-  """Returns what is equal for calls that differ only in their tensors' contents."""
+  """Returns a key shared by calls that differ only in their tensors' contents."""
   shapes = [
     (a.dtype, a.shape if with_shapes else a.ndim)
     for a in calls.arrays(arguments)
@@ -50,8 +49,8 @@ def _suits_differences(arguments: calls.Arguments) -> bool:
   )
 
 
-def _interest(arguments: calls.Arguments) -> tuple[int, ...]:
-  """Prefers what shows most mistakes: values, axes and attrs that differ."""
+def _usefulness(arguments: calls.Arguments) -> tuple[int, ...]:
+  """Ranks calls higher if their values, sizes and attrs differ, to expose mistakes."""
   arrays = list(calls.arrays(arguments))
   reals = list(filter(comparison.is_inexact, arrays))
   return (
@@ -67,51 +66,41 @@ def _interest(arguments: calls.Arguments) -> tuple[int, ...]:
 
 
 class LastChecks:
-  """Gradients, what calls leave behind, and threads."""
+  """Checks gradients, overwritten outputs, leaks and threads."""
 
   def __init__(
     self,
-    op: signature.Signature,
-    request: Request,
-    child: executor.Executor,
     probe: prober.Prober,
-  ) -> None:
-    self._op, self._request, self._child, self._prober = (
-      op,
-      request,
-      child,
-      probe,
-    )
-    self._accepted = [arguments for arguments, _, _ in probe.checked]
-
-  def run(
-    self,
     seed: calls.Arguments,
     samples: Sequence[calls.Arguments],
     skipped: list[str],
   ) -> None:
-    """Adds to the prober's findings, and to what was `skipped`."""
-    if self._ask(seed, gradients.has_gradient):
-      self._check_gradient(seed, samples, skipped)
-    self._check_kept_outputs(seed)
-    self._check_leaks(seed, skipped)
-    self._race(skipped)
+    """`seed` is the best accepted call, and `samples` are the user's."""
+    self._prober, self._op, self._request = probe, probe.op, probe.request
+    self._seed, self._samples, self._skipped = seed, samples, skipped
+    self._accepted = [arguments for arguments, _, _ in probe.checked]
+
+  def run(self) -> None:
+    """Adds to the prober's findings, and to the list of what was skipped."""
+    if self._ask(self._seed, gradients.has_gradient):
+      self._check_gradient()
+    self._check_held_outputs(self._seed)
+    self._check_leaks()
+    self._check_threads()
 
   def _ask(
     self, about: calls.Arguments, function: Callable[..., Any], *more: Any
   ) -> Any:
     try:
-      return self._child.run(
+      return self._prober.child.run(
         function, self._request, self._op.name, *more, seconds=120
       )
     except executor.DiedError as death:
       self._prober.note(about, death.defect, shrink=False)
       return None
 
-  def _for_differences(
-    self, samples: Sequence[calls.Arguments]
-  ) -> list[calls.Arguments]:
-    """Returns unlike calls. Samples keep to what the op assumes, and others may not."""
+  def _for_differences(self) -> list[calls.Arguments]:
+    """Returns varied calls. It prefers samples, which meet the op's assumptions."""
     op = self._op
     if (
       op.op_def.is_stateful or op.handle_types(op.inputs) or op.device != "CPU"
@@ -119,25 +108,20 @@ class LastChecks:
       return []
     if self._request.only_call is not None:
       return list(filter(_suits_differences, self._accepted[:1]))
-    candidates = list(filter(_suits_differences, samples)) or sorted(
-      filter(_suits_differences, self._accepted), key=_interest, reverse=True
+    candidates = list(filter(_suits_differences, self._samples)) or sorted(
+      filter(_suits_differences, self._accepted), key=_usefulness, reverse=True
     )
     found: dict[str, calls.Arguments] = {}
     for arguments in candidates:
       found.setdefault(_outline(arguments, with_shapes=False), arguments)
     return list(found.values())[:_GRADIENT_CALLS]
 
-  def _check_gradient(
-    self,
-    seed: calls.Arguments,
-    samples: Sequence[calls.Arguments],
-    skipped: list[str],
-  ) -> None:
-    questions: list[tuple[Any, ...]] = [(seed, gradients.form_defect)]
-    for index, arguments in enumerate(self._for_differences(samples)):
+  def _check_gradient(self) -> None:
+    questions: list[tuple[Any, ...]] = [(self._seed, gradients.form_defect)]
+    for index, arguments in enumerate(self._for_differences()):
       questions.append((arguments, gradients.value_defect, not index))
     if not questions[1:] and self._op.device == "CPU":
-      skipped.append(
+      self._skipped.append(
         "the gradient's values. That needs an op with no state, and a small call "
         "in float32 or wider."
       )
@@ -150,7 +134,7 @@ class LastChecks:
         if level == "error":
           return
 
-  def _check_kept_outputs(self, seed: calls.Arguments) -> None:
+  def _check_held_outputs(self, seed: calls.Arguments) -> None:
     if self._op.waits or self._op.handle_types(self._op.inputs):
       return
     outline, text = _outline(seed, with_shapes=True), calls.source(seed)
@@ -160,16 +144,18 @@ class LastChecks:
     for twin in itertools.islice(
       (x for x in twins if calls.source(x) != text), 3
     ):
-      if defect := self._prober.outcome(outputs.check_kept, seed, twin).defect:
+      if defect := self._prober.outcome(
+        outputs.check_not_overwritten, seed, twin
+      ).defect:
         return self._prober.note(seed, defect, shrink=False)
 
-  def _check_leaks(self, seed: calls.Arguments, skipped: list[str]) -> None:
+  def _check_leaks(self) -> None:
     op, probe = self._op, self._prober
     # It may be their job to add to a table or a queue.
     has_handles = bool(op.handle_types(op.inputs + op.outputs))
     if op.waits or (has_handles and not op.outputs):
       return
-    for arguments in seed, probe.first_refused:
+    for arguments in self._seed, probe.first_refused:
       if arguments is None:
         continue
       defect = probe.outcome(
@@ -181,7 +167,7 @@ class LastChecks:
         )
         return
       if defect and (defect.check == "hang" or has_handles):
-        skipped.append(f"repeated calls. {defect.message}")
+        self._skipped.append(f"repeated calls. {defect.message}")
         return
       if defect:
         message = f"{defect.message} That takes many calls in a row."
@@ -189,14 +175,14 @@ class LastChecks:
           arguments, dataclasses.replace(defect, message=message), shrink=False
         )
 
-  def _race(self, skipped: list[str]) -> None:
+  def _check_threads(self) -> None:
     probe = self._prober
     if self._op.waits or any(
-      x.check in _LIKE_RACES or (x.device, x.level) == ("GPU", "error")
+      x.check in _RESEMBLE_RACES or (x.device, x.level) == ("GPU", "error")
       for x in probe.found.all()
     ):
       why = "it waits" if self._op.waits else "its errors would pass for races"
-      skipped.append(f"calls from several threads, as {why}.")
+      self._skipped.append(f"calls from several threads, as {why}.")
       return
 
     def size(arguments: calls.Arguments) -> int:
@@ -209,7 +195,7 @@ class LastChecks:
       threads.run, largest, seconds=4 * self._request.timeout
     ).defect
     if defect and defect.check in ("hang", "memory"):
-      skipped.append(f"calls from several threads. {defect.message}")
+      self._skipped.append(f"calls from several threads. {defect.message}")
     elif defect:
       if defect.part == threads.PART:
         message = (

@@ -1,4 +1,4 @@
-"""Checks a library's ops side by side, passing handles from those that make them."""
+"""Checks a library's ops in parallel, and passes handles from op to op."""
 
 import collections
 import dataclasses
@@ -22,6 +22,7 @@ from tf_opkit._check.fuzz.parent import (
   campaign,
   executor,
   merging,
+  prober,
   processes,
   symbols,
 )
@@ -29,15 +30,15 @@ from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import loader, tensorflow
 
-_MOST_STEPS = 3  # That a handle goes through before an op gets it.
-_MOST_WORKERS = 8
+_MAX_STEPS = 3  # Setup calls on a handle before an op gets it.
+_MAX_WORKERS = 8
 _NO_GPU = (
   "its GPU kernel, as there is no GPU. For the simulated one, check the sources, CUDA "
   "ones included, or build with --config=simulated_gpu."
 )
 _Handles = dict[tf.DType, list[calls.Arguments]]
 
-# What a worker does. It has this from its fork, as it cannot be pickled.
+# A worker's function. It is inherited through fork, as it cannot be pickled.
 _job: Callable[[str], campaign.Result]
 
 
@@ -73,7 +74,7 @@ def _learn_handles(
       {"op": op.name, "arguments": seed | {name: calls.SELF}},
     ]
     # An op with outputs most likely just reads, unless it took a bare handle.
-    if len(steps) <= (1 if op.outputs else _MOST_STEPS):
+    if len(steps) <= (1 if op.outputs else _MAX_STEPS):
       handles[tf.resource].append(recipe | {"then": steps})
 
 
@@ -148,12 +149,12 @@ class _Check:
     takers = [op for op in self._ops.values() if op.handle_types(op.inputs)]
     setters = [op for op in takers if not op.outputs]
     readers = [op for op in takers if op.outputs]
-    self._side_by_side([op for op in self._ops.values() if op not in takers])
+    self._in_parallel([op for op in self._ops.values() if op not in takers])
     # Each gets further turns if it needs a handle that a later one has prepared.
     for op in setters * 2 + readers * 2 + setters:
       if self._is_due(op):
-        self._record(op.name, self._campaign(op.name, is_hasty=True))
-    self._side_by_side(list(filter(self._is_due, takers)))
+        self._record(op.name, self._campaign(op.name, is_quick_pass=True))
+    self._in_parallel(list(filter(self._is_due, takers)))
     if self._request.progress:
       print("\r\033[K", end="", file=sys.stderr, flush=True)
 
@@ -161,9 +162,11 @@ class _Check:
     done = self.results.get(op.name)
     return not done or done.row.status == "not exercised"
 
-  def _campaign(self, name: str, is_hasty: bool = False) -> campaign.Result:
+  def _campaign(
+    self, name: str, is_quick_pass: bool = False
+  ) -> campaign.Result:
     op, samples = self._ops[name], self._samples.get(name, ())
-    on_cpu = self._run(op, self._request, samples, is_hasty)
+    on_cpu = self._run(op, self._request, samples, is_quick_pass)
     if not (for_gpu := signature.Signature(name, op.docs, "GPU")).own_kernels():
       return on_cpu
     if not self._request.gpu:
@@ -173,7 +176,7 @@ class _Check:
       self._request, device="GPU", compares=has_cpu and not has_errors
     )
     seeds = () if request.only_call is not None else on_cpu.seeds
-    on_gpu = self._run(for_gpu, request, [*samples, *seeds], is_hasty)
+    on_gpu = self._run(for_gpu, request, [*samples, *seeds], is_quick_pass)
     if has_errors:
       on_gpu = merging.with_skipped(
         on_gpu, "the comparison, as the CPU kernel fails."
@@ -185,25 +188,26 @@ class _Check:
     op: signature.Signature,
     request: Request,
     samples: Sequence[calls.Arguments],
-    is_hasty: bool,
+    is_quick_pass: bool,
   ) -> campaign.Result:
     child = executor.Executor(request, self._folder, self.code)
     try:
-      return campaign.Campaign(op, request, child, self.code).run(
-        samples, self._handles, self._words, is_hasty
+      probe = prober.Prober(op, request, child, self.code)
+      return campaign.Campaign(probe).run(
+        samples, self._handles, self._words, is_quick_pass
       )
     except OpLibraryError as error:
       return campaign.Result(report.Op(op.name, "not exercised", str(error)))
     finally:
       child.stop()
 
-  def _side_by_side(self, ops: Sequence[signature.Signature]) -> None:
+  def _in_parallel(self, ops: Sequence[signature.Signature]) -> None:
     global _job
     if not ops:
       return
     _job = self._campaign
     pool = futures.ProcessPoolExecutor(
-      min(threads.cores(), len(ops), _MOST_WORKERS),
+      min(threads.cores(), len(ops), _MAX_WORKERS),
       multiprocessing.get_context("fork"),
       _start_worker,
       (os.getpid(),),

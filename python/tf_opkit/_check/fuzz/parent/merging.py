@@ -7,7 +7,7 @@ from tf_opkit._check.fuzz.parent import campaign
 
 
 def _key(finding: report.Finding) -> tuple[str, ...]:
-  """Returns what is equal where both devices ran the same code."""
+  """Returns a key that is equal where both devices ran the same code."""
   if finding.part == "kernel":
     return finding.device, finding.check, finding.place
   return finding.part, finding.check

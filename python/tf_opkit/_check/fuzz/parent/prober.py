@@ -14,14 +14,14 @@ from tf_opkit._check.fuzz.inputs import calls, signature, vary
 from tf_opkit._check.fuzz.parent import executor, findings, search, symbols
 from tf_opkit._check.fuzz.request import Request
 
-# From a kernel's constructor. No call can mend these.
-_MISFIT = re.compile(
+# From a kernel's constructor. No call can avoid these errors.
+_ATTR_MISMATCH = re.compile(
   r"No attr named '\w+' in NodeDef"
   r"|AttrValue had value with type '.*?' when '.*?' expected"
 )
 _GRAPH_RUNS = 12
-_MOST_ERRORS, _MOST_TIMEOUTS = 12, 3
-_SHRINK_TRIES, _SHRINK_DEATHS, _SHRINK_HANGS = 60, 6, 2
+_MAX_ERRORS, _MAX_TIMEOUTS = 12, 3
+_SHRINK_TRIES, _SHRINK_CRASHES, _SHRINK_HANGS = 60, 6, 2
 
 
 class _StopError(Exception):
@@ -32,6 +32,10 @@ class Prober:
   """Makes the calls of one op.
 
   Attributes:
+    op: The op.
+    request: The user's options.
+    child: The process that runs the calls.
+    code: The library's symbols.
     found: The findings.
     checked: The calls that passed every check, and their outcomes.
     accepted: How many calls the op took.
@@ -53,7 +57,7 @@ class Prober:
     child: executor.Executor,
     code: symbols.Symbols,
   ) -> None:
-    self._op, self._request, self._child, self._code = op, request, child, code
+    self.op, self.request, self.child, self.code = op, request, child, code
     self.found = findings.Findings(request, op, code)
     self.checked: list[tuple[calls.Arguments, Outcome, int]] = []
     self.accepted = self.refused = self._timeouts = self._patience = 0
@@ -70,7 +74,7 @@ class Prober:
 
   @contextlib.contextmanager
   def phase(self, name: str, patience: int) -> Iterator[None]:
-    """Ends the block once known defects have come back so many times."""
+    """Ends the block once known defects have recurred `patience` times."""
     self._patience = patience
     try:
       yield
@@ -84,16 +88,16 @@ class Prober:
     seconds: float = 0,
   ) -> Outcome:
     """Runs one of the child's checks."""
-    # Once a hang is known, less time will do to meet it again.
-    usual = self._request.timeout / (4 if self._hangs else 1)
+    # Once a hang is known, a shorter timeout is enough to recognize it.
+    usual = self.request.timeout / (4 if self._hangs else 1)
     try:
-      outcome = self._child.run(
-        function, self._op.name, *arguments, seconds=seconds or usual
+      outcome = self.child.run(
+        function, self.op.name, *arguments, seconds=seconds or usual
       )
     except executor.DiedError as death:
       return Outcome(defect=death.defect)
     if (defect := outcome.defect) and defect.stack:
-      place = self._code.of_stack(defect.stack).text
+      place = self.code.of_stack(defect.stack).text
       outcome.defect = dataclasses.replace(defect, place=place)
     return outcome
 
@@ -109,10 +113,10 @@ class Prober:
     Args:
       arguments: The call.
       thorough: Whether to make every check, even if it does nothing new.
-      in_graph: Whether to run it in a graph, even if its like has been.
-      again: Whether to try it, even if it has been.
+      in_graph: Whether to run it in a graph, even if a similar call has been.
+      again: Whether to try it, even if it has been tried.
     """
-    if self._op.waits:
+    if self.op.waits:
       arguments = vary.without_waiting(arguments)
     is_new = (key := hash(pickle.dumps(arguments))) not in self._tried
     self._tried.add(key)
@@ -123,15 +127,15 @@ class Prober:
   def _call(
     self, arguments: calls.Arguments, thorough: bool, in_graph: bool
   ) -> None:
-    if len(self.found) >= _MOST_ERRORS or self._timeouts >= _MOST_TIMEOUTS:
+    if len(self.found) >= _MAX_ERRORS or self._timeouts >= _MAX_TIMEOUTS:
       raise _StopError
-    first, left = self.outcome(trial.once, arguments), self._child.shared
+    first, left = self.outcome(trial.once, arguments), self.child.shared
     self._blocks = left.entered()
-    complaint = first.defect.message if first.defect else first.refusal
+    message = first.defect.message if first.defect else first.refusal
     is_refusal = first.refusal is not None and first.has_kernel
     step = search.Step(
       arguments,
-      complaint,
+      message,
       self._blocks,
       self._blocks[left.blocks_before_compute :],
       left.compared(),
@@ -146,10 +150,10 @@ class Prober:
     self.has_started |= first.has_run
     if (
       first.refusal
-      and (misfit := _MISFIT.search(first.refusal))
+      and (mismatch := _ATTR_MISMATCH.search(first.refusal))
       and not first.has_run
     ):
-      self._note_misfit(arguments, misfit[0])
+      self._note_attr_mismatch(arguments, mismatch[0])
     if is_refusal and first.has_run and self.first_refused is None:
       self.first_refused = arguments
     if first.refusal is None and not (first.has_run or first.defect):
@@ -166,7 +170,9 @@ class Prober:
     elif thorough and first.has_kernel:
       self._learn(arguments, self.outcome(trial.shapes_only, arguments))
 
-  def _note_misfit(self, arguments: calls.Arguments, refusal: str) -> None:
+  def _note_attr_mismatch(
+    self, arguments: calls.Arguments, refusal: str
+  ) -> None:
     message = (
       "Its kernel cannot be made, as it asks for an attr that the op does not declare "
       f"so: {refusal}. Make GetAttr() agree with .Attr()."
@@ -182,7 +188,7 @@ class Prober:
       kind not in self._graph_runs and len(self._graph_runs) < _GRAPH_RUNS
     )
     outcome = self.outcome(
-      trial.run, arguments, in_graph, self._request.compares
+      trial.run, arguments, in_graph, self.request.compares
     )
     self._learn(arguments, outcome)
     if not outcome.defect and outcome.refusal is None:
@@ -204,7 +210,7 @@ class Prober:
       if not self.found.knows(other):
         self.found.add("error", other, arguments)
     self._timeouts += defect.check in ("hang", "memory")
-    if defect.check == "hang" and self._op.waits:
+    if defect.check == "hang" and self.op.waits:
       raise _StopError
     if self.found.knows(defect):
       self._patience -= 1
@@ -221,11 +227,11 @@ class Prober:
       raise _StopError
     else:
       # A portable op's first blocks are ours, or its shape rule's.
-      if defect.part == "kernel" and not (defect.place or self._op.portable):
-        start = self._code.of_offsets(self._blocks[:50]).text
+      if defect.part == "kernel" and not (defect.place or self.op.portable):
+        start = self.code.of_offsets(self._blocks[:50]).text
         defect = dataclasses.replace(defect, place=start)
       self._hangs |= defect.check == "hang"
-      if shrink and self._request.only_call is None:
+      if shrink and self.request.only_call is None:
         arguments, defect = self._shrink(arguments, defect)
       self.found.add("error", defect, arguments)
 
@@ -240,11 +246,11 @@ class Prober:
     ):
       return True
     for smaller in vary.halvings(arguments):
-      self._child.run(int)  # Its start is not the op's time.
+      self.child.run(int)  # Start the child, so that is not timed.
       start = time.monotonic()
       outcome = self.outcome(trial.run, smaller, False)
       if not (outcome.defect and outcome.defect.cause):
-        took_long = time.monotonic() - start > self._request.timeout / 80
+        took_long = time.monotonic() - start > self.request.timeout / 80
         return (
           took_long or outcome.refusal is not None or defect.check == "memory"
         )
@@ -254,7 +260,7 @@ class Prober:
     self, arguments: calls.Arguments, defect: Defect
   ) -> tuple[calls.Arguments, Defect]:
     deaths = (
-      _SHRINK_HANGS if defect.check in ("hang", "memory") else _SHRINK_DEATHS
+      _SHRINK_HANGS if defect.check in ("hang", "memory") else _SHRINK_CRASHES
     )
     seen = {pickle.dumps(arguments)}
     candidates = vary.simplifications(arguments)
@@ -266,7 +272,7 @@ class Prober:
       if (key := pickle.dumps(smaller)) not in seen:
         seen.add(key)
         again = self.outcome(
-          trial.run, smaller, True, self._request.compares
+          trial.run, smaller, True, self.request.compares
         ).defect
         deaths -= bool(again and again.cause)
         if again and (again.check, findings.key(again)) == (

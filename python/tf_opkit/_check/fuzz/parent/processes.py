@@ -1,4 +1,4 @@
-"""Sees to it that the checker leaves no process behind."""
+"""Ensures that the checker leaves no process behind."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def end_with(parent: int, number: int = signal.SIGKILL) -> None:
-  """Has this process get a signal once its parent has ended."""
+  """Makes Linux signal this process when its parent ends."""
   ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(number))
   if os.getppid() != parent:
     os._exit(1)
@@ -25,7 +25,7 @@ def _children() -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def none_left() -> Iterator[None]:
+def killing_descendants() -> Iterator[None]:
   """Adopts this process's orphaned descendants, and in the end kills them all."""
   ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
   try:

@@ -13,7 +13,7 @@ import numpy as np
 from tf_opkit._check.fuzz.inputs import solve
 
 _U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
-_MOST_COMPARISONS = 400  # The last ones, which decided how the call ended.
+_MAX_COMPARISONS = 400  # The last ones, which decided how the call ended.
 
 
 class Shared(ctypes.Structure):
@@ -39,7 +39,7 @@ class Shared(ctypes.Structure):
 
   @classmethod
   def new(cls) -> "Shared":
-    """Returns one that the children of a later fork write to."""
+    """Returns new memory that is shared with children forked later."""
     return cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
 
   def clear(self) -> None:
@@ -60,7 +60,7 @@ class Shared(ctypes.Structure):
     found = [
       solve.Comparison(site, size, _number(left, size), _number(right, size))
       for site, size, left, right in rows[: self.comparison_count][
-        -_MOST_COMPARISONS:
+        -_MAX_COMPARISONS:
       ].tolist()
       if size != 8 or not _are_addresses(left, right)
     ]
@@ -72,7 +72,7 @@ class Shared(ctypes.Structure):
 
 @functools.cache
 def _heap() -> range:
-  """Where a Python that is not position-independent has it. A child's is the same."""
+  """Returns the heap's addresses, which are low in a non-PIE Python and its forks."""
   maps = pathlib.Path("/proc/self/maps").read_bytes()
   found = re.search(rb"(?m)^(\w+)-(\w+) .*\[heap\]$", maps)
   return (

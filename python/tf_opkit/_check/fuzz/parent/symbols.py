@@ -153,7 +153,7 @@ class Symbols:
     """Returns the lines that did not run.
 
     Args:
-      blocks: Those that did.
+      blocks: The basic blocks that ran.
       whole: Whether to add the first line of each function that was never entered.
     """
     lines, reached = self.lines(blocks)
@@ -161,7 +161,7 @@ class Symbols:
       firsts = [next(iter(found.values()))[0] for _, found in self._functions]
       self._look_up(firsts)
       for first in firsts:
-        # Those that register ops have run before we watch.
+        # Static initializers run before tracing starts.
         if not any(
           "GLOBAL__" in x or "static_init" in x for x, _ in self._frames[first]
         ):

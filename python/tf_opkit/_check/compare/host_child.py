@@ -21,16 +21,11 @@ _Function = Callable[[Sequence[Any]], list[Any]]
 
 
 class _Inputs(NamedTuple):
-  """A call's tensors, and the gradient to take.
-
-  Attributes:
-    sources: The indices of the inputs to differentiate with respect to.
-    weights: The incoming gradients, by output index.
-  """
+  """A call's tensors, and the gradient to take."""
 
   arrays: Sequence[Any]
-  sources: Sequence[int]
-  weights: Mapping[int, Any]
+  sources: Sequence[int]  # The inputs to differentiate with respect to.
+  weights: Mapping[int, Any]  # The incoming gradients, by output.
 
 
 def _in_jax(function: _Function, call: _Inputs) -> list[Any]:

@@ -18,7 +18,7 @@ from tensorflow.core.framework import node_def_pb2
 
 from tf_opkit import _layout, _text
 from tf_opkit._check.compare.sample import Sample
-from tf_opkit._check.core import comparison
+from tf_opkit._check.core import comparison, derivatives
 from tf_opkit._load import adapters, tensorflow
 from tf_opkit._runtime.hosts import tensorflow_xla
 from tf_opkit._runtime.portable import gradients, table
@@ -129,7 +129,7 @@ def _with_gradients(
   call: _Call, values: dict[str, Any], is_wanted: bool
 ) -> tuple[Any, list[int], Any]:
   """Returns the outputs and then some inputs' gradients, those inputs, and weights."""
-  op, random = call.op, np.random.default_rng(0)
+  op = call.op
   outputs = list(call.traced(lambda *xs: call(*xs))(*call.inputs))
   gradient = gradients.of(op, table.ops_of(op.code)) if is_wanted else None
 
@@ -147,12 +147,9 @@ def _with_gradients(
   if not gradient:
     return outputs, [], {}
   sources = chosen(op.signature.inputs, gradient.inputs, call.inputs)
-  weights = {
-    i: tf.cast(
-      random.uniform(0.5, 2, outputs[i].shape), outputs[i].dtype
-    ).numpy()
-    for i in chosen(op.signature.outputs, [*gradient.arriving], outputs)
-  }
+  targets = chosen(op.signature.outputs, [*gradient.arriving], outputs)
+  incoming = derivatives.weights_for([outputs[i] for i in targets])
+  weights = {i: x.numpy() for i, x in zip(targets, incoming, strict=True)}
   if not (sources and weights):
     return outputs, [], {}
 

@@ -37,6 +37,6 @@ _ADVICE = {
 
 def added(op: str, check: str, message: str) -> str:
   """Returns a finding's message, followed by advice on how to fix it."""
-  classic, portable = _ADVICE[check]
+  classic, portable = _ADVICE.get(check, ("", ""))
   advice = portable if tensorflow_xla.served(op) else classic
   return f"{message} {advice}".rstrip()

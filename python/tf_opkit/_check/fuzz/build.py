@@ -12,12 +12,7 @@ from tf_opkit._build.cache import store
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._check.fuzz import gpus
 from tf_opkit._check.fuzz.request import Gpu
-from tf_opkit._toolchain import (
-  compiler,
-  cuda,
-  flags,
-  sanitizers,
-)
+from tf_opkit._toolchain import compiler, cuda, flags, sanitizers
 from tf_opkit._toolchain.options import BuildOptions
 
 _NATIVE = pathlib.Path(__file__).with_name("native")

@@ -55,30 +55,24 @@ def missing(request: Request, name: str) -> list[Finding]:
   op = signature.Signature(name)
   if not op.kernels:
     return [("warning", "no-kernel", "It has no kernel.")]
-  found = []
+  found = {}
   if types := op.types_without_kernel():
-    found.append(
-      (
-        "no-kernel",
-        f"It declares types that no kernel takes: {', '.join(types)}.",
-      )
+    found["no-kernel"] = (
+      f"It declares types that no kernel takes: {', '.join(types)}."
     )
   if _lacks_gradient(op):
-    check = "no-gradient"
-    found.append((check, advice.added(name, check, "It has no gradient.")))
+    found["no-gradient"] = "It has no gradient."
   if op.inputs and op.outputs and not op.op_def.is_stateful:
     numeric = not _may_be(
       op, [a for a in op.inputs + op.outputs if a.type], [tf.string, tf.variant]
     )
     has_xla = any("XLA" in kernel.device_type for kernel in op.kernels)
     if numeric and (op.portable.obstacle() if op.portable else not has_xla):
-      found.append(
-        ("no-xla-kernel", "It has no XLA kernel, so jit_compile=True fails.")
+      found["no-xla-kernel"] = (
+        "It has no XLA kernel, so jit_compile=True fails."
       )
     if not _tensorflow.is_vectorized(name):
-      check, text = (
-        "no-vectorizing-rule",
-        "It has no vectorising rule, so tf.vectorized_map loops.",
+      found["no-vectorizing-rule"] = (
+        "It has no vectorising rule, so tf.vectorized_map loops."
       )
-      found.append((check, advice.added(name, check, text)))
-  return [("warning", *finding) for finding in found]
+  return [("warning", k, advice.added(name, k, v)) for k, v in found.items()]

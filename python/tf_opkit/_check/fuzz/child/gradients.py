@@ -9,10 +9,11 @@ import tensorflow as tf
 from tf_opkit import _tensorflow
 from tf_opkit._check.core import comparison, derivatives, training
 from tf_opkit._check.fuzz.child import invoke, native, user_code
-from tf_opkit._check.fuzz.child.features import Finding
 from tf_opkit._check.fuzz.inputs import calls, knobs
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._runtime.hosts import tensorflow_xla
+
+Finding = tuple[str, str]  # Its level and message.
 
 _NUDGE = 0.02  # Moves inputs off any kink, step or tie.
 
@@ -47,18 +48,14 @@ def form_defect(
       )
     except (Exception, SystemExit) as error:  # It is the user's code.
       level = "warning" if _is_refusal(error) else "error"
-      return level, "gradient", f"Its gradient function raises {error!r:.300}."
+      return level, f"Its gradient function raises {error!r:.300}."
     gradients = (
       list(returned) if isinstance(returned, list | tuple) else [returned]
     )
     if len(gradients) != len(op.inputs):
-      return (
-        "error",
-        "gradient",
-        (
-          f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
-          "inputs. Return one for each input, or None for one that has no gradient."
-        ),
+      return "error", (
+        f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
+        "inputs. Return one for each input, or None for one that has no gradient."
       )
     for index, (x, gradient) in enumerate(
       zip(op.inputs, gradients, strict=True)
@@ -68,14 +65,9 @@ def form_defect(
         gradient.dtype != x.dtype
         or not x.shape.is_compatible_with(gradient.shape)
       ):
-        return (
-          "error",
-          "gradient",
-          (
-            f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
-            "but "
-            f"that input is {x.dtype.name}{x.shape}."
-          ),
+        return "error", (
+          f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
+          f"but that input is {x.dtype.name}{x.shape}."
         )
   return None
 
@@ -127,10 +119,7 @@ class _Function:
       if comparison.is_inexact(y):
         self.left_out.add(index)
         with contextlib.suppress(Exception):  # It is the user's code.
-          weights = tf.cast(
-            np.random.default_rng(0).uniform(0.5, 2, y.shape), y.dtype
-          )
-          slopes = tape.gradient(y, tensors, weights)
+          slopes = tape.gradient([y], tensors, derivatives.weights_for([y]))
           if any(
             x is not None and np.any(tf.convert_to_tensor(x)) for x in slopes
           ):
@@ -169,22 +158,11 @@ def value_defect(
   text = " ".join(str(fault).split()).rstrip(".")
   text = text if len(text) < 400 else f"{text[:120]} ... {text[-250:]}"
   if isinstance(fault, derivatives.FlatError):
-    return (
-      "warning",
-      "gradient",
-      f"Its gradient is not 0 where the op is flat: {text}.",
-    )
+    return "warning", f"Its gradient is not 0 where the op is flat: {text}."
   if not isinstance(fault, AssertionError):
-    return (
-      "warning",
-      "gradient",
-      f"Its gradient refuses a call that it accepts: {text}.",
-    )
-  return (
-    "error",
-    "gradient",
-    f"Its gradient is wrong: {text}." if text[0].islower() else f"{text}.",
-  )
+    return "warning", f"Its gradient refuses a call that it accepts: {text}."
+  prefix = "Its gradient is wrong: " if text[0].islower() else ""
+  return "error", f"{prefix}{text}."
 
 
 def has_gradient(request: Request, name: str) -> bool:

@@ -23,6 +23,12 @@ class Memory(NamedTuple):
 FIRST, SECOND = Memory(0x4B, 0x55, 1), Memory(0xCD, 0xFF, 0)
 
 
+def _size(name: str) -> ctypes.c_size_t:
+  """Returns a variable of the C code, or a 0 if that is absent."""
+  size = ctypes.c_size_t
+  return size.in_dll(_process, f"opkit_{name}") if _PRESENT else size()
+
+
 def start(shared: Any, largest: int) -> bool:
   """Guards tensors from now on, and refuses larger ones. Returns whether it can."""
   global _shared
@@ -30,7 +36,7 @@ def start(shared: Any, largest: int) -> bool:
   if not _PRESENT:
     return False
   _process.opkit_watch(ctypes.byref(shared))
-  ctypes.c_size_t.in_dll(_process, "opkit_largest").value = largest
+  _size("largest").value = largest
   return bool(_process.opkit_start())
 
 
@@ -49,26 +55,21 @@ def lay_out(memory: Memory) -> None:
 
 def overrun() -> int:
   """Returns the size of a tensor that has been written beyond, or 0."""
-  if not _PRESENT:
-    return 0
-  _process.opkit_check()
-  found = ctypes.c_size_t.in_dll(_process, "opkit_overrun")
+  if _PRESENT:
+    _process.opkit_check()
+  found = _size("overrun")
   size, found.value = found.value, 0
   return size
 
 
 def last_overrun() -> int:
   """Returns the address of the tensor that `overrun` last reported."""
-  return ctypes.c_size_t.in_dll(_process, "opkit_overrun_buffer").value
+  return _size("overrun_buffer").value
 
 
 def live_bytes() -> int:
   """Returns the size of all guarded tensors."""
-  return (
-    ctypes.c_size_t.in_dll(_process, "opkit_live_bytes").value
-    if _PRESENT
-    else 0
-  )
+  return _size("live_bytes").value
 
 
 def watch_kernel(op: str) -> None:
@@ -77,14 +78,12 @@ def watch_kernel(op: str) -> None:
     (ctypes.c_char * 256).in_dll(
       _process, "opkit_watched_op"
     ).value = op.encode()[:255]
-    ctypes.c_size_t.in_dll(_process, "opkit_kernel_runs").value = 0
+    _size("kernel_runs").value = 0
 
 
 def kernel_has_run() -> bool:
   """Whether the kernel has run since `watch_kernel`."""
-  return _PRESENT and bool(
-    ctypes.c_size_t.in_dll(_process, "opkit_kernel_runs")
-  )
+  return bool(_size("kernel_runs"))
 
 
 def first_write(size: int, address_from: Callable[[], int]) -> tuple[int, ...]:

@@ -33,8 +33,6 @@ v1 = tf.compat.v1
 _BROKEN_OUTPUT = re.compile(
   r"Missing \d+-th output|does not match declared output|didn't produce"
 )
-
-
 _NO_KERNEL = re.compile(
   "Could not find device for node|No registered '.*' OpKernel"
   "|Could not satisfy device specification|Cannot assign a device"

@@ -1,8 +1,8 @@
 """The parts of a call that the search can set, or knobs: ranks, sizes and values."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,16 +136,12 @@ def _of_list_attrs(
     if attr.type == "list(int)" and attr.name in arguments
   }
   for name, items in lists.items():
-    yield Knob(sum(items), functools.partial(_with_sum, arguments, name))
-    yield Knob(
-      len(items), functools.partial(_with_lengths, arguments, [name], False)
-    )
+    yield Knob(sum(items), partial(_with_sum, arguments, name))
+    yield Knob(len(items), partial(_with_lengths, arguments, [name], False))
   for length in dict.fromkeys(map(len, lists.values())):
     alike = [name for name, items in lists.items() if len(items) == length]
     for with_sizes in False, True:
-      yield Knob(
-        length, functools.partial(_with_lengths, arguments, alike, with_sizes)
-      )
+      yield Knob(length, partial(_with_lengths, arguments, alike, with_sizes))
 
 
 def _with_length(
@@ -161,13 +157,12 @@ def texts(arguments: calls.Arguments) -> Iterator[Knob]:
   for slot, array in slots(arguments).items():
     if array.dtype == object and array.size:
       yield Knob(
-        array.flat[0],
-        functools.partial(with_element, arguments, slot, slice(None)),
+        array.flat[0], partial(with_element, arguments, slot, slice(None))
       )
   for name, value in arguments.items():
     for index, item in enumerate(calls.items(value)):
       if isinstance(item, bytes):
-        yield Knob(item, functools.partial(put, arguments, (name, index)))
+        yield Knob(item, partial(put, arguments, (name, index)))
 
 
 def integers(
@@ -180,12 +175,12 @@ def integers(
   ]
   for slot, array in arrays.items():
     for axis, size in enumerate(array.shape):
-      yield Knob(size, functools.partial(_with_size, arguments, slot, axis))
-    yield Knob(array.ndim, functools.partial(with_rank, arguments, slot))
+      yield Knob(size, partial(_with_size, arguments, slot, axis))
+    yield Knob(array.ndim, partial(with_rank, arguments, slot))
   for size, axis in dict.fromkeys(x for x in sizes if sizes.count(x) > 1):
-    yield Knob(size, functools.partial(_with_sizes, arguments, size, axis))
+    yield Knob(size, partial(_with_sizes, arguments, size, axis))
   for size in dict.fromkeys(size for size, _ in sizes):
-    yield Knob(size, functools.partial(_with_sizes, arguments, size, None))
+    yield Knob(size, partial(_with_sizes, arguments, size, None))
   yield from _values(op, arguments, "iu", int)
   yield from _of_list_attrs(op, arguments)
   counted = {arg.name: arg.number_attr or arg.name for arg in op.inputs}
@@ -194,9 +189,9 @@ def integers(
       alike = [
         x for x in arguments if counted.get(x, x) == counted.get(name, name)
       ]
-      yield Knob(len(value), functools.partial(_with_items, arguments, alike))
+      yield Knob(len(value), partial(_with_items, arguments, alike))
   for text in texts(arguments):
-    yield Knob(len(text.value), functools.partial(_with_length, *text))
+    yield Knob(len(text.value), partial(_with_length, *text))
 
 
 def reals(
@@ -211,13 +206,11 @@ def _values(
 ) -> Iterator[Knob]:
   for slot, array in slots(arguments).items():
     if array.dtype.kind in kinds and array.size:
-      set_to = functools.partial(with_element, arguments, slot)
+      set_to = partial(with_element, arguments, slot)
       for index in dict.fromkeys([*range(min(array.size, 5)), array.size - 1]):
-        yield Knob(number(array.flat[index]), functools.partial(set_to, index))
+        yield Knob(number(array.flat[index]), partial(set_to, index))
       if array.size > 1:
-        yield Knob(
-          number(array.flat[0]), functools.partial(set_to, slice(None))
-        )
+        yield Knob(number(array.flat[0]), partial(set_to, slice(None)))
   counts = {arg.number_attr for arg in op.outputs}
 
   def set_attr(slot: Slot, new: Any) -> Changed:
@@ -228,4 +221,4 @@ def _values(
   for attr in op.given_attrs:
     for index, item in enumerate(calls.items(arguments.get(attr.name))):
       if type(item) is number:
-        yield Knob(item, functools.partial(set_attr, (attr.name, index)))
+        yield Knob(item, partial(set_attr, (attr.name, index)))

@@ -14,12 +14,7 @@ from tf_opkit._check.fuzz import advice, report
 from tf_opkit._check.fuzz.child import trial, user_code
 from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.inputs import calls, generate, signature, vary
-from tf_opkit._check.fuzz.parent import (
-  executor,
-  last_checks,
-  prober,
-  search,
-)
+from tf_opkit._check.fuzz.parent import executor, last_checks, prober, search
 
 Handles = Mapping[tf.DType, Sequence[calls.Arguments]]
 
@@ -275,10 +270,8 @@ class Campaign:
       and probe.knows_shapes is False
       and not self._op.is_deprecated
     ):
-      check, text = (
-        "no-shape-function",
-        "It has no shape function that gives a rank.",
-      )
+      check = "no-shape-function"
+      text = "It has no shape function that gives a rank."
       message = advice.added(self._op.name, check, text)
       probe.found.add("warning", Defect(check, message, "shape function"))
 

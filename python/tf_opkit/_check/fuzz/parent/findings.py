@@ -74,10 +74,7 @@ class Findings:
     return start if symbols.has_line(start) else defect.place or start
 
   def add(
-    self,
-    level: str,
-    defect: Defect,
-    arguments: calls.Arguments | None = None,
+    self, level: str, defect: Defect, arguments: calls.Arguments | None = None
   ) -> None:
     """Records a defect, and a call that shows it."""
     text = None if arguments is None else calls.source(arguments)

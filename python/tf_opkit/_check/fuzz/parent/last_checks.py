@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 
 from tf_opkit._check.core import comparison
-from tf_opkit._check.fuzz.child import (
-  gradients,
-  leaks,
-  outputs,
-  threads,
-)
+from tf_opkit._check.fuzz.child import gradients, leaks, outputs, threads
 from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.inputs import calls, vary
 from tf_opkit._check.fuzz.parent import executor, prober
@@ -127,10 +122,9 @@ class LastChecks:
       )
     for arguments, function, *more in questions:
       if found := self._ask(arguments, function, arguments, *more):
-        level, check, message = found
-        self._prober.found.add(
-          level, Defect(check, message, "gradient"), arguments
-        )
+        level, message = found
+        defect = Defect("gradient", message, "gradient")
+        self._prober.found.add(level, defect, arguments)
         if level == "error":
           return
 

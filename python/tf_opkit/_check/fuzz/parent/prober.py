@@ -82,10 +82,7 @@ class Prober:
       self.skipped.append(name)
 
   def outcome(
-    self,
-    function: Callable[..., Outcome],
-    *arguments: Any,
-    seconds: float = 0,
+    self, function: Callable[..., Outcome], *arguments: Any, seconds: float = 0
   ) -> Outcome:
     """Runs one of the child's checks."""
     # Once a hang is known, a shorter timeout is enough to recognize it.
@@ -220,9 +217,7 @@ class Prober:
       message = f"{defect.message} A huge input may explain that."
       check = "slow" if defect.check == "hang" else defect.check
       self.found.add(
-        "warning",
-        Defect(check, message, defect.part, defect.place),
-        arguments,
+        "warning", Defect(check, message, defect.part, defect.place), arguments
       )
       raise _StopError
     else:

@@ -1,4 +1,4 @@
-"""Runs each portable op of a sample in the other hosts that are installed."""
+"""Runs each portable op of a sample in the other installed frameworks."""
 
 import functools
 import importlib
@@ -18,6 +18,7 @@ from tensorflow.core.framework import node_def_pb2
 
 from tf_opkit import _layout, _text
 from tf_opkit._check.compare.sample import Sample
+from tf_opkit._check.core import comparison, derivatives
 from tf_opkit._load import adapters, tensorflow
 from tf_opkit._runtime.hosts import tensorflow_xla
 from tf_opkit._runtime.portable import gradients, table
@@ -49,7 +50,7 @@ class _Call(NamedTuple):
 
 
 def _calls(sample: Sample) -> Iterator[_Call]:
-  """Yields those outside control flow, on types that other hosts have."""
+  """Yields the calls outside control flow whose types other frameworks have."""
   nodes: list[Any] = []
 
   @tf.function(autograph=False)
@@ -77,7 +78,7 @@ def _calls(sample: Sample) -> Iterator[_Call]:
 
 
 class _Child:
-  """A process with one framework, which would not always fit beside TensorFlow."""
+  """A process with one framework, which may conflict with TensorFlow."""
 
   def __init__(self, host: str) -> None:
     self._log, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
@@ -103,18 +104,17 @@ class _Child:
         pickle.dump(request, process.stdin)
         process.stdin.flush()
         answer = pickle.load(process.stdout)
-      except (
-        BaseException
-      ) as error:  # It would answer the next with this one's.
+      except BaseException as error:
+        # Otherwise the next request would get this one's answer.
         _child.cache_clear()
         if not isinstance(error, EOFError | OSError):
           process.kill()
           raise
         status = process.wait()
         self._log.seek(0)
-        said = _text.decode(self._log.read()[-2000:])
+        log = _text.decode(self._log.read()[-2000:])
         raise AssertionError(
-          f"its process ended with {status}:\n{said}"
+          f"its process ended with {status}:\n{log}"
         ) from None
     if isinstance(answer, str):
       raise AssertionError(answer)
@@ -129,7 +129,7 @@ def _with_gradients(
   call: _Call, values: dict[str, Any], is_wanted: bool
 ) -> tuple[Any, list[int], Any]:
   """Returns the outputs and then some inputs' gradients, those inputs, and weights."""
-  op, random = call.op, np.random.default_rng(0)
+  op = call.op
   outputs = list(call.traced(lambda *xs: call(*xs))(*call.inputs))
   gradient = gradients.of(op, table.ops_of(op.code)) if is_wanted else None
 
@@ -141,18 +141,15 @@ def _with_gradients(
       i
       for name in (*names, *op.no_gradient)
       for i in places.get(name, ())
-      if tensors[i].dtype.is_floating or tensors[i].dtype.is_complex
+      if comparison.is_inexact(tensors[i])
     ]
 
   if not gradient:
     return outputs, [], {}
   sources = chosen(op.signature.inputs, gradient.inputs, call.inputs)
-  weights = {
-    i: tf.cast(
-      random.uniform(0.5, 2, outputs[i].shape), outputs[i].dtype
-    ).numpy()
-    for i in chosen(op.signature.outputs, [*gradient.arriving], outputs)
-  }
+  targets = chosen(op.signature.outputs, [*gradient.arriving], outputs)
+  incoming = derivatives.weights_for([outputs[i] for i in targets])
+  weights = {i: x.numpy() for i, x in zip(targets, incoming, strict=True)}
   if not (sources and weights):
     return outputs, [], {}
 
@@ -223,6 +220,7 @@ def check(sample: Sample, with_gradients: bool) -> set[str]:
         if found is not None:
           with tf.device("CPU:0"):
             tensors = list(map(tf.constant, found))
-          sample.compare(tensors, wanted if host in _TITLES else wanted[:count])
+          expected = wanted if host in _TITLES else wanted[:count]
+          sample.compare(tensors, expected, "in TensorFlow", on_cpu=True)
           ran.add(title)
   return ran

@@ -7,14 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._check.compare import derivatives, training
+from tf_opkit._check.core import comparison, derivatives, training
 from tf_opkit._check.fuzz.child import invoke, native, user_code
-from tf_opkit._check.fuzz.child.features import Finding
 from tf_opkit._check.fuzz.inputs import calls, knobs
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._runtime.hosts import tensorflow_xla
 
-_NUDGE = 0.02  # Off any kink, step or tie.
+Finding = tuple[str, str]  # Its level and message.
+
+_NUDGE = 0.02  # Moves inputs off any kink, step or tie.
 
 
 def _is_refusal(error: BaseException) -> bool:
@@ -25,7 +26,7 @@ def _is_refusal(error: BaseException) -> bool:
 def form_defect(
   request: Request, name: str, arguments: calls.Arguments
 ) -> Finding | None:
-  """Calls the op's gradient function, if it has one, and judges what comes back."""
+  """Calls the op's gradient function, if it has one, and checks the result's form."""
   user_code.run_imports(request)
   try:
     function = _tensorflow.gradient_function(name)
@@ -47,18 +48,14 @@ def form_defect(
       )
     except (Exception, SystemExit) as error:  # It is the user's code.
       level = "warning" if _is_refusal(error) else "error"
-      return level, "gradient", f"Its gradient function raises {error!r:.300}."
+      return level, f"Its gradient function raises {error!r:.300}."
     gradients = (
       list(returned) if isinstance(returned, list | tuple) else [returned]
     )
     if len(gradients) != len(op.inputs):
-      return (
-        "error",
-        "gradient",
-        (
-          f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
-          "inputs. Return one for each input, or None for one that has no gradient."
-        ),
+      return "error", (
+        f"Its gradient function returns {len(gradients)} values for {len(op.inputs)} "
+        "inputs. Return one for each input, or None for one that has no gradient."
       )
     for index, (x, gradient) in enumerate(
       zip(op.inputs, gradients, strict=True)
@@ -68,14 +65,9 @@ def form_defect(
         gradient.dtype != x.dtype
         or not x.shape.is_compatible_with(gradient.shape)
       ):
-        return (
-          "error",
-          "gradient",
-          (
-            f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
-            "but "
-            f"that input is {x.dtype.name}{x.shape}."
-          ),
+        return "error", (
+          f"The gradient of input {index} is {gradient.dtype.name}{gradient.shape}, "
+          f"but that input is {x.dtype.name}{x.shape}."
         )
   return None
 
@@ -111,9 +103,7 @@ class _Function:
         for x in self._arrays.values()
       ]
       with contextlib.suppress(*invoke.REFUSALS):
-        inexact = [
-          y for y in self(tensors) if y.dtype.is_floating or y.dtype.is_complex
-        ]
+        inexact = filter(comparison.is_inexact, self(tensors))
         if all(np.isfinite(y).all() for y in inexact):
           return tensors
     return None
@@ -126,13 +116,10 @@ class _Function:
       tape.watch(tensors)
       found = self(tensors)
     for index, y in enumerate(found[1:], 1):
-      if y.dtype.is_floating or y.dtype.is_complex:
+      if comparison.is_inexact(y):
         self.left_out.add(index)
         with contextlib.suppress(Exception):  # It is the user's code.
-          weights = tf.cast(
-            np.random.default_rng(0).uniform(0.5, 2, y.shape), y.dtype
-          )
-          slopes = tape.gradient(y, tensors, weights)
+          slopes = tape.gradient([y], tensors, derivatives.weights_for([y]))
           if any(
             x is not None and np.any(tf.convert_to_tensor(x)) for x in slopes
           ):
@@ -157,7 +144,7 @@ def _fault(
 def value_defect(
   request: Request, name: str, arguments: calls.Arguments, is_thorough: bool
 ) -> Finding | None:
-  """Holds the gradient to finite differences and, if thorough, to training's ways."""
+  """Checks the gradient by finite differences and, if thorough, as in training."""
   user_code.run_imports(request)
   native.lay_out(native.FIRST)
   function = _Function(name, arguments)
@@ -171,22 +158,11 @@ def value_defect(
   text = " ".join(str(fault).split()).rstrip(".")
   text = text if len(text) < 400 else f"{text[:120]} ... {text[-250:]}"
   if isinstance(fault, derivatives.FlatError):
-    return (
-      "warning",
-      "gradient",
-      f"Its gradient is not 0 where the op is flat: {text}.",
-    )
+    return "warning", f"Its gradient is not 0 where the op is flat: {text}."
   if not isinstance(fault, AssertionError):
-    return (
-      "warning",
-      "gradient",
-      f"Its gradient refuses a call that it accepts: {text}.",
-    )
-  return (
-    "error",
-    "gradient",
-    f"Its gradient is wrong: {text}." if text[0].islower() else f"{text}.",
-  )
+    return "warning", f"Its gradient refuses a call that it accepts: {text}."
+  prefix = "Its gradient is wrong: " if text[0].islower() else ""
+  return "error", f"{prefix}{text}."
 
 
 def has_gradient(request: Request, name: str) -> bool:

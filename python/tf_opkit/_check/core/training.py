@@ -8,18 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_opkit._check.compare import derivatives
+from tf_opkit._check.core import derivatives, shapes, tolerances
 
 _Tensors = Sequence[tf.Tensor]
 # Makes a loss of the outputs and their weights.
 _Loss = Callable[[_Tensors, _Tensors], tf.Tensor]
-
-_TOLERANCES = {
-  tf.float16: 5e-2,
-  tf.bfloat16: 2e-1,
-  tf.float32: 1e-3,
-  tf.float64: 1e-6,
-}
 
 
 def _weighted(outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
@@ -45,19 +38,15 @@ def _only(index: int, outputs: _Tensors, weights: _Tensors) -> tf.Tensor:
   return _weighted([outputs[index]], [weights[index]])
 
 
-def _traced(
-  function: Any, shape_of: Callable[[tf.Tensor], Any], *lists: _Tensors
-) -> Any:
-  specs = [
-    [tf.TensorSpec(shape_of(x), x.dtype) for x in each] for each in lists
-  ]
+def _traced(function: Any, partial: str, *lists: _Tensors) -> Any:
+  specs = [shapes.specs(tensors, partial) for tensors in lists]
   traced = tf.function(lambda given: function(*given), [specs])
   # A plain call would make TensorFlow warn of retracing.
   return traced.get_concrete_function()(list(map(list, lists)))
 
 
 @contextlib.contextmanager
-def _way(name: str) -> Iterator[None]:
+def _failing_as(name: str) -> Iterator[None]:
   try:
     yield
   except Exception as error:  # It is the user's code.
@@ -77,7 +66,7 @@ class _Training:
       outputs := self._outputs(self._inputs)
     )
     types = [x.dtype for x in (*outputs, *self._inputs) if x.dtype.is_floating]
-    self._tolerance = max(map(_TOLERANCES.__getitem__, types))
+    self._tolerance = max(tolerances.RELATIVE[x].gradient for x in types)
     self._expected = self._gradients(self._inputs, self._weights)
 
   def _outputs(self, inputs: _Tensors) -> list[tf.Tensor]:
@@ -101,7 +90,7 @@ class _Training:
     )
 
   def _compare(self, *parts: Sequence[Any], times: int = 1) -> None:
-    """Holds the sum of some gradients to the eager one."""
+    """Compares the sum of some gradients, divided by `times`, with the eager one."""
     for which, wanted, *terms in zip(
       self._watched, self._expected, *parts, strict=True
     ):
@@ -109,9 +98,9 @@ class _Training:
       wanted, *arrays = (
         zeros if x is None else np.asarray(x, float) for x in (wanted, *terms)
       )
-      if shapes := {x.shape for x in arrays} - {zeros.shape}:
+      if others := {x.shape for x in arrays} - {zeros.shape}:
         raise AssertionError(
-          f"for tensor {which}, of shape {zeros.shape}, it has {shapes.pop()}"
+          f"for tensor {which}, of shape {zeros.shape}, it has {others.pop()}"
         )
       scale = max(
         np.abs(x[np.isfinite(x)]).max(initial=0) for x in (wanted, *arrays)
@@ -126,22 +115,19 @@ class _Training:
         )
 
   def in_functions(self) -> None:
-    for name, shape_of in {
-      "In a tf.function": lambda x: x.shape,
-      "With unknown sizes": lambda x: [None] * x.shape.rank,
-      "With unknown ranks": lambda _: None,
-    }.items():
-      with _way(name):
+    for partial in shapes.PARTIAL:
+      is_known = partial == shapes.KNOWN
+      with _failing_as("In a tf.function" if is_known else f"With {partial}"):
         try:
           self._compare(
-            _traced(self._gradients, shape_of, self._inputs, self._weights)
+            _traced(self._gradients, partial, self._inputs, self._weights)
           )
         except Exception:
           if (
-            _result_of(_traced, self._outputs, shape_of, self._inputs)
+            _result_or_none(_traced, self._outputs, partial, self._inputs)
             is not None
           ):
-            raise  # Or else the gradient is not to blame.
+            raise  # The op itself traces, so its gradient is at fault.
 
   def in_a_loop(self) -> None:
     def gradients(inputs: _Tensors, weights: _Tensors) -> list[Any]:
@@ -156,8 +142,8 @@ class _Training:
       )
       return self._differentiate(lambda: loop()[1], inputs)
 
-    with _way("In a tf.while_loop"):
-      found = _traced(gradients, lambda x: x.shape, self._inputs, self._weights)
+    with _failing_as("In a tf.while_loop"):
+      found = _traced(gradients, shapes.KNOWN, self._inputs, self._weights)
       self._compare(found, times=1 + 2)
 
   def _with(self, losses: Sequence[_Loss]) -> None:
@@ -166,16 +152,16 @@ class _Training:
 
     self._compare(*gradients(self._inputs, self._weights))
     self._compare(
-      *_traced(gradients, lambda x: x.shape, self._inputs, self._weights)
+      *_traced(gradients, shapes.KNOWN, self._inputs, self._weights)
     )
 
   def from_each_output(self) -> None:
     if (count := len(self._weights)) > 1:
-      with _way("Where only one output is used"):
+      with _failing_as("Where only one output is used"):
         self._with([functools.partial(_only, index) for index in range(count)])
 
   def from_sparse_gradients(self) -> None:
-    with _way(
+    with _failing_as(
       "Where an IndexedSlices arrives, as from tf.gather, and does not go through "
       "tf.convert_to_tensor"
     ):
@@ -196,7 +182,9 @@ class _Training:
       for g, t in zip(known.values(), tangents, strict=True)
     ]
     wanted, scale = sum(map(np.sum, terms)), sum(np.abs(x).sum() for x in terms)
-    found = _result_of(derivative) if known and np.isfinite(wanted) else None
+    found = (
+      _result_or_none(derivative) if known and np.isfinite(wanted) else None
+    )
     if (
       found is not None and abs(float(found) - wanted) > self._tolerance * scale
     ):
@@ -224,11 +212,11 @@ class _Training:
         f"The second derivative is wrong, as the gradient's own gradient is: {error}. "
         f"Tensors from {count} on are the gradients that arrive"
       ) from None
-    except Exception:  # It gives no result, and so misleads nobody.
+    except Exception:  # An error is acceptable, unlike a wrong result.
       pass
 
 
-def _result_of(function: Callable[..., Any], *arguments: Any) -> Any:
+def _result_or_none(function: Callable[..., Any], *arguments: Any) -> Any:
   try:
     return function(*arguments)
   except Exception:  # It is the user's code.

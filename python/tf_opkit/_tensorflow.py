@@ -5,12 +5,10 @@ A part that only one feature uses is in that feature's own directory.
 
 import contextlib
 import functools
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
 from tensorflow.python.framework import (
   kernels,
   op_callbacks,
@@ -22,17 +20,6 @@ from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
 
 from tf_opkit import _patches
-
-
-def op_exists(op: str) -> bool:
-  """Whether this process has an op of that name."""
-  return op_def_registry.get(op) is not None
-
-
-def kernel_defs(op: str) -> list[bytes]:
-  """Returns the serialized KernelDefs that this process has for an op."""
-  found = kernels.get_registered_kernels_for_op(op)
-  return [kernel.SerializeToString() for kernel in found.kernel]
 
 
 def has_kernel(op: str, device: str) -> bool:
@@ -50,16 +37,6 @@ def must_compile(function: Any) -> bool:
   """Whether an AtomicFunction has `jit_compile=True`."""
   attr = function.cached_definition.attr.get("_XlaMustCompile")
   return bool(attr and attr.b)
-
-
-def has_run_an_op() -> bool:
-  """Whether TensorFlow has turned its XLA registrations into kernels."""
-  return has_xla_kernel("Abs")
-
-
-def has_devices() -> bool:
-  """Whether TensorFlow has made its devices, after which none can be added."""
-  return bool(context.context_safe() and context.context()._initialized)
 
 
 def set_input(node: tf.Operation, index: int, tensor: tf.Tensor) -> None:
@@ -122,17 +99,6 @@ def gradient_function(op: str) -> Any:
     LookupError: Nothing is registered for the op.
   """
   return ops._gradient_registry.lookup(op)
-
-
-def clear_kernel_cache(cause: str) -> None:
-  """Makes eager ops and functions choose their kernels again, and prints why."""
-  if has_devices():
-    context.context().clear_kernel_cache()
-    print(
-      f"tf_opkit: {cause}, so TensorFlow makes the kernels of all ops again. Those "
-      "with state start afresh, as do seeded random ops.",
-      file=sys.stderr,
-    )
 
 
 def nodes_of(graph: Any) -> list[Any]:

@@ -12,8 +12,8 @@ from absl.testing import parameterized
 import tf_opkit
 from tests import support
 from tests.build import project
-from tf_opkit import _tensorflow
 from tf_opkit._binary import elf
+from tf_opkit._load import registry
 
 OP = """\
 #include "tensorflow/core/framework/op.h"
@@ -256,7 +256,7 @@ class OpsTest(project.TestCase):
     )
     with self.assertRaisesRegex(tf_opkit.OpLibraryError, message):
       tf_opkit.load_sources(source)
-    self.assertFalse(_tensorflow.op_exists("Unwrapped"))
+    self.assertFalse(registry.op_exists("Unwrapped"))
 
   def test_clang_is_chosen_by_cc(self):
     if not shutil.which("clang++"):
@@ -269,7 +269,7 @@ class OpsTest(project.TestCase):
     )
     self.assertNotIn("warning", self.printed(source))
     self.assertNotIn("compiling", self.printed(source))
-    self.assertTrue(_tensorflow.op_exists("OfClang"))
+    self.assertTrue(registry.op_exists("OfClang"))
 
 
 if __name__ == "__main__":

@@ -100,11 +100,11 @@ class BadFileTest(tf.test.TestCase, parameterized.TestCase):
       support.in_new_process(
         """
           import tf_opkit
-          from tf_opkit import _tensorflow
+          from tf_opkit._load import registry
           try:
             assert tf_opkit.load_library(path).number() == 1
           except tf_opkit.OpLibraryError:
-            assert not _tensorflow.op_exists("Number")
+            assert not registry.op_exists("Number")
         """,
         path=self.create_tempfile(content=bytes(data), mode="wb").full_path,
       )

@@ -130,10 +130,10 @@ class ReloadTest(absltest.TestCase):
 
   def test_reloads_add_no_registration(self):
     self.run_code("""
-      from tf_opkit import _tensorflow
+      from tf_opkit._load import registry
       for factor in [2, 3] * 10:
         gives(factor, lambda: load(factor).my_live(x))
-      test.assertEqual(len(_tensorflow.kernel_defs("My>Live")), 2)
+      test.assertEqual(len(registry.kernel_defs("My>Live")), 2)
     """)
 
   def test_shapes_and_types_follow_the_edit(self):

@@ -89,9 +89,9 @@ def _is_built_in(op: str) -> bool:
     target.import_tensorflow(quietly=True)
   except BuildError:
     return False  # The project's build will say what to install.
-  from tf_opkit import _tensorflow
+  from tf_opkit._load import registry
 
-  return _tensorflow.op_exists(op)
+  return registry.op_exists(op)
 
 
 def _files(words: dict[str, str], conditions: set[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
 from tf_opkit import _tensorflow, _text
 from tf_opkit._errors import OpLibraryError
+from tf_opkit._load import registry
 
 
 class CustomOps(NamedTuple):
@@ -43,7 +44,7 @@ def custom_ops(path: pathlib.Path) -> CustomOps:
     functions = meta.graph_def.library.function
     nodes = _tensorflow.nodes_of(meta.graph_def)
     used = {node.op for node in nodes} - {f.signature.name for f in functions}
-    custom = set(itertools.filterfalse(_tensorflow.op_exists, used))
+    custom = set(itertools.filterfalse(registry.op_exists, used))
     found.nodes.extend(node for node in nodes if node.op in custom)
     saved = meta.meta_info_def.stripped_op_list.op
     found.op_defs.update({op.name: op for op in saved if op.name in custom})

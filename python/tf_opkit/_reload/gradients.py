@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._load import registry
 from tf_opkit._reload import (
   holders,
   private_api,
@@ -24,7 +25,7 @@ def register_gradient(op_name: str) -> Callable[[_Function], _Function]:
   """See `tf_opkit.register_gradient`."""
   if not isinstance(op_name, str):
     raise TypeError('Give the op\'s name: @tf_opkit.register_gradient("MyOp").')
-  if not _tensorflow.op_exists(name := versions.present_name(op_name)):
+  if not registry.op_exists(name := versions.present_name(op_name)):
     raise LookupError(
       f"There is no op {op_name!r}. Load it first, and spell it as REGISTER_OP "
       "does."

@@ -5,7 +5,7 @@ from typing import Any
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry, ops
 
-from tf_opkit import _tensorflow
+from tf_opkit._load import registry
 
 
 def set_gradient_function(op: str, function: Any) -> None:
@@ -22,6 +22,6 @@ def forget_op_def(op: str) -> None:
 def forget_eager_calls(op: str) -> None:
   """Removes the functions in which TensorFlow has wrapped an op to run it eagerly."""
   eager = context.context()
-  for name in eager.list_function_names() if _tensorflow.has_devices() else ():
+  for name in eager.list_function_names() if registry.has_devices() else ():
     while name.startswith(f"__wrapped__{op}_") and eager.has_function(name):
       eager.remove_function(name)

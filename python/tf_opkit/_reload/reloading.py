@@ -14,7 +14,14 @@ from tensorflow.core.framework import op_def_pb2
 
 from tf_opkit import _forks, _tensorflow
 from tf_opkit._binary import dynamic_linker, elf, record, registry
-from tf_opkit._load import clashes, loaded, loader, pickling, tensorflow
+from tf_opkit._load import (
+  clashes,
+  loaded,
+  loader,
+  pickling,
+  tensorflow,
+)
+from tf_opkit._load.registry import clear_kernel_cache
 from tf_opkit._opdef import contents
 from tf_opkit._reload import (
   constants,
@@ -279,9 +286,7 @@ def _replace(
     gradients.expire_users(last, names[op], op)
   loaded.libraries[code.path] = loaded.Library(b"", renamed, owner.module, -1)
   if changes_placement:
-    _tensorflow.clear_kernel_cache(
-      "this build has kernels for other devices or ops"
-    )
+    clear_kernel_cache("this build has kernels for other devices or ops")
   return owner.module
 
 

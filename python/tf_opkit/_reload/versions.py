@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorflow.core.framework import kernel_def_pb2
 
-from tf_opkit import _tensorflow
+from tf_opkit._load import registry
 from tf_opkit._opdef import contents
 from tf_opkit._reload.slots import Build, Slot
 
@@ -89,7 +89,7 @@ class Version:
         self.slots[slot.kernel_def][:0] = held[slot.kernel_def]
       return
     # Priority also ranks devices, so all the kernels rise together.
-    rivals = map(contents.Kernel.parse, _tensorflow.kernel_defs(self.name))
+    rivals = map(contents.Kernel.parse, registry.kernel_defs(self.name))
     rise = max((rival.priority + 1 for rival in rivals), default=0)
     rise -= min((slot.kernel.priority for slot in slots), default=0)
     for slot in slots:
@@ -141,7 +141,7 @@ def present_name(op: str) -> str:
 def free_name(op: str) -> str:
   """Returns a name for another version of an op."""
   names = (f"{op}_v{number}" for number in itertools.count(2))
-  return next(name for name in names if not _tensorflow.op_exists(name))
+  return next(name for name in names if not registry.op_exists(name))
 
 
 def unsavable() -> set[str]:

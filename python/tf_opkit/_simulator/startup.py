@@ -6,9 +6,8 @@ import threading
 
 import tensorflow as tf
 
-from tf_opkit import _tensorflow
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import loaded
+from tf_opkit._load import loaded, registry
 from tf_opkit._simulator import build, private_api
 from tf_opkit._toolchain import simulated, target
 
@@ -44,7 +43,7 @@ def simulate_gpu() -> None:
   with _starting:
     if simulated.is_on():
       return
-    if _tensorflow.has_devices() or loaded.libraries:
+    if registry.has_devices() or loaded.libraries:
       cause = next(iter(loaded.libraries), "")
       raise RuntimeError(
         "simulate_gpu() comes too late, as "

@@ -20,6 +20,7 @@ from tf_opkit._check.core import (
   threads,
   training,
 )
+from tf_opkit._load import registry
 from tf_opkit._runtime.hosts import tensorflow_xla
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
@@ -80,7 +81,7 @@ def _other_inputs(sample: Sample) -> list[tf.Tensor]:
 
 
 def _lacks_xla_kernel(op: tf.Operation) -> bool:
-  kernels = _tensorflow.kernel_defs(op.type)
+  kernels = registry.kernel_defs(op.type)
   is_custom = not hasattr(tf.raw_ops, op.type)
   has_one = any(b"XLA_" in kernel for kernel in kernels)
   portable = tensorflow_xla.served(op.type)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from tf_opkit import _layout
 from tf_opkit._check.fuzz import build, formats, gpus, report
@@ -19,6 +19,10 @@ from tf_opkit._simulator import build as simulator_build
 from tf_opkit._toolchain import sanitizers, target
 from tf_opkit._toolchain.options import BuildOptions
 
+if TYPE_CHECKING:
+  from typing_extensions import Unpack
+
+  from tf_opkit._toolchain.keywords import BuildKeywords
 _SETTINGS = {
   "TF_CPP_MIN_LOG_LEVEL": "3",
   "TF_ENABLE_ONEDNN_OPTS": "0",  # Its allocator would bypass the guard.
@@ -116,7 +120,7 @@ def check_call(
   *,
   imports: Sequence[str] = (),
   asan: bool = False,
-  **options: Any,
+  **options: "Unpack[BuildKeywords]",
 ) -> None:
   """Runs the checks of `opkit check` on one call, in a guarded child process.
 

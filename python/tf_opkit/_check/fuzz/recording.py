@@ -13,6 +13,7 @@ import tensorflow as tf
 from tf_opkit import _tensorflow
 from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.inputs import calls, signature
+from tf_opkit._load import registry
 
 _MAX_CALLS, _MAX_ELEMENTS = 20, 100_000
 _NODE = "opkit_record_sample"
@@ -66,7 +67,7 @@ class _Recorder:
     if (
       name.startswith("_")
       or hasattr(tf.raw_ops, name)
-      or not _tensorflow.op_exists(name)
+      or not registry.op_exists(name)
     ):
       return
     if graph is None:

@@ -18,7 +18,7 @@ from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.inputs import calls
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import loader, tensorflow
+from tf_opkit._load import loader, registry, tensorflow
 from tf_opkit._reload import reloading, sources
 from tf_opkit._toolchain.options import BuildOptions
 
@@ -127,7 +127,7 @@ def read_samples(request: Request) -> dict[str, list[calls.Arguments]]:
       names = runpy.run_path(request.samples)
       samples = dict(names["SAMPLES"])
     if names.get("RECORDED"):  # The tests may have used other libraries too.
-      samples = {k: v for k, v in samples.items() if _tensorflow.op_exists(k)}
+      samples = {k: v for k, v in samples.items() if registry.op_exists(k)}
   return {
     op: [_as_data(op, sample) for sample in calls.items(found)]
     for op, found in samples.items()

@@ -9,6 +9,7 @@ from tensorflow.core.framework import kernel_def_pb2
 
 from tf_opkit import _tensorflow
 from tf_opkit._check.fuzz.inputs import calls
+from tf_opkit._load import registry
 from tf_opkit._runtime.hosts import tensorflow_xla
 from tf_opkit._runtime.opdef import signatures
 
@@ -45,7 +46,7 @@ class Signature:
     self.inputs, self.outputs = list(op_def.input_arg), list(op_def.output_arg)
     self.attrs = {attr.name: attr for attr in op_def.attr}
     self.kernels = list(
-      map(kernel_def_pb2.KernelDef.FromString, _tensorflow.kernel_defs(op))
+      map(kernel_def_pb2.KernelDef.FromString, registry.kernel_defs(op))
     )
     inferred = {
       name

@@ -12,7 +12,6 @@ from concurrent import futures
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 
-from tf_opkit import _tensorflow
 from tf_opkit._binary import elf
 from tf_opkit._build import threads
 from tf_opkit._check.fuzz import report
@@ -28,7 +27,7 @@ from tf_opkit._check.fuzz.parent import (
 )
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._load import loader, tensorflow
+from tf_opkit._load import loader, registry, tensorflow
 
 _MAX_STEPS = 3  # Setup calls on a handle before an op gets it.
 _MAX_WORKERS = 8
@@ -99,7 +98,7 @@ def _ops(request: Request) -> tuple[list[str], list[signature.Signature]]:
   ops = [
     signature.Signature(x, docs.get(x, ""))
     for x in names
-    if _tensorflow.op_exists(x)
+    if registry.op_exists(x)
   ]
   needs_handles = request.only_call is None and any(
     op.handle_types(op.inputs) for op in ops if op.name in shown

@@ -182,6 +182,11 @@ class HostsTest(parameterized.TestCase):
         lambda x: tf.map_fn(weigh, x[None]), [(X,)], gradients=True
       )
 
+  def test_check_op_allows_an_empty_output_that_litert_cannot_read(self):
+    spread = tf_opkit.load_library(library.path("everywhere")).spread
+    ran = testing.check_op(lambda x: spread(x, [0], 2), [(X,)], gradients=False)
+    self.assertContainsSubset(INSTALLED - {"LiteRT"}, ran)
+
   def test_check_op_finds_a_difference(self):
     self.require("torch")
     fickle = tf_opkit.load_inline(FICKLE).fickle

@@ -166,7 +166,7 @@ def _with_gradients(
 
 
 def _in_litert(call: _Call) -> list[Any] | None:
-  """Returns the outputs, or None if LiteRT refuses what its converter left."""
+  """Returns the outputs, or None for a call that is past a limit of LiteRT."""
   litert = importlib.import_module("ai_edge_litert.interpreter")
   module = tf.Module()
   module.f = call.traced(
@@ -184,7 +184,8 @@ def _in_litert(call: _Call) -> list[Any] | None:
     ).get_signature_runner()
     found = run(**{f"x{i}": np.asarray(x) for i, x in enumerate(call.inputs)})
   except (RuntimeError, ValueError) as error:
-    if "converter drops" in str(error):
+    # LiteRT's Python cannot read an empty output whose size is set at run time.
+    if "converter drops" in str(error) or "Invalid tensor size" in str(error):
       return None
     raise
   return [found[name] for name in sorted(found)]

@@ -46,9 +46,7 @@ def _is_zero(tensor: Any) -> bool:
 
 def _is_needed(node: Any, index: int) -> bool:
   """Whether a gradient may be wanted for an input of a node."""
-  if not isinstance(
-    node, tf.Operation
-  ):  # In eager mode, the tape records this.
+  if not isinstance(node, tf.Operation):  # A tape has recorded the answer.
     return index not in (getattr(node, "skip_input_indices", None) or ())
   waiting, seen = [node.inputs[index]], set()
   while waiting:

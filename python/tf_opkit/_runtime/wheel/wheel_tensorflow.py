@@ -73,9 +73,8 @@ def _load_binary(package: str, binary: str) -> types.ModuleType:
   _refuse_taken_ops(package, real)
   module = wrappers.load_unchecked(real, f"{package}._loaded")
   if (code := _code_if_loaded(real)) and hasattr(code, "opkit_table"):
-    from ..hosts import (
-      tensorflow_host,
-    )  # Only wheels with portable ops have these.
+    # Only wheels with portable ops have these.
+    from ..hosts import tensorflow_host
     from . import wheel_binaries
 
     tensorflow_host.serve(code, module, wheel_binaries.adapter)

@@ -59,6 +59,7 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
     result = subprocess.run(
       [sys.executable, "-c", program, *command.split()],
       cwd=self.folder,
+      env=os.environ | {"OPKIT_CACHE": support.CACHE},
       capture_output=True,
       text=True,
     )

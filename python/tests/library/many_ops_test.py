@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import pathlib
 import tempfile
 
@@ -9,6 +10,8 @@ from absl.testing import absltest
 
 import tf_opkit
 from tests import support
+
+os.environ["OPKIT_CACHE"] = support.CACHE
 
 HEAD = """#include "opkit/op.h"
 void Twice(opkit::Input<float> x, opkit::Output<float> y) { y[0] = 2 * x[0]; }

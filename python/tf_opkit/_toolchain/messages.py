@@ -30,6 +30,10 @@ _CAUSE = re.compile(
   r"|.* at line (\d+) of (.*)"
 )
 _SYSTEM_HEADER = re.compile(r"/include/c\+\+/")
+# clang puts the condition before the message, which a long one would push off the line.
+_CLANGS_ASSERTION = re.compile(
+  r""" due to requirement '(.*?)'(?:: | ")(.*?)"?$"""
+)
 _CLANGS_COUNT = re.compile(r"\d+ warnings? generated\.")
 
 
@@ -64,9 +68,10 @@ class _Message:
         notes = re.findall(
           " In instantiation of .*(?=:)", "\n".join(self.before)
         )
-        return _Message(
-          "error", [], [location + self.lines[0][place.end() :], *notes]
+        text = _CLANGS_ASSERTION.sub(
+          r": \2 It needs \1", self.lines[0][place.end() :]
         )
+        return _Message("error", [], [location + text, *notes])
     return self
 
   def shortened(self) -> list[str]:

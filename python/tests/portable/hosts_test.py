@@ -146,7 +146,7 @@ class HostsTest(parameterized.TestCase):
     program = """if True:
       import keras, numpy as np, os, tf_opkit.keras
       scale = tf_opkit.keras.load_library("scale_ops.so").scale
-      model = keras.Sequential([keras.Input([1]), keras.layers.Lambda(scale, [1])])
+      model = keras.Sequential([keras.Input([1]), keras.layers.Lambda(scale, (1,))])
       model(np.ones([1, 1], "float32"))
       try:
         model.export("from_jax", verbose=False)

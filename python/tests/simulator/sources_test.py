@@ -67,34 +67,35 @@ KERNEL_CLASSES = {
 }
 
 # Stands in for NVIDIA's libraries, which reach the GPU without our runtime.
+# TensorFlow exports most of their functions, so these have names of their own.
 NVIDIA = """
   int opkit_cudaMemcpyAsync() __attribute__((weak));
   static int Copy(void* y, void* x, int n) { return opkit_cudaMemcpyAsync(y, x, 4L * n, 4, 0L); }
-  int cusolverSpCreate(long* handle) { static long last; return *handle = ++last, 0; }
-  int cusolverSpSetStream(long handle, void* stream) { return 0; }
-  int cusolverSpCopy(long handle, float f, long a, long b, long c, long d, long e,
+  int cufftPlanMock(long* handle) { static long last; return *handle = ++last, 0; }
+  int cufftMockSetStream(long handle, void* stream) { return 0; }
+  int cufftMockCopy(long handle, float f, long a, long b, long c, long d, long e,
                      long g, long h, void* y, void* x, int n) {
     return f != 0.5 || a + h != 8 || Copy(y, x, n);
   }
-  float cublasSasum(int n, void* y, void* x) { return Copy(y, x, n) + 0.25; }
+  float cublasMockasum(int n, void* y, void* x) { return Copy(y, x, n) + 0.25; }
 """
 # The size of the input chooses what it does.
 CALLS_NVIDIA = """
   extern "C" {
-  int cusolverSpCreate(long*), cusolverSpSetStream(long, void*);
-  int cusolverSpCopy(long, float, long, long, long, long, long, long, long, void*, const void*, int);
-  float cublasSasum(int, void*, const void*);
+  int cufftPlanMock(long*), cufftMockSetStream(long, void*);
+  int cufftMockCopy(long, float, long, long, long, long, long, long, long, void*, const void*, int);
+  float cublasMockasum(int, void*, const void*);
   }
   __global__ void Twice(float* y) { y[threadIdx.x] *= 2; }
-  auto* volatile copy = cusolverSpCopy;
+  auto* volatile copy = cufftMockCopy;
   void LaunchTwice(const float* x, int n, float* y, cudaStream_t stream) {
     static long first, second;
-    if (n == 1) cusolverSpCreate(&first);
-    if (n == 2) cusolverSpCreate(&second), cusolverSpSetStream(first, stream);
-    if (n == 3) cusolverSpSetStream(second, stream);
-    if (n == 4) cusolverSpSetStream(second, nullptr);
+    if (n == 1) cufftPlanMock(&first);
+    if (n == 2) cufftPlanMock(&second), cufftMockSetStream(first, stream);
+    if (n == 3) cufftMockSetStream(second, stream);
+    if (n == 4) cufftMockSetStream(second, nullptr);
     cudaMemsetAsync(y, 0, 4 * n, stream);
-    if (n == 5 ? cublasSasum(n, y, x) == 0.25 : !copy(second, 0.5, 1, 2, 3, 4, 5, 6, 7, y, x, n))
+    if (n == 5 ? cublasMockasum(n, y, x) == 0.25 : !copy(second, 0.5, 1, 2, 3, 4, 5, 6, 7, y, x, n))
       Twice<<<1, n, 0, stream>>>(y);
   }
 """

@@ -166,6 +166,18 @@ print(type(both(x)) is type(result), "tensorflow" in sys.modules)
     said = self.lines(host, 'load("grown", "moved.so")\nsay(restore(), x)')
     self.assertEqual(said, ["[[0.5, 1.5], [1.0, 1.0]]"])
 
+  def test_a_traced_batch_does_not_outlive_elementwise(self):
+    (said,) = self.lines(
+      "torch",
+      """
+from torch.fx.experimental.proxy_tensor import make_fx
+traced = make_fx(vmap(load("batched").norm))(x)
+load("first")
+say(traced, x)
+""",
+    )
+    self.assertIn("Trace the model again", said)
+
   @NEEDS_TENSORFLOW
   def test_tensorflow_alone_refuses_a_taken_name_and_keeps_the_first(self):
     support.in_new_process(

@@ -228,7 +228,7 @@ class TorchTest(parameterized.TestCase):
 
     def function(x):
       half = x @ torch.eye(4)
-      return self.ops.cube(half) + self.ops.sums([half, x])[1]
+      return self.ops.cube([*half.unbind()]) + self.ops.sums([half, x])[1]
 
     if mode == "compiled":
       function = torch.compile(function, fullgraph=True, backend="aot_eager")

@@ -106,6 +106,15 @@ def _leaves(value: Any) -> list[Any]:
   return [value]
 
 
+def _stacked(value: Any) -> Any:
+  """Makes one tensor of nested lists that hold only tensors, with their gradients."""
+  if isinstance(value, (list, tuple)) and value:
+    items = [_stacked(item) for item in value]
+    if all(isinstance(item, torch.Tensor) for item in items):
+      return torch.stack(items)
+  return value
+
+
 def _operand(value: Any) -> arguments.Operand:
   if isinstance(value, torch.Tensor):
     return arguments.Operand(type_name(value.dtype))
@@ -146,7 +155,8 @@ class Inputs:
     """Returns the arguments of the operator."""
     found = [*given]
     lists = {
-      i: arguments.listed(self._name, x, found[i]) for i, x in self._args
+      i: [_stacked(x) for x in arguments.listed(self._name, arg, found[i])]
+      for i, arg in self._args
     }
     others = [
       x

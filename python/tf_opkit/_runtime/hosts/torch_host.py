@@ -184,7 +184,9 @@ def _module_of(
     if cause := op.obstacle(allows_dynamic=True) or op.entry.obstacle:
       message = f"PyTorch cannot run {op.name}, as {cause}."
       return functions.refusal(NotImplementedError, message)
-    schemas, schema = _served.setdefault(op.name, {}), torch_schema.text(op)
+    # A graph that was traced under vmap relies on Elementwise too.
+    schema = f"{torch_schema.text(op)} {op.is_elementwise}"
+    schemas = _served.setdefault(op.name, {})
     if served := schemas.get(schema):
       served.operator.replace(op, build.digest)
     else:

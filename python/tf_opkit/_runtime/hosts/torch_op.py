@@ -162,7 +162,7 @@ class Operator:
   def _fake(self, *given: Any) -> Any:
     if self._version and torch.compiler.is_exporting():
       raise ValueError(
-        f"{self.op.name}: its signature has changed in this process, so no other "
+        f"{self.op.name}: its declaration has changed in this process, so no other "
         "could load this export. Restart Python"
       )
     _key_compiled_code(self.op.name, self._digest)

@@ -52,6 +52,12 @@ def is_acceptable(error, case, op, is_rebuilt):
   allowed = [words for applies, words in REFUSALS if applies(case, op)]
   if is_rebuilt and case.host == "tensorflow" and case.count("export"):
     allowed.append(EXPIRED)
+  if (
+    is_rebuilt
+    and case.host == "torch"
+    and case.count("export", "fx", "make_fx")
+  ):
+    allowed.append("Trace the model again")
   return op.name in str(error) and any(
     re.search(x, str(error)) for x in allowed
   )

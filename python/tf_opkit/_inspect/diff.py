@@ -49,11 +49,12 @@ def changes(
     if dropped and releases != [target.PORTABLE.version]:
       text = f"there is no longer a binary for {', '.join(dropped)}"
       found.append(compatibility.Change("TensorFlow", text, breaks=False))
-    with tempfile.TemporaryDirectory() as folder:
-      found += exports.changes(
-        libraries.portable_files(old, folder),
-        [x for path in new for x in libraries.portable_files(path, folder)],
-      )
+    if target.PORTABLE.version in previous:
+      with tempfile.TemporaryDirectory() as folder:
+        found += exports.changes(
+          libraries.portable_files(old, folder),
+          [x for path in new for x in libraries.portable_files(path, folder)],
+        )
   else:
     target.import_tensorflow(quietly=True)
     from tf_opkit._inspect import graphs  # Libraries need no TensorFlow.

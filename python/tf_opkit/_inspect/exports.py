@@ -85,8 +85,6 @@ def _breaks(was: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 
 def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
   """Compares portable libraries, apart from what their OpDefs tell."""
-  if not old:
-    return []
   try:
     was, now = _ask(old), _ask(new)
   except OSError as error:

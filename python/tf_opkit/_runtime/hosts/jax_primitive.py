@@ -61,7 +61,7 @@ def _custom_call(*operands: Any, kernel: Kernel) -> Any:
 
 
 def _types(*_: Any, kernel: Kernel) -> list[Any]:
-  return [jax_sharding.replicated_type(*each) for each in kernel.results]
+  return [jax.core.ShapedArray(*each) for each in kernel.results]
 
 
 def _lower(context: Any, *operands: Any, kernel: Kernel) -> Any:

@@ -25,11 +25,6 @@ def vary(array: Any, axes: frozenset[Any]) -> Any:
   return jax.lax.pvary(array, more)
 
 
-def replicated_type(shape: Any, dtype: Any) -> Any:
-  """Returns the type of an array that each device of the present mesh has whole."""
-  return jax.core.ShapedArray(shape, dtype)
-
-
 def of(array: Any) -> Any:
   """Returns an array's sharding if that is part of its type, and else None."""
   sharding = jax.typeof(array).sharding if _HAS_EXPLICIT_MESHES else None

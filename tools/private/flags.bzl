@@ -6,7 +6,7 @@ visibility("//tools/...")
 
 # A macro runs before any toolchain is resolved, so tf_copts() needs its own copy of the
 # flags. It fails if they differ from the build plan's.
-_OPTIMIZE = ["-O2", "-ftree-vectorize"]
+_OPTIMIZE = ["-O2", "-ftree-vectorize", "-fno-trapping-math", "-fno-math-errno"]
 _OTHERS = [
     "-U_GLIBCXX_USE_CXX11_ABI",
     "-D_GLIBCXX_USE_CXX11_ABI=1",

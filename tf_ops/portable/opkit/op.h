@@ -42,10 +42,15 @@
 // An exception in a kernel or a shape rule becomes the op's error. Several
 // calls may run at once. For a variable, a resource or a dataset, write a
 // classic op.
+//
+// opkit/loops.h has parallel loops, reductions and scatters, and opkit/math.h
+// has Exp and the like. This header includes both.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_OP_H_
 #define TF_OPS_PORTABLE_OPKIT_OP_H_
 
+#include "opkit/loops.h"
+#include "opkit/math.h"
 #include "opkit/private/numbers.h"
 
 namespace opkit {
@@ -328,21 +333,9 @@ class List {
 
 // ---- What else a kernel may take
 
-class Context : public Attrs {
+// ParallelFor, ParallelSum and Bounds are in opkit/loops.h.
+class Context : public Attrs, public Loops<Context> {
  public:
-  // Calls work(i) for each i in [0, n), in any order, on the intra-op threads
-  // and with the widest vectors that this CPU has. No call may touch what
-  // another writes. `cost` is about the nanoseconds that one takes: small loops
-  // stay on this thread. `work` may instead take (begin, end), and loop by
-  // itself.
-  template <typename Work>
-  void ParallelFor(int64_t n, const Work& work, int64_t cost = 1) const;
-
-  // With an OPKIT_LAMBDA, it runs where the kernel does.
-  template <typename OnCpu, typename OnGpu>
-  void ParallelFor(int64_t n, const internal::Lambda<OnCpu, OnGpu>& work,
-                   int64_t cost = 1) const;
-
   // On a GPU, all tensors but a ConstantInput() are in its memory. Launch work
   // on this cudaStream_t, and return without waiting.
   bool on_gpu() const;
@@ -355,6 +348,15 @@ class Context : public Attrs {
 
  private:
   friend struct internal::Access;
+  friend class Loops<Context>;
+  friend struct internal::Driver<Context>;
+  void Run(internal::Range* range, const void* work, int64_t n,
+           int64_t threads) const;
+  void* Scratch(size_t bytes) const;
+  bool NeedsDeterminism() const;
+  void Fail(int code, const char* message) const;
+  static constexpr bool has_failed() { return false; }  // Fail() throws.
+
   internal::Call* call_;
 };
 
@@ -425,15 +427,6 @@ class Declaration {
 // For Kernels(): OPKIT_EACH(Scale, float, double) is Scale<float>,
 // Scale<double>.
 #define OPKIT_EACH(Kernel, ...) OPKIT_PRIVATE_EACH(Kernel, __VA_ARGS__)
-
-// Compiles the body of a ParallelFor for the CPU and for a GPU:
-//
-//   context.ParallelFor(n, OPKIT_LAMBDA([=](int64_t i) { y[i] = 2 * x[i]; }));
-//
-// It may capture numbers and tensors, and call functions that are marked
-// OPKIT_HOST_DEVICE. It cannot raise an error. Debuggers see it as one line.
-#define OPKIT_LAMBDA(...) OPKIT_PRIVATE_LAMBDA(__VA_ARGS__)
-#define OPKIT_HOST_DEVICE OPKIT_PRIVATE_ANYWHERE
 
 #include "opkit/private/declaring.h"
 

@@ -37,12 +37,6 @@ struct Call;
 struct Node;
 struct Op;
 
-template <typename OnCpu, typename OnGpu>
-struct Lambda {
-  OnCpu cpu;
-  OnGpu gpu;
-};
-
 template <typename T>
 using IfText =
     std::enable_if_t<std::is_same_v<typename T::value_type, char> &&

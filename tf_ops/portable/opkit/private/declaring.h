@@ -11,8 +11,6 @@
 #include "opkit/private/tensors.h"
 #ifdef __CUDACC__
 #include "opkit/private/cuda.h"
-#else
-#define OPKIT_PRIVATE_LAMBDA(...) __VA_ARGS__
 #endif
 #pragma GCC diagnostic pop
 

@@ -4,6 +4,7 @@
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_NUMBERS_H_
 
 #include "opkit/private/base.h"
+#include "opkit/private/bits.h"
 
 namespace opkit {
 
@@ -19,37 +20,49 @@ class String;
 
 namespace internal {
 
-template <typename To, typename From>
-OPKIT_PRIVATE_ANYWHERE To SameBits(From from) {
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 // Both formats round to the nearest, and a tie to the even.
 
 struct HalfFormat {
   static constexpr Type kType = Type::kFloat16;
   static constexpr int kDigits = 11, kMaxExponent = 16;
 
+  // GCC does not vectorize F16C's conversions, so these use arithmetic. They
+  // have no branch, and no subnormal float, which a framework may flush to zero.
   OPKIT_PRIVATE_ANYWHERE static float Widen(uint16_t bits) {
-    const uint32_t rest = bits & 0x7fff, shifted = rest << 13;
-    const uint32_t wide = rest >= 0x7c00  ? shifted | 0x7f800000
-                          : rest >= 0x400 ? shifted + (112 << 23)
-                                          : SameBits<uint32_t>(rest * 0x1p-24f);
-    return SameBits<float>(wide | (bits & 0x8000u) << 16);
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    const uint32_t shifted = uint32_t{bits} << 16;
+    const float normal =
+        SameBits<float>((shifted >> 3 & 0xfffe000) + (112 << 23));
+    // A subnormal half lacks the leading 1 that `normal` gave it.
+    const float size = AtMost(normal, normal + (normal - 0x1p-14f));
+    const uint32_t infinite = normal >= 0x1p16f ? 0x7f800000 : 0;
+    return SameBits<float>(SameBits<uint32_t>(size) | infinite |
+                           (shifted & 0x80000000));
+#endif
   }
 
   OPKIT_PRIVATE_ANYWHERE static uint16_t Narrow(float value) {
-    const uint32_t bits = SameBits<uint32_t>(value), rest = bits & 0x7fffffff;
-    // Adding 0.5 leaves the last bit worth 2^-24, as that of a tiny half is.
-    const uint32_t narrow =
-        rest > 0x7f800000    ? 0x7e00
-        : rest >= 0x47800000 ? 0x7c00
-        : rest >= 0x38800000
-            ? (rest - (112 << 23) + 0xfff + (rest >> 13 & 1)) >> 13
-            : SameBits<uint32_t>(SameBits<float>(rest) + 0.5f) - 0x3f000000;
-    return static_cast<uint16_t>(narrow | (bits >> 16 & 0x8000));
+#ifdef __CUDA_ARCH__
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
+    const int32_t bits = SameBits<int32_t>(value), rest = bits & 0x7fffffff;
+    const int32_t size = AtMost(rest, 0x47800000);
+    const int32_t exponent = AtLeast(size & 0x7f800000, 113 << 23);
+    // Adding this rounds off the bits that a half lacks.
+    const int32_t rounder = exponent + (13 << 23);
+    const int32_t digits =
+        SameBits<int32_t>(SameBits<float>(size) + SameBits<float>(rounder)) -
+        rounder;
+    const int32_t nan = rest > 0x7f800000 ? 0x200 : 0;
+    return static_cast<uint16_t>(((exponent >> 13) - (113 << 10) + digits) |
+                                 nan | (bits >> 16 & 0x8000));
+#endif
   }
 };
 

@@ -23,19 +23,14 @@ namespace internal {
 
 OPKIT_PRIVATE_VARIABLE constexpr Spec kTemporary = {{0, "", "a temporary"}};
 
-OPKIT_PRIVATE_COLD const Buffer& NewTemporary(Call& call, Shape shape, int rank,
-                                              Type type, size_t element) {
+// Returns it without its `data`.
+OPKIT_PRIVATE_COLD Buffer& NewTemporary(Call& call, Shape shape, int rank,
+                                        Type type) {
   Constrain(shape, kTemporary, rank);
   const int64_t size = CheckedSize(shape, kTemporary);
   if (size < 0) throw NotKnown();
-  void* data = nullptr;
-  if (!call.node.kernel->gpu) {
-    AdviseHugePages(data = call.arena.Take(size * element), size * element);
-  } else if (size && !(data = call.host->scratch(call.host, size * element))) {
-    throw std::bad_alloc();
-  }
   return *new (call.arena.Take(sizeof(Buffer)))
-      Buffer{shape, data, size, type, &kTemporary};
+      Buffer{shape, nullptr, size, type, &kTemporary};
 }
 
 // How a kernel's parameter of type T is described, and made for a call.
@@ -174,22 +169,14 @@ template <typename T, int kRank>
 template <typename... Indexes>
 OPKIT_PRIVATE_ANYWHERE auto Tensor<T, kRank>::operator()(
     Indexes... indexes) const -> Element& {
-  static_assert(int{sizeof...(Indexes)} == kRank,
-                "Give one index for each axis, as x(i, j) of an Input<T, 2>.");
-  static_assert((std::is_integral_v<Indexes> && ...), "Indexes are integers.");
-  const int64_t each[] = {static_cast<int64_t>(indexes)..., 0};
-  int64_t offset = 0;
-#ifndef __CUDACC__
-#pragma GCC unroll 16
-#endif
-  for (int axis = 0; axis < kRank; ++axis) {
+  const auto check = [&]([[maybe_unused]] int axis,
+                         [[maybe_unused]] int64_t index) {
 #if defined(OPKIT_CHECKED) && !defined(__CUDA_ARCH__)
-    if (each[axis] < 0 || each[axis] >= dims_[axis])
-      internal::StrayIndex(*buffer_, axis, each[axis]);
+    if (index < 0 || index >= dims_[axis])
+      internal::StrayIndex(*buffer_, axis, index);
 #endif
-    offset = offset * dims_[axis] + each[axis];
-  }
-  return data_[offset];
+  };
+  return data_[internal::FlatIndex<kRank>(dims_, check, indexes...)];
 }
 
 template <typename T, int kRank>
@@ -221,8 +208,10 @@ Item List<Item>::operator[](int index) const {
 template <typename T, int kRank>
 Tensor<T, kRank> Context::Temporary(const Shape& shape) const {
   static_assert(!std::is_same_v<T, String>, "For strings, use a std::vector.");
-  return internal::Access::TensorOf<Tensor<T, kRank>>(internal::NewTemporary(
-      *call_, shape, kRank, internal::TypeOf<T>(), sizeof(T)));
+  internal::Buffer& buffer =
+      internal::NewTemporary(*call_, shape, kRank, internal::TypeOf<T>());
+  buffer.data = Scratch(buffer.size * sizeof(T));
+  return internal::Access::TensorOf<Tensor<T, kRank>>(buffer);
 }
 
 }  // namespace opkit

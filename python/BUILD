@@ -11,6 +11,8 @@ py_library(
     deps = [
         "//python/tf_opkit/examples:cuda_op",
         "//python/tf_opkit/examples:nms",
+        "//python/tf_opkit/examples:rms_norm",
+        "//python/tf_opkit/examples:swiglu",
         "//python/tf_opkit/examples:zero_out_grad_2",
         "//python/tf_opkit/examples:zero_out_op_1",
         "//python/tf_opkit/examples:zero_out_op_3",

@@ -5,6 +5,8 @@
 LIBRARIES = {
     "examples/add_one": ("tf_opkit.examples.cuda_op", "AddOne"),
     "examples/nms": ("tf_opkit.examples.nms", "Examples>(Padded)?NonMaxSuppression"),
+    "examples/rms_norm": ("tf_opkit.examples.rms_norm", "Examples>RmsNorm(Grad)?"),
+    "examples/swiglu": ("tf_opkit.examples.swiglu", "Examples>SwiGlu(Grad)?"),
     "examples/zero_out_1": ("tf_opkit.examples.zero_out_op_1", "ZeroOutV1>ZeroOut"),
     "examples/zero_out_2": ("tf_opkit.examples.zero_out_op_2", "ZeroOutV2>ZeroOut[23]?"),
     "examples/zero_out_3": ("tf_opkit.examples.zero_out_op_3", "ZeroOutV3>ZeroOut"),

@@ -8,8 +8,29 @@ cc_library(
     hdrs = ["elementwise.h"],
     visibility = ["//visibility:public"],
     deps = [
+        ":intra_op",
         ":simd_map",
-        "//tf_ops/portable:threads",
+        "//tf_ops/portable:loops",
+        "//third_party/tensorflow:framework",
+    ],
+)
+
+cc_library(
+    name = "loops",
+    hdrs = ["loops.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":intra_op",
+        "//tf_ops/portable:loops",
+        "//third_party/tensorflow:framework",
+    ],
+)
+
+cc_library(
+    name = "intra_op",
+    hdrs = ["intra_op.h"],
+    deps = [
+        "//tf_ops/portable:loops",
         "//third_party/tensorflow:framework",
     ],
 )
@@ -17,6 +38,7 @@ cc_library(
 cc_library(
     name = "simd_map",
     hdrs = ["simd_map.h"],
+    deps = ["//tf_ops/portable:loops"],
 )
 
 cc_test(

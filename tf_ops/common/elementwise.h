@@ -5,6 +5,8 @@
 //         context, [](float x, float y) { return x * y; }));
 //   }
 //
+// For rows, reductions and scatters, see loops.h.
+//
 // Add "@opkit//tf_ops/common:elementwise" to the library's `deps`.
 
 #ifndef TF_OPS_COMMON_ELEMENTWISE_H_
@@ -14,16 +16,14 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <sys/mman.h>
 #include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "tensorflow/core/platform/threadpool.h"
-#include "tensorflow/core/util/work_sharder.h"
+#include "tf_ops/common/intra_op.h"
 #include "tf_ops/common/simd_map.h"
-#include "tf_ops/portable/opkit/private/threads.h"
+#include "tf_ops/portable/opkit/private/pages.h"
 
 namespace tf_opkit {
 namespace internal {
@@ -31,45 +31,24 @@ namespace internal {
 // Below this much output for each thread, waking one costs more than it saves.
 inline constexpr int64_t kBytesPerThread = 1 << 20;
 
-// An output this large will have left the cache before anyone reads it.
-inline constexpr int64_t kHugeBytes = 32 << 20;
-
-// Asks for huge pages, since a new buffer's page faults can cost more than the
-// work.
-inline void AdviseHugePages(void* data, int64_t bytes) {
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (address + kPage - 1) / kPage * kPage;
-  const uintptr_t end = (address + bytes) / kPage * kPage;
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-}
-
-inline void Schedule(void* pool, void (*task)(void*), void* data) {
-  static_cast<tensorflow::thread::ThreadPool*>(pool)->Schedule(
-      [=] { task(data); });
-}
-
 template <typename Fn, typename T, typename... In>
 void ParallelMap(tensorflow::OpKernelContext* context, Fn fn, int64_t n, T* out,
                  const In*... in) {
   const int64_t bytes = n * sizeof(T);
   const bool in_place = ((out == in) || ...);
   Stores stores = Stores::kCached;
-  if (bytes >= kHugeBytes && !in_place) {
-    AdviseHugePages(out, bytes);
+  // An output this large will have left the cache before anyone reads it.
+  if (bytes >= int64_t{opkit::internal::kHugeBytes} && !in_place) {
+    opkit::internal::AdviseHugePages(out, bytes);
     stores = Stores::kStreaming;
   }
-  const auto* cpu = context->device()->tensorflow_cpu_worker_threads();
-  const int64_t threads = std::min<int64_t>(
-      tensorflow::GetPerThreadMaxParallelism(), bytes / kBytesPerThread);
   const auto map = [&](int64_t begin, int64_t end) {
     SimdMap(BestIsa(), stores, fn, end - begin, out + begin, (in + begin)...);
   };
   const auto range = [](const void* work, int64_t begin, int64_t end) {
     (*static_cast<decltype(map)*>(work))(begin, end);
   };
-  opkit::internal::ShareLoop({cpu->num_threads, Schedule, cpu->workers},
-                             threads, n, in_place, range, &map);
+  ShareLoop(context, bytes / kBytesPerThread, n, in_place, range, &map);
 }
 
 template <typename T, typename Fn, int... kInputs>
@@ -122,8 +101,10 @@ constexpr int Arity() {
 // * An input's buffer becomes the output if nothing else holds it, so do not
 //   read the inputs afterwards.
 // * The loop uses the widest vectors that this CPU has. For that, `fn` should
-//   be a lambda that the compiler can inline. The compiler may fuse a * b + c,
-//   whose last bit then depends on the CPU; -ffp-contract=off forbids that.
+//   be a lambda that the compiler can inline. Take Exp and the like from
+//   opkit/math.h, as a call of <cmath> keeps the loop scalar. Clang may fuse
+//   a * b + c, whose last bit then depends on the CPU; -ffp-contract=off
+//   forbids that.
 // * Large tensors are split over TensorFlow's intra-op threads, so `fn` must be
 //   safe to call from several at once.
 // * An output of 32 MiB or more that `fn` does not read gets transparent huge

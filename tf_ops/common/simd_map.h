@@ -1,5 +1,5 @@
-// A loop over arrays, compiled for several instruction sets. Kernels use it
-// through elementwise.h.
+// A loop over arrays, which can bypass the cache. Kernels use it through
+// elementwise.h.
 
 #ifndef TF_OPS_COMMON_SIMD_MAP_H_
 #define TF_OPS_COMMON_SIMD_MAP_H_
@@ -12,19 +12,12 @@
 #include <emmintrin.h>
 #endif
 
+#include "tf_ops/portable/opkit/private/isa.h"
+
 namespace tf_opkit {
 namespace internal {
 
-// Each is a superset of the earlier ones. kBaseline is the compiler's target.
-enum class Isa { kBaseline, kAvx2, kAvx512 };
-
-inline Isa BestIsa() {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) return Isa::kAvx512;
-  if (__builtin_cpu_supports("avx2")) return Isa::kAvx2;
-#endif
-  return Isa::kBaseline;
-}
+using opkit::internal::BestIsa, opkit::internal::Isa;
 
 // How to write the output. It changes the speed, and never the result.
 enum class Stores {
@@ -36,10 +29,8 @@ template <typename Fn, typename T, typename... In>
 __attribute__((always_inline)) inline void Loop(Fn& fn, int64_t n, T* out,
                                                 const In*... in) {
   // No iteration reads what another writes, even if `out` is one of the inputs.
-#if defined(__clang__)
-#pragma clang loop vectorize(assume_safety)
-#else
-#pragma GCC ivdep
+  OPKIT_PRIVATE_INDEPENDENT
+#if !defined(__clang__)
 #pragma GCC unroll 4
 #endif
   for (int64_t i = 0; i < n; ++i) out[i] = fn(in[i]...);
@@ -71,37 +62,20 @@ __attribute__((always_inline)) inline int64_t StreamLines(Fn& fn, int64_t n,
   return done;
 }
 
-template <typename Fn, typename T, typename... In>
-__attribute__((always_inline)) inline void Map(Stores stores, Fn fn, int64_t n,
-                                               T* out, const In*... in) {
-  const int64_t done =
-      stores == Stores::kStreaming ? StreamLines(fn, n, out, in...) : 0;
-  Loop(fn, n - done, out + done, (in + done)...);
-}
-
-#if defined(__x86_64__)
-template <typename... Args>
-__attribute__((target("avx2"))) void MapAvx2(Args... args) {
-  Map(args...);
-}
-
-template <typename... Args>
-__attribute__((target("avx512f"))) void MapAvx512(Args... args) {
-  Map(args...);
-}
-#endif
-
 // Sets out[i] = fn(in[i]...) for i in [0, n), with `isa` <= BestIsa(). `out`
 // may equal an input, but must not otherwise overlap one. Any alignment will
 // do.
 template <typename Fn, typename T, typename... In>
-void SimdMap([[maybe_unused]] Isa isa, Stores stores, Fn fn, int64_t n, T* out,
+void SimdMap(Isa isa, Stores stores, Fn fn, int64_t n, T* out,
              const In*... in) {
-#if defined(__x86_64__)
-  if (isa == Isa::kAvx512) return MapAvx512(stores, fn, n, out, in...);
-  if (isa == Isa::kAvx2) return MapAvx2(stores, fn, n, out, in...);
-#endif
-  Map(stores, fn, n, out, in...);
+  const auto map = [=](int64_t, int64_t size) {
+    Fn own = fn;
+    const int64_t done =
+        stores == Stores::kStreaming ? StreamLines(own, size, out, in...) : 0;
+    Loop(own, size - done, out + done, (in + done)...);
+  };
+  using opkit::internal::WholeRange;
+  opkit::internal::RangeFor<WholeRange, decltype(map)>(isa)(&map, 0, n);
 }
 
 }  // namespace internal

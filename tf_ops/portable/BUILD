@@ -1,4 +1,5 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools:defs.bzl", "tf_copts")
 
 # opkit/op.h. A `tf_custom_op_library` with `portable = True` has it already.
 cc_library(
@@ -8,13 +9,23 @@ cc_library(
     visibility = ["//visibility:public"],
 )
 
+# opkit/loops.h and opkit/math.h, for classic ops.
 cc_library(
-    name = "threads",
-    hdrs = [
-        "opkit/private/macros.h",
-        "opkit/private/threads.h",
+    name = "loops",
+    hdrs = glob(["opkit/private/*"]) + [
+        "opkit/loops.h",
+        "opkit/math.h",
     ],
+    includes = ["."],
     visibility = ["//tf_ops/common:__pkg__"],
+)
+
+cc_test(
+    name = "math_test",
+    size = "small",
+    srcs = ["math_test.cc"],
+    copts = tf_copts() + ["-ffp-contract=off"],
+    deps = [":portable"],
 )
 
 # For `load_sources` and the adapters in a Bazel program.

@@ -53,8 +53,9 @@ struct Function {
       if (!with_each_isa || isa >= BestIsa()) break;
       compute(isa, x, y, other);
       for (size_t i = 0; i < x.size(); ++i) {
-        unequal += SameBits<uint32_t>(best[i]) != SameBits<uint32_t>(other[i]) &&
-                   !(std::isnan(best[i]) && std::isnan(other[i]));
+        unequal +=
+            SameBits<uint32_t>(best[i]) != SameBits<uint32_t>(other[i]) &&
+            !(std::isnan(best[i]) && std::isnan(other[i]));
       }
     }
   }
@@ -69,18 +70,18 @@ double Rounded(double x, int digits, int max_exponent) {
   return std::abs(near) < std::ldexp(1, max_exponent) ? near : x * INFINITY;
 }
 
-#define FUNCTION(name, limit, ours, exact)                                    \
-  Function {                                                                  \
-    name, limit,                                                              \
-        [](Isa isa, const Floats& xs, const Floats& ys, Floats& outs) {       \
-          const auto work = [px = xs.data(), py = ys.data(),                  \
-                             out = outs.data()](int64_t i) {                  \
-            [[maybe_unused]] const float x = px[i], y = py[i];                \
-            out[i] = ours;                                                    \
-          };                                                                  \
-          RangeFor<EachIndex, decltype(work)>(isa)(&work, 0, xs.size());      \
-        },                                                                    \
-        [](double x, [[maybe_unused]] double y) -> double { return exact; }   \
+#define FUNCTION(name, limit, ours, exact)                                  \
+  Function {                                                                \
+    name, limit,                                                            \
+        [](Isa isa, const Floats& xs, const Floats& ys, Floats& outs) {     \
+          const auto work = [px = xs.data(), py = ys.data(),                \
+                             out = outs.data()](int64_t i) {                \
+            [[maybe_unused]] const float x = px[i], y = py[i];              \
+            out[i] = ours;                                                  \
+          };                                                                \
+          RangeFor<EachIndex, decltype(work)>(isa)(&work, 0, xs.size());    \
+        },                                                                  \
+        [](double x, [[maybe_unused]] double y) -> double { return exact; } \
   }
 
 std::vector<Function> AllFunctions() {
@@ -117,10 +118,23 @@ float ExponentFor(float x) {
 }
 
 void Sample(Floats& x, Floats& y) {
-  Floats special = {0,   0.5,        1,          2,           3,
-                    1.5, 0x1p23 + 1, 0x1p24,     88.72283f,   88.72284f,
-                    104, 65520,      INFINITY,   NAN,         Limits::max(),
-                    Limits::min(),   Limits::denorm_min()};
+  Floats special = {0,
+                    0.5,
+                    1,
+                    2,
+                    3,
+                    1.5,
+                    0x1p23 + 1,
+                    0x1p24,
+                    88.72283f,
+                    88.72284f,
+                    104,
+                    65520,
+                    INFINITY,
+                    NAN,
+                    Limits::max(),
+                    Limits::min(),
+                    Limits::denorm_min()};
   for (float each : Floats(special)) special.push_back(-each);
   for (float a : special) {
     for (float b : special) x.push_back(a), y.push_back(b);
@@ -146,8 +160,10 @@ bool DoublesAreRight() {
       right &= std::abs(found - exact) <= 4 * 0x1p-52 * std::abs(exact);
     };
     const long double wide = x;
-    near(opkit::Exp(x), std::exp(wide)), near(opkit::Expm1(x), std::expm1(wide));
-    near(opkit::Log(x), std::log(wide)), near(opkit::Log1p(x), std::log1p(wide));
+    near(opkit::Exp(x), std::exp(wide)),
+        near(opkit::Expm1(x), std::expm1(wide));
+    near(opkit::Log(x), std::log(wide)),
+        near(opkit::Log1p(x), std::log1p(wide));
     near(opkit::Sin(x), std::sin(wide)), near(opkit::Cos(x), std::cos(wide));
     near(opkit::Tanh(x), std::tanh(wide)), near(opkit::Erf(x), std::erf(wide));
     near(opkit::Rsqrt(x), 1 / std::sqrt(wide));

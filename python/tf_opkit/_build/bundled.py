@@ -17,7 +17,8 @@ from tf_opkit._toolchain import cuda, simulated, target
 from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 
 # These must match the BUILD files. We cannot ask a compiler, as there may be none.
-_PORTABLE = ("portable/", "examples/nms")
+_PORTABLE_FOR_GPU = ("examples/rms_norm", "examples/swiglu")
+_PORTABLE = ("portable/", "examples/nms", *_PORTABLE_FOR_GPU)
 
 
 def options_of(folder: str) -> BuildOptions:
@@ -26,7 +27,11 @@ def options_of(folder: str) -> BuildOptions:
   files = [file for file in files if "_test." not in os.path.basename(file)]
   return BuildOptions(
     srcs=tuple(file for file in files if not file.endswith(CUDA_SUFFIXES)),
-    gpu_srcs=tuple(file for file in files if file.endswith(CUDA_SUFFIXES)),
+    gpu_srcs=tuple(
+      file
+      for file in files
+      if file.endswith(CUDA_SUFFIXES) or folder in _PORTABLE_FOR_GPU
+    ),
     tensorflow_cc=any(file.endswith("_xla.cc") for file in files),
     cuda=None if cuda.has_gpu() or simulated.is_on() else False,
     portable=folder.startswith(_PORTABLE),

@@ -114,7 +114,7 @@ def _describe(
     else:
       targets = [target.for_building()]
     for tensorflow in targets:
-      host = compiler.Compiler([cxx], version="")
+      host = compiler.identified([cxx])
       project = wheel_of or target.given_project()
       plan = Plan(tensorflow, host, options, project=project)
       has_cuda = _describe_one(

@@ -103,6 +103,11 @@ def _working(command: Sequence[str], variable: str, default: str) -> Compiler:
       f"{shlex.join(command)} cannot compile C++. {_INSTALL}, or set "
       f"{variable} to another compiler.\n{trial.stdout[-500:]}"
     )
+  return identified(command)
+
+
+def identified(command: Sequence[str]) -> Compiler:
+  """Returns the compiler that a command runs."""
   return Compiler(
     command, commands.run([*command, "--version"]).stdout.partition("\n")[0]
   )

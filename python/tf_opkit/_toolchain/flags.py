@@ -19,6 +19,12 @@ LINK = (
 # Hidden visibility keeps calls within opkit/op.h from going through the PLT. Turning
 # off contraction keeps results from depending on the CPU's vector instructions.
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
+# By default, GCC gives up on vectorizing an inner loop that has five or more tensors, or
+# a long one with a condition that does not change. Clang warns of these flags.
+PORTABLE_FOR_GCC = (
+  "--param=vect-max-version-for-alias-checks=40",
+  "--param=max-unswitch-insns=400",
+)
 # The build compares a portable kernel's parameter names with the op's declaration, and
 # reads them from debug information. Variable tracking would add 10% to the compile.
 PARAMETER_NAMES = ("-gdwarf-4", "-g2", "-gno-split-dwarf", "-fno-var-tracking")

@@ -83,10 +83,14 @@ class Plan:
       *(f"-D{define}" for define in self.options.defines),
     ]
 
+  def _portable_flags(self) -> tuple[str, ...]:
+    is_known_gcc = self.host.version and self.host.is_gcc
+    return flags.PORTABLE + (flags.PORTABLE_FOR_GCC if is_known_gcc else ())
+
   def _flags(self, language: str, users: Sequence[str]) -> list[str]:
     standard = [] if language == "c" else [self.tensorflow.standard]
     if self.tensorflow.is_portable:
-      start = ["-fPIC", *flags.OPTIMIZE, *flags.PORTABLE, *standard]
+      start = ["-fPIC", *flags.OPTIMIZE, *self._portable_flags(), *standard]
       start += self._tensorflow_flags()  # Only CUDA's, if any.
       return [*start, *users, *flags.PARAMETER_NAMES]
     return [
@@ -200,7 +204,7 @@ class Plan:
     if included.op_h or self.tensorflow.is_portable:  # It has CPU kernels too.
       copts = [*flags.OPTIMIZE[1:], *self.options.copts]
       if self.tensorflow.is_portable:
-        copts[:0] = flags.PORTABLE
+        copts[:0] = self._portable_flags()
       else:
         copts = [x for x in copts if not x.startswith("-std=")]
       words += ["--extended-lambda", *nvcc.for_cpu_code(copts)]

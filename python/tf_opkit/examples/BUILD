@@ -64,6 +64,28 @@ py_library(
 )
 
 py_library(
+    name = "rms_norm",
+    srcs = ["rms_norm.py"],
+    data = [
+        "rms_norm.pyi",
+        "//tf_ops/examples/rms_norm:rms_norm.so",
+        "//tf_ops/portable/xla:xla.so",
+    ],
+    deps = [":package"],
+)
+
+py_library(
+    name = "swiglu",
+    srcs = ["swiglu.py"],
+    data = [
+        "swiglu.pyi",
+        "//tf_ops/examples/swiglu:swiglu.so",
+        "//tf_ops/portable/xla:xla.so",
+    ],
+    deps = [":package"],
+)
+
+py_library(
     name = "zero_out_grad_2",
     srcs = ["zero_out_grad_2.py"],
     deps = [":zero_out_op_2"],

@@ -10,8 +10,8 @@ using opkit::BFloat16, opkit::Context, opkit::Half, opkit::Input, opkit::Output,
 // 1 / the root mean square of a row.
 template <typename T>
 OPKIT_HOST_DEVICE float Scale(Input<T, 2> x, Row row, float eps) {
-  const float squares = row.ReduceSum(
-      x.dim(1), [=](int64_t j) { return x(row, j) * x(row, j); });
+  const float squares =
+      row.ReduceSum(x.dim(1), [=](int64_t j) { return x(row, j) * x(row, j); });
   return opkit::Rsqrt(squares / x.dim(1) + eps);
 }
 
@@ -19,10 +19,11 @@ template <typename T>
 void RmsNorm(Context& context, Input<T, 2> x, Input<T, 1> w, Output<T, 2> y,
              float eps) {
   const int64_t d = w.size();
-  context.ParallelFor(x.dim(0), OPKIT_LAMBDA([=](Row row) {
+  const auto normalize = OPKIT_LAMBDA([=](Row row) {
     const float scale = Scale(x, row, eps);
     row.ForEach(d, [=](int64_t j) { y(row, j) = x(row, j) * scale * w[j]; });
-  }), d);
+  });
+  context.ParallelFor(x.dim(0), normalize, d);
 }
 
 template <typename T>
@@ -30,8 +31,7 @@ void RmsNormGrad(Context& context, Input<T, 2> x, Input<T, 1> w,
                  Input<T, 2> y_grad, Output<T, 2> x_grad, Output<T, 1> w_grad,
                  float eps) {
   const int64_t d = w.size();
-  context.ParallelSum(x.dim(0), opkit::Into(w_grad),
-                      OPKIT_LAMBDA([=](Row row, auto w_sum) {
+  const auto backward = OPKIT_LAMBDA([=](Row row, auto w_sum) {
     const float scale = Scale(x, row, eps);
     const float mean = scale / d * row.ReduceSum(d, [=](int64_t j) {
       return y_grad(row, j) * w[j] * x(row, j);
@@ -41,7 +41,8 @@ void RmsNormGrad(Context& context, Input<T, 2> x, Input<T, 1> w,
       x_grad(row, j) = (dy * w[j] - unit * mean) * scale;
       w_sum[j] += dy * unit;
     });
-  }), d);
+  });
+  context.ParallelSum(x.dim(0), opkit::Into(w_grad), backward, d);
 }
 
 void Shape(opkit::Shapes& shapes) {
@@ -64,7 +65,7 @@ OPKIT_OP("Examples>RmsNorm")
     .Output("y: T")
     .Attr("T: {float, bfloat16, half}")
     .Attr("eps: float = 1e-6")
-    //BATCHED .Batched("x", "y")
+    .Batched("x", "y")
     .Shape(Shape)
     .Gradient("Examples>RmsNormGrad")
     .Kernels(OPKIT_EACH(RmsNorm, float, BFloat16, Half))
@@ -86,8 +87,8 @@ OPKIT_OP("Examples>RmsNormGrad")
     .Output("w_grad: T")
     .Attr("T: {float, bfloat16, half}")
     .Attr("eps: float")
-    //BATCHED .Batched("x", "y_grad", "x_grad")
-    //BATCHED .SummedOverBatch("w_grad")
+    .Batched("x", "y_grad", "x_grad")
+    .SummedOverBatch("w_grad")
     .Shape(GradShape)
     .Kernels(OPKIT_EACH(RmsNormGrad, float, BFloat16, Half))
     .OnGpu()

@@ -11,19 +11,20 @@ constexpr int kCost = 4;
 
 template <typename T>
 void SwiGlu(Context& context, Input<T> gate, Input<T> up, Output<T> y) {
-  context.ParallelFor(y.size(), OPKIT_LAMBDA([=](int64_t i) {
-    y[i] = gate[i] * opkit::Sigmoid(gate[i]) * up[i];
-  }), kCost);
+  const auto forward = OPKIT_LAMBDA(
+      [=](int64_t i) { y[i] = gate[i] * opkit::Sigmoid(gate[i]) * up[i]; });
+  context.ParallelFor(y.size(), forward, kCost);
 }
 
 template <typename T>
 void SwiGluGrad(Context& context, Input<T> gate, Input<T> up, Input<T> y_grad,
                 Output<T> gate_grad, Output<T> up_grad) {
-  context.ParallelFor(gate.size(), OPKIT_LAMBDA([=](int64_t i) {
+  const auto backward = OPKIT_LAMBDA([=](int64_t i) {
     const float g = gate[i], s = opkit::Sigmoid(g), dy = y_grad[i];
     gate_grad[i] = dy * up[i] * s * (1 + g * (1 - s));
     up_grad[i] = dy * g * s;
-  }), kCost);
+  });
+  context.ParallelFor(gate.size(), backward, kCost);
 }
 
 }  // namespace

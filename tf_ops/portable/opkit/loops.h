@@ -128,8 +128,8 @@ template <typename Device>
 class Loops {
  public:
   // Calls work(i) for each i in [0, n), in any order, on the intra-op threads
-  // and with the widest vectors that this CPU has. With an OPKIT_LAMBDA, it runs
-  // on the kernel's device. No call may touch what another writes.
+  // and with the widest vectors that this CPU has. With an OPKIT_LAMBDA, it
+  // runs on the kernel's device. No call may touch what another writes.
   //
   // `work` takes an int64_t or a Row. On the CPU it may instead take (begin,
   // end), and loop by itself. `cost` is about the number of elements that a

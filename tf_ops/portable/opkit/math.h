@@ -18,13 +18,14 @@
 #include "private/float_math.h"
 
 namespace opkit {
-// Write opkit::Exp. The inner namespace only hides these from argument-dependent
-// lookup, where they would clash with your own function of a Half.
+// Write opkit::Exp. The inner namespace only hides these from
+// argument-dependent lookup, where they would clash with your own function of a
+// Half.
 namespace functions {
 
-#define OPKIT_PRIVATE_MATH(Name)                                \
-  template <typename T>                                         \
-  OPKIT_PRIVATE_ANYWHERE internal::math::Real<T> Name(T x) {          \
+#define OPKIT_PRIVATE_MATH(Name)                                          \
+  template <typename T>                                                   \
+  OPKIT_PRIVATE_ANYWHERE internal::math::Real<T> Name(T x) {              \
     return internal::math::Name(static_cast<internal::math::Real<T>>(x)); \
   }
 
@@ -57,7 +58,7 @@ template <typename A, typename B, typename C>
 OPKIT_PRIVATE_ANYWHERE internal::math::Real<A, B, C> Fma(A a, B b, C c) {
   using Real = internal::math::Real<A, B, C>;
   return internal::math::Fma(static_cast<Real>(a), static_cast<Real>(b),
-                       static_cast<Real>(c));
+                             static_cast<Real>(c));
 }
 
 }  // namespace functions

@@ -9,7 +9,8 @@ void LeakyRelu(Context& context, Input<T> x, Output<T> y) {
 }
 
 template <typename T>
-void LeakyReluGrad(Context& context, Input<T> x, Input<T> y_grad, Output<T> x_grad) {
+void LeakyReluGrad(Context& context, Input<T> x, Input<T> y_grad,
+                   Output<T> x_grad) {
   context.ParallelFor(x.size(), [=](int64_t i) {
     const float v = x[i];
     x_grad[i] = v > 0 ? +y_grad[i] : 0.1f * y_grad[i];

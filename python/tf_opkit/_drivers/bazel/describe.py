@@ -40,7 +40,11 @@ def _tensorflow() -> dict[str, Any]:
       "line_numbers": flags.LINE_NUMBERS,
       "link_flags": flags.LINK,
       "optimize": flags.OPTIMIZE,
-      "portable_flags": (*flags.PORTABLE, *flags.PARAMETER_NAMES),
+      "portable_flags": (
+        *flags.PORTABLE,
+        *flags.PORTABLE_FOR_GCC,
+        *flags.PARAMETER_NAMES,
+      ),
       "portable_link_flags": flags.PORTABLE_LINK,
       "precompiled_source": precompile.SOURCE,
       "precompiled_shims": precompile.SHIMS,

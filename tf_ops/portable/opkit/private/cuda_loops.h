@@ -63,7 +63,8 @@ struct Cuda {
       return device.Fail(
           kUnimplementedCode,
           "On a GPU, AtomicAdd adds floats in any order, but the framework is "
-          "set to be deterministic. Use ParallelSum, or run the op on the CPU.");
+          "set to be deterministic. Use ParallelSum, or run the op on the "
+          "CPU.");
     }
     // A sum repeats if one thread makes all the additions to its copy.
     if (must_repeat && (!std::is_integral_v<typename Sums::T> || ...))
@@ -88,7 +89,8 @@ struct Cuda {
   template <typename Device, typename T>
   static void Zero(const Device& device, T* data, int64_t count) {
     if (count)
-      Check(device, cudaMemsetAsync(data, 0, count * sizeof(T), device.stream()));
+      Check(device,
+            cudaMemsetAsync(data, 0, count * sizeof(T), device.stream()));
   }
 
   template <typename Device, typename T>

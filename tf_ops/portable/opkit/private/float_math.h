@@ -2,8 +2,8 @@
 //
 // Those for float have no branch, table or call, so that compilers vectorize
 // them. Each polynomial is a minimax fit of the function's relative error, on
-// the range that its comment gives. A comparison is false for NaN, so the clamps
-// let NaN through.
+// the range that its comment gives. A comparison is false for NaN, so the
+// clamps let NaN through.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_FLOAT_MATH_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_FLOAT_MATH_H_
@@ -30,9 +30,9 @@ constexpr bool IsDouble() {
 
 // The type in which a function of these types is computed.
 template <typename... T>
-using Real = std::conditional_t<(IsDouble<T>() || ...) ||
-                                    (std::is_integral_v<T> && ...),
-                                double, float>;
+using Real =
+    std::conditional_t<(IsDouble<T>() || ...) || (std::is_integral_v<T> && ...),
+                       double, float>;
 
 // clang-format off
 OPKIT_PRIVATE_FUNCTION double Abs(double x) { return OPKIT_PRIVATE_LIBM(fabs)(x); }
@@ -106,8 +106,9 @@ OPKIT_PRIVATE_FUNCTION float ScaledExp(float r, uint32_t bits) {
 }
 
 OPKIT_PRIVATE_FUNCTION float Exp(float x) {
-  const Reduced of(AtMost(AtLeast(x, -104.f), 89.f), 254);
-  return ScaledExp(of.r, of.bits);
+  const Reduced of(x, 254);
+  const float value = ScaledExp(of.r, of.bits);
+  return x < -104 ? 0 : x > 89 ? kInfinity : value;
 }
 
 // (exp(x) - 1) * 2^(bias - 127), where `unit` is that power of 2 and x is in
@@ -128,10 +129,17 @@ OPKIT_PRIVATE_FUNCTION float Tanh(float x) {
   return CopySign(e / (e + 2), x);
 }
 
-template <typename T>
-OPKIT_PRIVATE_FUNCTION T Sigmoid(T x) {
-  const T e = Exp(-Abs(x));
+OPKIT_PRIVATE_FUNCTION double Sigmoid(double x) {
+  const double e = Exp(-Abs(x));
   return (x < 0 ? e : 1) / (1 + e);
+}
+
+OPKIT_PRIVATE_FUNCTION float Sigmoid(float x) {
+  // Both terms are scaled by 2^-32, so that exp(-x) does not overflow.
+  const Reduced of(-x, 127 - 32);
+  const float scale = SameBits<float>(of.bits << 23);
+  const float sum = Fma(Fma(Expm1Ratio(of.r), of.r, 1.f), scale, 0x1p-32f);
+  return x > 20 ? 1 : x < -104 ? 0 : 0x1p-32f / sum;
 }
 
 OPKIT_PRIVATE_FUNCTION float Erf(float x) {
@@ -193,8 +201,8 @@ OPKIT_PRIVATE_FUNCTION float Pow(float x, float y) {
   const double ratio =
       Polynomial(s * s, 2.0000000000084235, 0.6666666523926317,
                  0.4000038616350408, 0.28534965842895976, 0.23617870936640642);
-  const double log2 = Fma(s * 0x1.71547652b82fep0, ratio,
-                          double{OrSpecialLog(a, of.exponent)});
+  const double log2 =
+      Fma(s * 0x1.71547652b82fep0, ratio, double{OrSpecialLog(a, of.exponent)});
   const double power = AtMost(AtLeast(y * log2, -151.0), 129.0);
   const float rounded = static_cast<float>(power) + (kRounder + 254);
   const double rest = power - (rounded - (kRounder + 254));
@@ -202,10 +210,10 @@ OPKIT_PRIVATE_FUNCTION float Pow(float x, float y) {
                                SameBits<uint32_t>(rounded));
 
   const float unsigned_power = y == 0 ? 1 : a == 1 ? 1 : size;
-  const float whole = Floor(y / 2) * 2 == y ? unsigned_power
-                                            : CopySign(unsigned_power, x);
-  const float fractional = x < 0 ? (a < kInfinity ? kNan : size)
-                                 : unsigned_power;
+  const float whole =
+      Floor(y / 2) * 2 == y ? unsigned_power : CopySign(unsigned_power, x);
+  const float fractional =
+      x < 0 ? (a < kInfinity ? kNan : size) : unsigned_power;
   return Floor(y) == y ? whole : fractional;
 }
 
@@ -227,7 +235,8 @@ OPKIT_PRIVATE_FUNCTION float ShiftedSine(float a, double shift) {
       SameBits<uint64_t>(Fma(x, low, rest) * 0x1.921fb54442d18p1) ^
       SameBits<uint64_t>(rounded) << 63));
   // (sin(r) - r) / r^3, for |r| <= 1.7.
-  const float ratio = Polynomial(r * r, -1.6666654e-1f, 8.332912e-3f, -1.9798274e-4f, 2.5811069e-6f);
+  const float ratio = Polynomial(r * r, -1.6666654e-1f, 8.332912e-3f,
+                                 -1.9798274e-4f, 2.5811069e-6f);
   return Fma(ratio, r * r * r, r);
 }
 

@@ -21,7 +21,7 @@
 #if defined(__clang__) || defined(OPKIT_CHECKED) || !defined(__OPTIMIZE__)
 #define OPKIT_PRIVATE_LOOP flatten
 #else
-#define OPKIT_PRIVATE_LOOP                                                  \
+#define OPKIT_PRIVATE_LOOP                                                     \
   flatten, optimize("vect-cost-model=dynamic", "peel-loops", "unswitch-loops", \
                     "fp-contract=off")
 #endif

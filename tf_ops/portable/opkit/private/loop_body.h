@@ -32,7 +32,8 @@ OPKIT_PRIVATE_ANYWHERE int64_t FlatIndex([[maybe_unused]] const int64_t* dims,
       "Indexes are integers.");
   int64_t offset = 0;
   [[maybe_unused]] int axis = 0;
-  ((check(axis, indexes), offset = offset * dims[axis++] + int64_t(indexes)), ...);
+  ((check(axis, indexes), offset = offset * dims[axis++] + int64_t(indexes)),
+   ...);
   return offset;
 }
 
@@ -186,9 +187,10 @@ OPKIT_HOST_DEVICE internal::Addend<T> Sum<T, kRank>::operator()(
 
 template <typename T, typename Value>
 OPKIT_HOST_DEVICE void AtomicAdd(T& element, Value value) {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) >= 4,
-                "AtomicAdd needs an element of 32 or 64 bits, as a narrower sum "
-                "soon stops growing. ParallelSum adds half types in float.");
+  static_assert(
+      std::is_arithmetic_v<T> && sizeof(T) >= 4,
+      "AtomicAdd needs an element of 32 or 64 bits, as a narrower sum "
+      "soon stops growing. ParallelSum adds half types in float.");
   const T term = static_cast<T>(value);
 #ifdef __CUDA_ARCH__
   internal::MarkKernel<std::is_integral_v<T> ? internal::kIntegerAtomicsMark

@@ -62,7 +62,8 @@ struct EachRow {
 // The partial sums of one output of a ParallelSum: `copies` of its size.
 template <typename Output>
 struct Partials {
-  using Element = std::remove_pointer_t<decltype(std::declval<Output&>().data())>;
+  using Element =
+      std::remove_pointer_t<decltype(std::declval<Output&>().data())>;
   using T = Wide<Element>;
   static_assert(!std::is_const_v<Element>, "Into() takes outputs.");
 
@@ -202,7 +203,8 @@ struct Driver {
       for (int& i = bounds.cleared; i < bounds.count; ++i)
         Cuda<Work>::Zero(*this, bounds.each[i].bad, 1);
     } else {
-      device.Fail(kInternalCode, "On a GPU, ParallelFor needs an OPKIT_LAMBDA(...)");
+      device.Fail(kInternalCode,
+                  "On a GPU, ParallelFor needs an OPKIT_LAMBDA(...)");
     }
     return !device.has_failed();
   }
@@ -269,8 +271,7 @@ void Loops<Device>::ParallelSum(int64_t n, const Outputs& into,
     int64_t copies = CountCopies(n, total, (int64_t(outputs.size()) + ...));
     if (!driver.device.on_gpu())  // Twice the threads, to balance their loads.
       copies = AtMost(copies, 2 * (total / kCostPerThread) + 1);
-    driver.Add(n, work, total, copies,
-               Partials(driver, outputs, copies)...);
+    driver.Add(n, work, total, copies, Partials(driver, outputs, copies)...);
   });
   driver.template Finish<Work>();
 }

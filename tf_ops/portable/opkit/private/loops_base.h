@@ -11,11 +11,11 @@
 #ifdef __CUDACC__
 // nvcc cannot inline a __host__ __device__ lambda on the CPU, which makes a
 // loop many times slower. So the CPU and the GPU each get a lambda.
-#define OPKIT_PRIVATE_LAMBDA(...)                             \
-  ::opkit::internal::ForEachDevice(                           \
-      __VA_ARGS__, [=] __device__(auto... opkit_arguments) { \
-        (__VA_ARGS__)(opkit_arguments...);                    \
-      })
+#define OPKIT_PRIVATE_LAMBDA(...)                                            \
+  ::opkit::internal::ForEachDevice(__VA_ARGS__,                              \
+                                   [=] __device__(auto... opkit_arguments) { \
+                                     (__VA_ARGS__)(opkit_arguments...);      \
+                                   })
 #else
 #define OPKIT_PRIVATE_LAMBDA(...) __VA_ARGS__
 #endif

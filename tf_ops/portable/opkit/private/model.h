@@ -4,7 +4,8 @@
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_MODEL_H_
 
 #include <pthread.h>
-#include <sys/mman.h>
+
+#include "opkit/private/pages.h"
 
 namespace opkit::internal {
 
@@ -98,19 +99,6 @@ struct Arena {
 
   void* last = nullptr;
 };
-
-// In a new buffer this large, page faults can cost more than the kernel's work.
-constexpr size_t kHugeBytes = 32 << 20;
-
-OPKIT_PRIVATE_COLD void AdviseHugePages(void* data, size_t bytes) {
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (address + kPage - 1) / kPage * kPage;
-  if (bytes >= kHugeBytes) {
-    madvise(reinterpret_cast<void*>(begin),
-            (address + bytes) / kPage * kPage - begin, MADV_HUGEPAGE);
-  }
-}
 
 struct Node : OpkitNode {
   OPKIT_PRIVATE_COLD ~Node() {

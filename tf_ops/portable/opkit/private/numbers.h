@@ -27,21 +27,22 @@ struct HalfFormat {
   static constexpr int kDigits = 11, kMaxExponent = 16;
 
   // GCC does not vectorize F16C's conversions, so these use arithmetic. They
-  // have no branch, and no subnormal float, which a framework may flush to zero.
+  // have no branch, and no subnormal float, which a framework may flush to
+  // zero.
   OPKIT_PRIVATE_ANYWHERE static float Widen(uint16_t bits) {
 #ifdef __CUDA_ARCH__
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 #else
-    const uint32_t shifted = uint32_t{bits} << 16;
+    const uint32_t shifted = static_cast<uint32_t>(int16_t(bits)) << 13;
     const float normal =
-        SameBits<float>((shifted >> 3 & 0xfffe000) + (112 << 23));
+        SameBits<float>((shifted & 0xfffe000) | 0x70000000) * 0x1p-112f;
     // A subnormal half lacks the leading 1 that `normal` gave it.
-    const float size = AtMost(normal, normal + (normal - 0x1p-14f));
-    const uint32_t infinite = normal >= 0x1p16f ? 0x7f800000 : 0;
-    return SameBits<float>(SameBits<uint32_t>(size) | infinite |
-                           (shifted & 0x80000000));
+    const uint32_t size =
+        AtMost(SameBits<uint32_t>(normal),
+               SameBits<uint32_t>(normal + normal - 0x1p-14f));
+    return SameBits<float>(size | (shifted & 0x80000000));
 #endif
   }
 
@@ -51,17 +52,16 @@ struct HalfFormat {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
 #else
-    const int32_t bits = SameBits<int32_t>(value), rest = bits & 0x7fffffff;
-    const int32_t size = AtMost(rest, 0x47800000);
-    const int32_t exponent = AtLeast(size & 0x7f800000, 113 << 23);
-    // Adding this rounds off the bits that a half lacks.
-    const int32_t rounder = exponent + (13 << 23);
-    const int32_t digits =
-        SameBits<int32_t>(SameBits<float>(size) + SameBits<float>(rounder)) -
-        rounder;
-    const int32_t nan = rest > 0x7f800000 ? 0x200 : 0;
-    return static_cast<uint16_t>(((exponent >> 13) - (113 << 10) + digits) |
-                                 nan | (bits >> 16 & 0x8000));
+    const uint32_t bits = SameBits<uint32_t>(value);
+    const uint32_t size = AtMost(bits & 0x7fffffff, 0x47800000u);
+    const uint32_t exponent = AtLeast(size & 0x7f800000, 113u << 23);
+    // Adding this rounds off the bits that a half lacks, and leaves the half in
+    // the sum's lower 16 bits.
+    const uint32_t rounder = exponent + (exponent >> 13) +
+                             (bits >> 16 & 0x8000) + ((13 << 23) - (113 << 10));
+    const float sum = SameBits<float>(size) + SameBits<float>(rounder);
+    return static_cast<uint16_t>(
+        SameBits<uint32_t>(value != value ? SameBits<float>(0x7e00) : sum));
 #endif
   }
 };
@@ -76,9 +76,10 @@ struct BFloat16Format {
 
   OPKIT_PRIVATE_ANYWHERE static uint16_t Narrow(float value) {
     const uint32_t bits = SameBits<uint32_t>(value);
-    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    const float rounded = SameBits<float>(bits + 0x7fff + (bits >> 16 & 1));
+    const float nan = SameBits<float>(0x7fc00000);
     return static_cast<uint16_t>(
-        (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+        SameBits<uint32_t>(value != value ? nan : rounded) >> 16);
   }
 };
 

@@ -37,10 +37,10 @@ template <typename Term, bool kIsMax>
 struct Choosing {
   using T = Term;
   using Limits = std::numeric_limits<T>;
-  static constexpr T kStart =
-      Limits::has_infinity ? T(Limits::infinity() * (kIsMax ? -1 : 1))
-      : kIsMax             ? Limits::lowest()
-                           : Limits::max();
+  static constexpr T kStart = Limits::has_infinity
+                                  ? T(Limits::infinity() * (kIsMax ? -1 : 1))
+                              : kIsMax ? Limits::lowest()
+                                       : Limits::max();
   OPKIT_PRIVATE_ANYWHERE static T Start() { return kStart; }
   OPKIT_PRIVATE_ANYWHERE static T Combine(T a, T b) {
     const T chosen = kIsMax ? AtLeast(a, b) : AtMost(a, b);

@@ -1,5 +1,5 @@
 // Shares a loop among a pool's threads, for the hosts of portable ops and for
-// tf_ops/common/elementwise.h.
+// tf_ops/common/intra_op.h.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_THREADS_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_THREADS_H_

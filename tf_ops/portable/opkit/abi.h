@@ -140,7 +140,8 @@ typedef struct OpkitHost {
   // ! of `a`, or v for the number that `a` stands for.
   int64_t (*calculate)(struct OpkitHost*, char operation, int64_t a, int64_t b);
   void* stream;  // A cudaStream_t, whose device is the current one.
-  // Whether the user has asked for results that repeat bit for bit.
+  // Whether the user has asked for results that repeat bit for bit. An older
+  // host's `size` ends before this.
   int (*needs_determinism)(struct OpkitHost*);
 } OpkitHost;
 

@@ -19,13 +19,28 @@ constexpr int kMostOps = 1024, kMostDtypes = 64;
 
 int32_t dtype_of[kTypes], type_of[kMostDtypes], cpu, cuda;
 
+// Returns null if PyTorch lacks the symbol.
+template <typename Function>
+Function* Optional(const char* name) {
+  return reinterpret_cast<Function*>(
+      dlsym(dlopen(kCpuLibrary, RTLD_LAZY | RTLD_NOLOAD), name));
+}
+
+// torch.use_deterministic_algorithms(), which the stable ABI lacks. An op may
+// refuse to run under it, so it counts as off where we cannot ask.
+int NeedsDeterminism(OpkitHost*) {
+  static const auto context = Optional<Object()>("_ZN2at13globalContextEv");
+  static const auto is_on =
+      Optional<bool(Object)>("_ZNK2at7Context23deterministicAlgorithmsEv");
+  return context && is_on && is_on(context());
+}
+
 // Throws PyTorch's own message, which it gives from 2.13 on.
 void Must(int32_t failed,
           const char* otherwise = "A call into PyTorch failed") {
   if (!failed) return;
-  const auto last_error = reinterpret_cast<const char* (*)()>(
-      dlsym(dlopen(kCpuLibrary, RTLD_LAZY | RTLD_NOLOAD),
-            "torch_exception_get_what_without_backtrace"));
+  const auto last_error =
+      Optional<const char*()>("torch_exception_get_what_without_backtrace");
   Fail(Code::kInternal, last_error ? last_error() : otherwise);
 }
 
@@ -139,7 +154,7 @@ class TorchCall : Host {
     MakeInputsDense();
     lists_->outputs.resize((*node_)->outputs);
     allocate = Allocate, count_threads = CountThreads,
-    parallel_for = ParallelFor;
+    parallel_for = ParallelFor, needs_determinism = NeedsDeterminism;
     node_->Compute(lists_->tensors.data(), *this);
     GiveOutputs(stack);
   }

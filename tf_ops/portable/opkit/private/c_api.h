@@ -238,6 +238,13 @@ OPKIT_PRIVATE_COLD bool FindTensorFlow() {
   return true;
 }
 
+// Whether tf.config.experimental.enable_op_determinism() has been called. The
+// function takes no argument, so it is safe on any version that has it.
+OPKIT_PRIVATE_COLD int TensorFlowNeedsDeterminism(OpkitHost*) {
+  static void* const function = Symbol("_ZN3tsl21OpDeterminismRequiredEv");
+  return function && reinterpret_cast<bool (*)()>(function)();
+}
+
 // A TF_Status.
 struct TfStatus {
   OPKIT_PRIVATE_COLD ~TfStatus() { tf.DeleteStatus(handle); }

@@ -167,6 +167,7 @@ void RunKernel(Handle kernel, Handle context) {
   constexpr int kRankByte = 14, kStreamFunction = 2;
   auto* node = static_cast<OpkitNode*>(kernel);
   Step step = {{sizeof(OpkitHost), Step::Fail, Step::Allocate}, context};
+  step.needs_determinism = TensorFlowNeedsDeterminism;
   if constexpr (kDevice == kOpkitCpu) {
     step.count_threads = Step::CountThreads,
     step.parallel_for = Step::ParallelFor;

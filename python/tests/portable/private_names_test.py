@@ -53,7 +53,14 @@ NEEDED_BY = {
     "",
   ),
   "ops.parallel_for.pfor": dict.fromkeys(
-    ["", "_create_op", "_pfor_converter_registry", "wrap"], ""
+    [
+      "",
+      "_create_op",
+      "_fallback_converter",
+      "_pfor_converter_registry",
+      "wrap",
+    ],
+    "",
   ),
   "pywrap_tfe": {"": "", "TFE_Py_FastPathExecute": ""},
   "util.dispatch": dict.fromkeys(

@@ -26,6 +26,10 @@ enum { kOpkitSymbols = 1 << 20, kOpkitMaxRank = 16, kOpkitMaxSpecs = 32 };
 enum { kOpkitShapesOnly = 0, kOpkitCpu = 1, kOpkitCuda = 2 };
 enum { kOpkitInput, kOpkitOutput, kOpkitAttr };
 
+// What a tensor is to a batch of independent items: the same for all of them,
+// one part for each, or an output that is a sum over them.
+enum { kOpkitShared, kOpkitBatched, kOpkitSummed };
+
 // Kinds of attrs and types of elements have TensorFlow's numbers: those of the
 // fields of an AttrValue, and of a DataType. So do the codes of errors.
 enum {
@@ -69,6 +73,8 @@ typedef struct OpkitSpec {
   uint8_t is_constant;  // An input that the shape rule reads. Never on a GPU.
   const char* default_text;  // Of an attr, or null.
   uint8_t no_gradient;       // An input or output that gradients hold constant.
+  // All but the last `item_rank` axes of a kOpkitBatched tensor are the batch.
+  uint8_t batching, item_rank;
 } OpkitSpec;
 
 typedef struct OpkitKernel {

@@ -10,9 +10,9 @@ import jax
 from jax import numpy as jnp
 
 from ..opdef import specs
-from ..portable import gradients
+from ..portable import batches, gradients
 from ..portable.portable_op import Op
-from . import jax_primitive, jax_sharding
+from . import jax_batch_first, jax_primitive, jax_sharding
 
 _Arrays = Sequence[Any]
 
@@ -67,7 +67,7 @@ class Call:
     is_held = name in self.op.no_gradient
     return list(jax.lax.stop_gradient(arrays) if is_held else arrays)
 
-  def _bind(self, *arrays: Any) -> list[Any]:
+  def _operands(self, arrays: _Arrays) -> list[Any]:
     inputs = gradients.grouped(self._traced, self.values, arrays)
     constants, operands = dict(self.constants), list[Any]()
     for arg in self.op.signature.inputs:
@@ -75,7 +75,24 @@ class Call:
         operands.append(_constant_array(constants[arg.name], arg))
       else:
         operands += inputs[arg.name]
-    return jax_primitive.bind(self.kernel, *operands)
+    return operands
+
+  def _bind(self, *arrays: Any) -> list[Any]:
+    return jax_primitive.bind(self.kernel, *self._operands(arrays))
+
+  def differentiable(self, *arrays: Any) -> list[Any]:
+    """Returns `_bind`'s results, with the gradient that is declared."""
+    return list(self._with_gradient(arrays)(*arrays))
+
+  def mapped(self, arrays: _Arrays, axes: Sequence[Any]) -> Any:
+    """Returns the one call that does the work of a vmap and its arrays, or None."""
+    items = batches.item_ranks(self.op, self._traced, self.values)
+    kernel = dataclasses.replace(self.kernel, input_items=items)
+    if not (whole := jax_primitive.with_batch_axis(arrays, axes, kernel)):
+      return None
+    results = kernel.resized(whole).results
+    kernel = dataclasses.replace(self.kernel, results=results)
+    return dataclasses.replace(self, kernel=kernel), whole
 
   def run(self, *given: Any) -> list[list[Any]]:
     """Returns the arrays of each output."""
@@ -92,8 +109,10 @@ class Call:
       arrays and any(_is_inexact(dtype) for _, dtype in self.kernel.results)
     ):
       found = self._bind(*jax.lax.stop_gradient(arrays))
+    elif self.gradient and self.gradient.op.summed and not self.op.summed:
+      found = jax_batch_first.bind(self, arrays)
     else:
-      found = self._with_gradient(arrays)(*arrays)
+      found = self.differentiable(*arrays)
     outputs = gradients.grouped(self.op.signature.outputs, self.values, found)
     return [self._held(name, each) for name, each in outputs.items()]
 
@@ -154,6 +173,7 @@ class Call:
         self.run_other,
         values | saved | {name: [x] for name, x in self.constants},
         gradients.grouped(outputs, values, arriving),
+        wanted,
       )
       return tuple(
         itertools.chain.from_iterable(

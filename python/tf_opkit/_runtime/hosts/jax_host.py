@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.ffi
 
-from ..portable import functions, gradients, identity, table
+from ..portable import batches, functions, gradients, identity, table
 from ..portable.portable_op import Op
 from . import jax_arguments, jax_call, jax_primitive
 
@@ -73,7 +73,9 @@ def _module_of(
       keys[op.name],
       op.signature.node_def(values),
       results,
-      op.is_elementwise,
+      batches.item_ranks(op, op.signature.inputs, values),
+      batches.item_ranks(op, op.signature.outputs, values),
+      bool(op.summed) and not batches.are_sums_unused(),
     )
     call = jax_call.Call(op, kernel, constants, values, declared[op.name], run)
     try:

@@ -35,10 +35,10 @@ def _with(sharding: Any, *axes: Any) -> Any:
   return jax.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec(*axes))
 
 
-def of_batch(array: Any) -> Any:
-  """Like `of`, but keeps only the sharding of the first axis."""
+def of_batch(array: Any, axes: int = 1) -> Any:
+  """Like `of`, but keeps only the sharding of the first axes."""
   sharding = of(array)
-  return _with(sharding, sharding.spec[0]) if sharding else None
+  return _with(sharding, *tuple(sharding.spec)[:axes]) if sharding else None
 
 
 def apply(array: Any, sharding: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..opdef import signatures, wrappers
-from ..portable import gradients, table
+from ..portable import batches, gradients, table
 from ..portable.portable_op import Op
 from . import tensorflow_arguments, tensorflow_gradients, tensorflow_xla
 
@@ -56,18 +56,38 @@ def _refusing_forward_mode(
   return guarded
 
 
-def _on_batch(batch: Any) -> list[Any]:
-  batch.stack_inputs()
-  node = pfor._create_op(
-    batch.op_type,
-    [x.t for x in batch.inputs],
-    [x.dtype for x in batch.outputs],
-    attrs=batch.op.node_def.attr,
-  )
-  return [pfor.wrap(output, True) for output in node.outputs]
+def _on_batch(op: Op, batch: Any) -> list[Any]:
+  values = tensorflow_xla.attr_values(op, batch.op.node_def)
+  inputs = batches.item_ranks(op, op.signature.inputs, values)
+  items = batches.item_ranks(op, op.signature.outputs, values)
+  sums = [y for y, x in zip(batch.outputs, items, strict=True) if x is None]
+  ranks = [x.shape.rank for x in batch.op.inputs]
+  if any(y.consumers() for y in sums) or not batches.can_add_axis(
+    inputs, ranks, [x.is_stacked for x in batch.inputs]
+  ):
+    return list(pfor._fallback_converter(batch))
+  # The map may return a sum. If it does not, TensorFlow prunes this loop.
+  looped = pfor._fallback_converter(batch) if sums else ()
+  batch.stack_inputs([i for i, item in enumerate(inputs) if item is not None])
+  # A reload reads the scope. Elementwise has none, as in older SavedModels.
+  scope = batches.text(op)
+  with tf.name_scope(scope) if scope else contextlib.nullcontext():
+    node = pfor._create_op(
+      batch.op_type,
+      [x.t for x in batch.inputs],
+      [x.dtype for x in batch.outputs],
+      attrs=batch.op.node_def.attr,
+    )
+  return [
+    looped[i] if items[i] is None else pfor.wrap(y, True)
+    for i, y in enumerate(node.outputs)
+  ]
 
 
-vars(_on_batch)[_DECLARED] = True
+def _converter(op: Op) -> Any:
+  converter = functools.partial(_on_batch, op)
+  vars(converter)[_DECLARED] = True
+  return converter if op.batched else None
 
 
 def _replace(registry: dict[str, Any], name: str, function: Any) -> None:
@@ -80,7 +100,9 @@ def _replace(registry: dict[str, Any], name: str, function: Any) -> None:
 @functools.cache
 def _converters() -> dict[str, Any]:
   """Returns the table of `tf.vectorized_map`. Without an entry, that runs a loop."""
-  gone = wrappers.lacks(pfor, "_pfor_converter_registry _create_op wrap")
+  gone = wrappers.lacks(
+    pfor, "_pfor_converter_registry _create_op _fallback_converter wrap"
+  )
   if gone:
     feature = "To run a portable op without a loop, tf.vectorized_map"
     tf.get_logger().warning("%s", wrappers.unavailable(feature, gone))
@@ -158,8 +180,7 @@ def serve(
       continue
     tensorflow_arguments.serve(op, function)
     tensorflow_xla.serve(name, op, functools.partial(adapter, "xla"), kernels)
-    is_batched = op.is_elementwise and not op.is_stateful
-    _replace(_converters(), name, is_batched and _on_batch)
+    _replace(_converters(), name, _converter(op))
     if last := _declare(name, op, ops, module):
       replaced[op.name] = last
   return replaced

@@ -154,7 +154,8 @@ class Autograd:
       named = forms | {name: [forms[name]] for name in op.constants}
       stand_ins = [torch.empty(0, dtype=x[1]) for k in asked for x in forms[k]]
       values |= self.operator.check(*self.operator.arguments(named, stand_ins))
-    found, results = gradient.run(self._run, values, arriving), []
+    needed = [name for name in asked if any(asked[name])]
+    found, results = gradient.run(self._run, values, arriving, needed), []
     for name, each in asked.items():
       given, wanted = (
         found.get(name, [None] * len(each)),

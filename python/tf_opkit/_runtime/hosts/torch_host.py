@@ -11,7 +11,7 @@ import torch
 from torch.autograd import forward_ad
 
 from ..opdef import signatures
-from ..portable import functions, gradients, identity, table
+from ..portable import batches, functions, gradients, identity, table
 from ..portable.portable_op import Op
 from . import torch_arguments, torch_op, torch_schema
 from .torch_autograd import Autograd
@@ -184,8 +184,8 @@ def _module_of(
     if cause := op.obstacle(allows_dynamic=True) or op.entry.obstacle:
       message = f"PyTorch cannot run {op.name}, as {cause}."
       return functions.refusal(NotImplementedError, message)
-    # A graph that was traced under vmap relies on Elementwise too.
-    schema = f"{torch_schema.text(op)} {op.is_elementwise}"
+    # A graph that was traced under vmap relies on the batch's declaration too.
+    schema = f"{torch_schema.text(op)} {op.is_elementwise} {batches.text(op)}"
     schemas = _served.setdefault(op.name, {})
     if served := schemas.get(schema):
       served.operator.replace(op, build.digest)

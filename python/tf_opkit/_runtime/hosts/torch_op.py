@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..opdef import signatures
-from ..portable import abi, arguments, functions, gradients, shapes
+from ..portable import arguments, batches, functions, gradients, shapes
 from ..portable.portable_op import Op
 from . import torch_arguments, torch_schema
 
@@ -182,19 +182,33 @@ class Operator:
 
   def _on_batch(self, info: Any, axes: Sequence[Any], *given: Any) -> Any:
     op, named, by_name = self.op, self.named(given), self.named(axes)
-    count, tensors = info.batch_size, []
+    count, tensors, is_mapped = info.batch_size, [], []
     for arg in self.traced:
       along = by_name[arg.name] or [None] * len(named[arg.name])
       for x, axis in zip(named[arg.name], along, strict=True):
         tensors.append(
           x.expand(count, *x.shape) if axis is None else x.movedim(axis, 0)
         )
+        is_mapped.append(axis is not None)
     # What is wrong with one item is said of that, as it is without vmap.
     item = self.arguments(named, [x.new_empty(x.shape[1:]) for x in tensors])
-    if op.is_elementwise and tensors[0].ndim <= abi.MAX_RANK:
-      if any(x.shape != tensors[0].shape for x in tensors):
+    items = [op.batched.get(x.name) for x in self.traced for _ in named[x.name]]
+    if (not op.summed or batches.are_sums_unused()) and batches.can_add_axis(
+      items, [x.ndim - 1 for x in tensors], is_mapped
+    ):
+      parts = zip(items, self.tensors(named), tensors, strict=True)
+      whole = [own if rank is None else x for rank, own, x in parts]
+      try:
+        result = self.call(*self.arguments(named, whole))
+      except (RuntimeError, ValueError):
         self._forms(*item)
-      return self.call(*self.arguments(named, tensors)), 0
+        raise
+      made = zip(
+        op.signature.outputs, functions.outputs(op, result), strict=True
+      )
+      return result, functions.result(
+        op, [[None if x.name in op.summed else 0] * len(y) for x, y in made]
+      )
     if count == 0:
       empty = [
         tensors[0].new_empty([0, *(x or 0 for x in shape)], dtype=dtype)

@@ -12,6 +12,7 @@ VERSION = 1
 WITHOUT_TENSORFLOW = ".no-tensorflow"
 UNKNOWN, SYMBOLS, MAX_RANK = -(2**63), 2**20, 16
 SHAPES_ONLY = 0
+BATCHED, SUMMED = 1, 2
 DEVICES = {1: "CPU", 2: "GPU"}
 ROLES = ("input", "output", "attr")
 
@@ -36,13 +37,18 @@ class Spec(ctypes.Structure):
     *_fields(int32, "role kind type type_attr length_attr rank"),
     *_fields(flag, "is_list is_implied is_dynamic is_constant"),
     ("default_text", c_char_p),
-    ("_no_gradient", flag),
+    *_fields(flag, "_no_gradient _batching item_rank"),
   )
 
   @property
   def no_gradient(self) -> bool:
     """Whether NoGradient() names it. Older libraries lack the field."""
     return bool(self.size > Spec._no_gradient.offset and self._no_gradient)
+
+  @property
+  def batching(self) -> int:
+    """0, BATCHED or SUMMED. Older libraries lack the field, or have 0 there."""
+    return self._batching if self.size > Spec._batching.offset else 0
 
 
 class Kernel(ctypes.Structure):
@@ -86,7 +92,7 @@ class Host(ctypes.Structure):
     ("fail", Fail),
     *_fields(c_void_p, "allocate scratch count_threads parallel_for"),
     ("calculate", Calculate),
-    ("stream", c_void_p),
+    *_fields(c_void_p, "stream needs_determinism"),
   )
 
 

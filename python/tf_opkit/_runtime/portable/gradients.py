@@ -3,12 +3,14 @@
 The tensors of an input or an output are a list, even where there is only one.
 """
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..opdef import attrs, specs
+from . import batches
 from .portable_op import Op
 
 _Item = TypeVar("_Item")
@@ -37,6 +39,7 @@ class Gradient:
     call: Callable[[Op, dict[str, Any]], Sequence[Sequence[Any]]],
     values: Mapping[str, Any],
     arriving: Mapping[str, Sequence[Any]],
+    wanted: Collection[str] | None = None,
   ) -> dict[str, Sequence[Any]]:
     """Returns the gradient of each of `inputs`.
 
@@ -44,13 +47,18 @@ class Gradient:
       call: Runs an op on its arguments, by name, and returns its outputs.
       values: Those of `saved` and `attrs`.
       arriving: The gradient at each of `arriving`.
+      wanted: The inputs whose gradients will be used, if known. Others may be wrong.
     """
     given = {name: values[name] for name in (*self.saved, *self.attrs)}
     given |= {its: arriving[name] for name, its in self.arriving.items()}
     for arg in self.op.signature.inputs:
       if not arg.is_list:
         (given[arg.name],) = given[arg.name]
-    return dict(zip(self.inputs, call(self.op, given), strict=True))
+    pairs = zip(self.inputs, self.op.signature.outputs, strict=True)
+    sums = {name for name, arg in pairs if arg.name in self.op.summed}
+    are_unused = sums and wanted is not None and sums.isdisjoint(wanted)
+    with batches.dropping_sums() if are_unused else contextlib.nullcontext():
+      return dict(zip(self.inputs, call(self.op, given), strict=True))
 
 
 def _check_alike(op: Op, arg: specs.Arg, other: Op, its: specs.Arg) -> None:
@@ -65,6 +73,13 @@ def _check_alike(op: Op, arg: specs.Arg, other: Op, its: specs.Arg) -> None:
     raise ValueError(
       f"{its.name} of {other.name} must be a ConstantInput() just if {arg.name} is, "
       "and of its rank"
+    )
+  # The gradient gets whatever batch axes the op did.
+  is_declared = op.batched and not (op.is_elementwise or other.is_elementwise)
+  if is_declared and op.batched.get(arg.name) != other.batched.get(its.name):
+    raise ValueError(
+      f"{its.name} of {other.name} must be Batched() just if {arg.name} is, and of "
+      "its rank"
     )
 
 

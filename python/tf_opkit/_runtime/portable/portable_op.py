@@ -65,11 +65,14 @@ class Op:
     doc: The text of its Doc().
     kernels: Its kernels, for every device.
     is_stateful: Whether equal calls may differ.
-    is_elementwise: Whether it may be given a whole batch at once.
+    is_elementwise: Whether its shape rule is `Elementwise`.
     dynamic: The outputs whose sizes depend on the data.
     constants: The rank of each input that its shape rule reads.
     gradient: The name of its gradient's op, or "".
     no_gradient: The inputs and outputs that every gradient holds constant.
+    batched: For each input and output whose leading axes are a batch, the number of
+      its other axes. All those of an `Elementwise` op are here, with 0.
+    summed: The outputs that are sums over the batch.
   """
 
   code: ctypes.CDLL
@@ -83,6 +86,13 @@ class Op:
   constants: Mapping[str, int] = dataclasses.field(default_factory=dict)
   gradient: str = ""
   no_gradient: Collection[str] = ()
+  batched: Mapping[str, int] = dataclasses.field(default_factory=dict)
+  summed: Collection[str] = ()
+
+  def __post_init__(self) -> None:
+    if self.is_elementwise and not self.is_stateful:
+      args = (*self.signature.inputs, *self.signature.outputs)
+      self.batched = {arg.name: 0 for arg in args}
 
   @property
   def name(self) -> str:

@@ -91,6 +91,12 @@ def _op(code: ctypes.CDLL, table: abi.Table, entry: abi.Op) -> Op:
     {text(spec.name): spec.rank for spec in inputs if spec.is_constant},
     text(entry.gradient),
     [text(spec.name) for spec in (*inputs, *outputs) if spec.no_gradient],
+    {
+      text(spec.name): spec.item_rank
+      for spec in (*inputs, *outputs)
+      if spec.batching == abi.BATCHED
+    },
+    [text(spec.name) for spec in outputs if spec.batching == abi.SUMMED],
   )
   _check_kernels(op)
   assert op.op_def  # This reads its Doc().

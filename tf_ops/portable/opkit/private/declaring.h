@@ -42,6 +42,7 @@ Status InvokeWith(Result (*function)(P...),
 
 template <typename Result, typename... P>
 Status Invoke(const Kernel& kernel, Call& call) {
+  if (const auto merge = call.node.own_op().merge_outputs) merge(call);
   return InvokeWith(reinterpret_cast<Result (*)(P...)>(kernel.function), kernel,
                     call, std::index_sequence_for<P...>());
 }
@@ -110,6 +111,18 @@ OPKIT_PRIVATE_COLD Spec* AddSpec(Op& op, int role, const char* text) {
   return &spec;
 }
 
+// Returns the input or output that a method names, or null after a problem.
+OPKIT_PRIVATE_COLD Spec* TensorNamed(Op& op, const char* method,
+                                     const char* name) {
+  for (int role = kOpkitInput; role <= kOpkitOutput; ++role) {
+    const int at = IndexOf(op, role, {name, std::strlen(name)});
+    if (at >= 0) return &op.own_specs[role][at];
+  }
+  op.problem = Joined(method, "(\"", name,
+                      "\") names no input or output declared above it.");
+  return nullptr;
+}
+
 // `Tag` gives each op its own copy of these callbacks.
 template <typename Tag>
 struct Site {
@@ -139,6 +152,7 @@ struct Declared {
     Op& op = *Access::OpOf(declaration);
     try {
       Complete(op);
+      if (op.complete_batch) op.complete_batch(op);
     } catch (...) {
       op.problem = Joined(op.file, ":", op.line, ": ", op.name, ": ",
                           Caught().message());
@@ -182,12 +196,8 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::Gradient(const char* op) {
 }
 
 OPKIT_PRIVATE_COLD Declaration& Declaration::NoGradient(const char* name) {
-  for (int role = kOpkitInput; role <= kOpkitOutput; ++role) {
-    const int at = internal::IndexOf(*op_, role, {name, std::strlen(name)});
-    if (at >= 0) return op_->own_specs[role][at].no_gradient = true, *this;
-  }
-  op_->problem = internal::Joined(
-      "NoGradient(\"", name, "\") names no input or output declared above it.");
+  if (auto* spec = internal::TensorNamed(*op_, "NoGradient", name))
+    spec->no_gradient = true;
   return *this;
 }
 

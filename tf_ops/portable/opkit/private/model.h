@@ -62,6 +62,11 @@ struct Op : OpkitOp {
   const OpkitSpec* listed_specs[3][kOpkitMaxSpecs];
   void (*rule)(Shapes&);
   Status (*rule_with_status)(Shapes&);
+  // Null unless it is Batched(). See batches.h.
+  void (*complete_batch)(Op&);
+  void (*merge_outputs)(Call&);
+  void (*merged_rule)(Shapes&);
+  Status (*merged_rule_with_status)(Shapes&);
   // TensorFlow gives its callbacks no argument of ours, so each op has its own.
   void* (*create[2])(void* construction);  // For the CPU, and for a GPU.
   void (*infer)(void* context, void* status);
@@ -183,6 +188,7 @@ struct Access {
     view.state_ = static_cast<S*>(state);
     return view;
   }
+  static Call& CallOf(Shapes& shapes) { return *shapes.call_; }
   static Op*& OpOf(Declaration& declaration) { return declaration.op_; }
 };
 

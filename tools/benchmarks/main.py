@@ -5,7 +5,9 @@ import importlib
 import os
 import pathlib
 
-from tools.benchmarks import measure, plot
+from tools.benchmarks import measure, plain_kernels
+
+from tf_opkit._bench import plot
 
 _SUITES = [
   "building",
@@ -14,6 +16,7 @@ _SUITES = [
   "shipping",
   "porting",
   "kernels",
+  "plain",
   "portable",
   "hosts",
   "cuda",
@@ -29,10 +32,14 @@ if __name__ == "__main__":
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument("--only", nargs="+", choices=_SUITES, default=_SUITES)
   parser.add_argument("--plot", help="An SVG file to draw the main ratios in.")
+  plain_kernels.add_options(parser)
   options = parser.parse_args()
   os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
   for suite in options.only:
-    importlib.import_module(f"tools.benchmarks.{suite}").run()
+    if suite == "plain":
+      plain_kernels.run(options)
+    else:
+      importlib.import_module(f"tools.benchmarks.{suite}").run()
   if options.plot:
     tables = {
       title: found

@@ -1,54 +1,31 @@
-"""Times our work and a peer's in turns, and prints the result as a table row."""
+"""Prints our work's time and a peer's as a table row, by `opkit bench`'s timer."""
 
 import statistics
-import time
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
-Timer = Callable[[], float]
+from tf_opkit._bench import timing
+from tf_opkit._bench.timing import Timer as Timer
+from tf_opkit._bench.timing import timer as timer
 
-
-class Ratio(NamedTuple):
-  """Our time over the peer's, across the rounds."""
-
-  median: float
-  low: float
-  high: float
+RESULTS: dict[str, dict[str, timing.Ratio]] = {}  # By table and by work.
 
 
-RESULTS: dict[str, dict[str, Ratio]] = {}  # By table and by work.
-
-
-def timer(work: Callable[[], object], at_least: float = 0.05) -> Timer:
-  """Returns a function that gives the seconds of one call of `work`."""
-
-  def seconds() -> float:
-    calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < at_least or not calls:
-      work()
-      calls += 1
-    return elapsed / calls
-
-  return seconds
-
-
-def _duration(seconds: float) -> str:
-  for scale, unit in [(1, "s"), (1e3, "ms")]:
-    if seconds * scale >= 1:
-      return f"{seconds * scale:.3g} {unit}"
-  return f"{seconds * 1e6:.3g} µs"
-
-
-def _row(*cells: str) -> None:
+def row(*cells: str) -> None:
+  """Prints a row of a Markdown table."""
   print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+  """Starts a Markdown table."""
+  print(f"\n### {title}\n")
+  row(*columns)
+  row(*["---"] * len(columns))
 
 
 def table(title: str) -> None:
   """Starts a table for `compare`."""
   RESULTS[title] = {}
-  print(f"\n### {title}\n")
-  _row("Work", "Peer", "Ours", "Peer's", "Ratio (range)")
-  _row(*["---"] * 5)
+  heading(title, "Work", "Peer", "Ours", "Peer's", "Ratio (range)")
 
 
 def compare(
@@ -58,20 +35,14 @@ def compare(
   rounds: int = 9,
   warm_up: bool = True,
 ) -> None:
-  """Prints a row for each of our works. The order flips from round to round."""
+  """Prints a row for each of our works."""
   timers = [theirs, *ours.values()]
   if warm_up:
     for work in timers:
       work()
-  times: list[list[float]] = [[] for _ in timers]
-  for turn in range(rounds):
-    for index in range(len(timers))[:: 1 if turn % 2 else -1]:
-      times[index].append(timers[index]())
-  for name, mine in zip(ours, times[1:], strict=True):
-    ratios = [a / b for a, b in zip(mine, times[0], strict=True)]
-    ratio = Ratio(statistics.median(ratios), min(ratios), max(ratios))
+  peers, *times = timing.in_turns(timers, rounds)
+  for name, mine in zip(ours, times, strict=True):
+    ratio = timing.ratio(mine, peers, confidence=1)
     RESULTS[next(reversed(RESULTS))][name] = ratio
-    medians = (
-      _duration(statistics.median(column)) for column in (mine, times[0])
-    )
-    _row(name, peer, *medians, "{:.2f} ({:.2f} to {:.2f})".format(*ratio))
+    medians = (timing.duration(statistics.median(x)) for x in (mine, peers))
+    row(name, peer, *medians, str(ratio))

@@ -1,0 +1,1 @@
+"""`opkit bench` and `benchmark_op`: times an op beside a reference."""

@@ -124,7 +124,7 @@ def _summarize(rows: Sequence[_Row], worst: int) -> None:
         f"{field} {value}",
         lambda x: (
           getattr(x, field) == value and (field == "kernel" or is_tuned(x))
-        ),  # noqa: B023
+        ),
       )
   line("**All with gradients**", is_tuned)
   line("**All that were held out**", lambda x: not is_tuned(x))

@@ -44,6 +44,16 @@ py_test(
 )
 
 py_test(
+    name = "fused_ops_test",
+    srcs = ["fused_ops_test.py"],
+    tags = tf_cuda_tests_tags(),
+    deps = [
+        "//python/tf_opkit/examples:rms_norm",
+        "//python/tf_opkit/examples:swiglu",
+    ],
+)
+
+py_test(
     name = "fact_test",
     srcs = ["fact_test.py"],
     deps = ["//third_party/tensorflow:tensorflow_py"],

@@ -50,6 +50,18 @@ py_library(
         "specs_test": ["noasan"],
         "tools_test": ["noasan"],
         "torch_test": ["noasan"],
+        "vectorizing_test": ["noasan"],
         "xla_test": [],
     }.items()
 ]
+
+tf_py_test(
+    name = "loops_test",
+    srcs = ["loops_test.py"],
+    data = [
+        "//python/tests/testdata:classic_loops.so",
+        "//python/tests/testdata:loops.so",
+    ],
+    tags = tf_cuda_tests_tags(),
+    deps = [":library"],
+)

@@ -200,3 +200,20 @@ tf_custom_op_diff_test(
     ],
     old = ":whole.so",
 )
+
+tf_custom_op_library(
+    name = "loops.so",
+    srcs = ["loops.cc"],
+    gpu_srcs = ["loops.cc"],
+    portable = True,
+    visibility = ["//python/tests/portable:__pkg__"],
+)
+
+tf_custom_op_library(
+    name = "classic_loops.so",
+    srcs = ["classic_loops.cc"],
+    gpu_srcs = ["classic_loops.cc"],
+    nvcc_opts = ["--extended-lambda"],
+    visibility = ["//python/tests/portable:__pkg__"],
+    deps = ["//tf_ops/common:loops"],
+)

@@ -19,8 +19,8 @@ LINK = (
 # Hidden visibility keeps calls within opkit/op.h from going through the PLT. Turning
 # off contraction keeps results from depending on the CPU's vector instructions.
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
-# By default, GCC gives up on vectorizing an inner loop that has five or more tensors, or
-# a long one with a condition that does not change. Clang warns of these flags.
+# By default, GCC gives up on vectorizing an inner loop that has five or more tensors,
+# or a long one with a condition that does not change. Clang warns of these flags.
 PORTABLE_FOR_GCC = (
   "--param=vect-max-version-for-alias-checks=40",
   "--param=max-unswitch-insns=400",

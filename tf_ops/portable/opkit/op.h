@@ -403,6 +403,16 @@ class Declaration {
   // Makes an input or an output, declared above, a constant to every gradient.
   // A Gradient() must cover each floating one that is not named here.
   Declaration& NoGradient(const char* name);
+  // Promises that axis 0 of these inputs and outputs, declared above, is a
+  // batch of independent items. Their parameters need ranks, as Input<T, 2>
+  // has. A caller may give any number of batch axes, which the shape rule and
+  // the kernel see as one. So vmap needs no loop, and a sharded batch stays so.
+  template <typename... Names>
+  Declaration& Batched(const char* name, Names... others);
+  // Names the other outputs of such an op. Each must be a sum over the items,
+  // as a weight's gradient is.
+  template <typename... Names>
+  Declaration& SummedOverBatch(const char* name, Names... others);
   // One function for each choice of element types.
   template <typename... Functions>
   Declaration& Kernels(Functions... kernels);
@@ -428,6 +438,7 @@ class Declaration {
 // Scale<double>.
 #define OPKIT_EACH(Kernel, ...) OPKIT_PRIVATE_EACH(Kernel, __VA_ARGS__)
 
+#include "opkit/private/batches.h"
 #include "opkit/private/declaring.h"
 
 #endif  // TF_OPS_PORTABLE_OPKIT_OP_H_

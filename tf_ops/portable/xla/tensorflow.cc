@@ -7,6 +7,7 @@
 
 #include "opkit/op.h"
 #include "tf_ops/portable/xla/calls.h"
+#include "tf_ops/portable/xla/determinism.h"
 
 namespace opkit::internal::xla {
 namespace {
@@ -49,6 +50,9 @@ void Execute(int device, void* stream, void** inputs, void* result,
     TensorFlowCall call(input_count, count);
     call.is_on_gpu = device == kOpkitCuda, call.pool = intra_op_pool;
     call.stream = stream, call.scratch = TensorFlowCall::TakeScratch;
+    call.needs_determinism = [](OpkitHost* host) -> int {
+      return TensorFlowNeedsDeterminism(host) || FlagsNeedDeterminism(host);
+    };
     for (int i = 0; i < count; ++i) {
       const Bytes sizes = next(5).bytes;
       OpkitTensor& tensor = call.tensors.Start(i, device, {});

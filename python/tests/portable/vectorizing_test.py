@@ -30,8 +30,8 @@ BODIES = {
   "Nested": ("float", EACH.format("v < -1 ? v * v : v > 1 ? 3 * v : v / 2")),
   "Sqrtf": ("float", EACH.format("v * std::sqrt(v) + std::floor(v)")),
   "Convert": ("float", EACH.format("v * int32_t(v)")),
-  "Half": ("opkit::Half", EACH.format("v > 0 ? v : v * z[i]")),
-  "BFloat16": ("opkit::BFloat16", EACH.format("v > 0 ? v : v * z[i]")),
+  "Half": ("opkit::Half", EACH.format("z[i] > 0 ? v : v * z[i]")),
+  "BFloat16": ("opkit::BFloat16", EACH.format("z[i] > 0 ? v : v * z[i]")),
   "Inner": (
     "float",
     ROWS.format(

@@ -11,12 +11,35 @@ from typing import Any
 import jax
 import jax.ffi
 
+from ..opdef import signatures
 from ..portable import batches, functions, gradients, identity, table
 from ..portable.portable_op import Op
 from . import jax_arguments, jax_call, jax_primitive
 
 # For each custom call, the library whose handler XLA has. XLA takes no second.
 _handlers: dict[str, ctypes.CDLL] = {}
+
+# JAX's own cache spares a usual call all checks. Others are checked before `jit`.
+_BODY = """
+  try:
+    return (_jitted if {is_usual} else _call)({arguments})
+  except _TypeError as _error:
+    _explain(_error)
+    raise
+"""
+
+
+def _is_key(value: Any) -> bool:
+  """Whether `jit` tells a static value from all others, unlike NaN, -0.0 or (True,)."""
+  if type(value) is float:
+    return value > 0 or value < 0
+  return value is None or type(value) in (int, bool, str)
+
+
+def _explain(op: Op, error: TypeError) -> None:
+  if "forward-mode" in str(error):
+    message = f"{op.name} has no forward mode in JAX. Use reverse mode."
+    raise TypeError(message) from error
 
 
 def _serve(
@@ -64,7 +87,9 @@ def _module_of(
     jax.clear_caches()  # They hold what the last build's declarations said.
   declared = {name: gradients.of(op, ops) for name, op in ops.items()}
 
-  def run(op: Op, given: Mapping[str, Any]) -> list[list[Any]]:
+  def bound(
+    op: Op, given: Mapping[str, Any]
+  ) -> tuple[jax_call.Call, list[Any]]:
     if obstacle := op.obstacle():
       raise NotImplementedError(f"JAX cannot run {op.name}, as {obstacle}.")
     arrays, constants, values, results = jax_arguments.check(op, given)
@@ -77,14 +102,12 @@ def _module_of(
       batches.item_ranks(op, op.signature.outputs, values),
       bool(op.summed) and not batches.are_sums_unused(),
     )
-    call = jax_call.Call(op, kernel, constants, values, declared[op.name], run)
-    try:
-      return list(jax_call.compiled(call)(*arrays))
-    except TypeError as error:
-      if "forward-mode" not in str(error):
-        raise
-      message = f"{op.name} has no forward mode in JAX. Use reverse mode."
-      raise TypeError(message) from error
+    gradient = declared[op.name]
+    return jax_call.Call(op, kernel, constants, values, gradient, run), arrays
+
+  def run(op: Op, given: Mapping[str, Any]) -> list[list[Any]]:
+    call, arrays = bound(op, given)
+    return list(jax_call.compiled(call)(*arrays))
 
   def make(op: Op) -> Any:
     names = functions.argument_names(op)
@@ -94,9 +117,30 @@ def _module_of(
       found = run(op, dict(zip(names, values, strict=True)))
       return functions.result(op, found, result._make)
 
-    function = functions.define(
-      op, "  return _call({arguments})", {"_call": call}
-    )
+    def traced(*values: Any) -> Any:
+      call, arrays = bound(op, dict(zip(names, values, strict=True)))
+      return functions.result(op, call.run(*arrays), result._make)
+
+    traced.__name__ = op.name  # A profiler shows this.
+    arrays = [x.name for x in op.signature.inputs if x.name not in op.constants]
+    static = [i for i, name in enumerate(names) if name not in arrays]
+    tests = [
+      ("_is({}, _Array)" if name in arrays else "_is_key({})").format(
+        signatures.identifier(name)
+      )
+      for name in names
+    ]
+    scope = {
+      "_Array": jax.Array,
+      "_TypeError": TypeError,
+      "_call": call,
+      "_explain": functools.partial(_explain, op),
+      "_is": isinstance,
+      "_is_key": _is_key,
+      "_jitted": jax.jit(traced, static_argnums=static),
+    }
+    body = _BODY.replace("{is_usual}", " and ".join(tests) or "True")
+    function = functions.define(op, body, scope)
     function.Output = result
     return function
 

@@ -6,7 +6,7 @@ for a constant, and what an older library's gradient leaves out raises an error.
 
 import functools
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,14 @@ from . import tensorflow_shapes
 
 
 def _is_inexact(tensor: Any) -> bool:
-  return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
+  dtype = tensor.dtype
+  return bool(dtype.is_floating or dtype.is_complex)
 
 
-def _values(op: Op, node: Any) -> dict[str, Any]:
+def _values(op: Op, names: Iterable[str], node: Any) -> dict[str, Any]:
   values = {}
-  for name, attr in op.signature.attrs.items():
+  for name in names:
+    attr = op.signature.attrs[name]
     # In eager mode, TensorFlow's own wrappers record None for a default.
     values[name] = value = node.get_attr(name)
     if value is None and attr.default:
@@ -65,11 +67,12 @@ def _gradient(
   op: Op,
   gradient: gradients.Gradient,
   left_out: Sequence[str],
+  attrs: Iterable[str],
   module: types.ModuleType,
   node: Any,
   *cotangents: Any,
 ) -> list[Any]:
-  values, signature = _values(op, node), op.signature
+  values, signature = _values(op, attrs, node), op.signature
   inputs = gradients.grouped(signature.inputs, values, node.inputs)
   outputs = gradients.grouped(signature.outputs, values, node.outputs)
   arrived = gradients.grouped(signature.outputs, values, cotangents)
@@ -95,6 +98,8 @@ def _gradient(
     name: [
       tf.zeros_like(y)
       if x is None or not _is_inexact(y)
+      else x
+      if isinstance(x, tf.Tensor)
       else tf.convert_to_tensor(x)
       for x, y in zip(arrived[name], outputs[name], strict=True)
     ]
@@ -128,7 +133,12 @@ def function(
   if not gradient:
     return None
   left_out = gradients.left_out(op, gradient)
-  return lambda *given: _gradient(op, gradient, left_out, module, *given)
+  # Reading a type is slow, and only a list's length needs one.
+  has_lists = any(
+    x.is_list for x in (*op.signature.inputs, *op.signature.outputs)
+  )
+  attrs = op.signature.attrs if has_lists else gradient.attrs
+  return lambda *given: _gradient(op, gradient, left_out, attrs, module, *given)
 
 
 def forward_mode_obstacle(op: Op, ops: Mapping[str, Op]) -> str:

@@ -102,6 +102,12 @@ def fitted(
   results, unsure = {name: list(each) for name, each in found.items()}, []
   for name, each in found.items():
     for i, (x, y) in enumerate(zip(inputs[name], each, strict=True)):
+      if (
+        not tf.is_symbolic_tensor(y)
+        and not tf.is_symbolic_tensor(x)
+        and (x.dtype, x.shape.as_list()) == (y.dtype, y.shape.as_list())
+      ):
+        continue  # Eager mode's usual case, sooner.
       if x.dtype != y.dtype or not x.shape.is_compatible_with(y.shape):
         forms = (f"{t.dtype.name}{t.shape}" for t in (y, x))
         raise ValueError(gradients.misshapen(op, name, *forms))

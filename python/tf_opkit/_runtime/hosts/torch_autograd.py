@@ -43,7 +43,7 @@ class Autograd:
     self, operator: Operator, gradient: gradients.Gradient | None, run: _Run
   ) -> None:
     """Takes what the op declares, and what runs any op of its library."""
-    self.operator, self._gradient, self._run = operator, gradient, run
+    self.operator, self.gradient, self._run = operator, gradient, run
     op = self._op = operator.op
     outputs = op.signature.outputs
     self._names = [*operator.names, *(arg.name for arg in outputs)]
@@ -67,6 +67,13 @@ class Autograd:
     )
     self._has_several = len(outputs) > 1
     self._has_lists = any(is_list for _, is_list in self._tensors)
+    self.is_simple = not (self._has_lists or self._needs_values)
+
+  def outdated(self) -> Exception:
+    """Returns the error for a backward pass that follows a rebuild."""
+    return RuntimeError(
+      f"{self._op.name} was built again since the forward pass. Run that again."
+    )
 
   def _at(self, parts: Sequence[Any], places: Sequence[int]) -> list[Any]:
     found = [parts[place] for place in places]
@@ -106,11 +113,9 @@ class Autograd:
 
   def backward(self, context: Any, cotangents: Sequence[Any]) -> list[Any]:
     """Returns the gradient of each tensor among the arguments."""
-    op, gradient, needs = self._op, self._gradient, context.needs_input_grad[1:]
+    op, gradient, needs = self._op, self.gradient, context.needs_input_grad[1:]
     if op is not self.operator.op:
-      raise RuntimeError(
-        f"{op.name} was built again since the forward pass. Run that again."
-      )
+      raise self.outdated()
     if all(x is None for x in cotangents):
       return [None] * len(needs)
     forms = dict(zip(self._names, context.forms, strict=True))

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from ..opdef import signatures
 from ..portable import batches, functions, gradients, identity, table
 from ..portable.portable_op import Op
-from . import torch_arguments, torch_op, torch_schema
+from . import torch_arguments, torch_eager, torch_op, torch_schema
 from .torch_autograd import Autograd
 
 _OLDEST = "2.10"  # Its stable ABI has lists, strings and threads.
@@ -32,7 +32,7 @@ _BODY = """
     if not (({needs_gradient}) and _is_grad_enabled()):
       return {pack}_untracked({{arguments}}))
     if not _is_autocasting():
-      return {pack}_record(_untracked, {{arguments}}))
+      return {pack}{record})
   except _RuntimeError:
     _check({{arguments}})
     raise
@@ -95,7 +95,7 @@ def _let_export(result: Any, name: str) -> None:
     torch.utils._pytree._register_namedtuple(result, serialized_type_name=name)
 
 
-def _function(served: _Served) -> Any:
+def _function(served: _Served, function_of: Callable[[Op], Any]) -> Any:
   operator, op = served.operator, served.operator.op
   result = functions.result_type("torch", op, _let_export)
   lists = [arg.is_list for arg in op.signature.outputs]
@@ -118,7 +118,6 @@ def _function(served: _Served) -> Any:
     "_int": int,
     "_list": list,
     "_prepared": served.inputs.prepared,
-    "_record": served.autograd.record,
     "_result": result,
     "_tracked": operator.tracked,
     "_type": type,
@@ -149,13 +148,15 @@ def _function(served: _Served) -> Any:
       lines.append(f"if {name} is None: {name} = _default_{name}")
       line = f"el{line}" if line.startswith("if ") else f"else: {line}"
     lines.append(line)
+  record, names = torch_eager.recording(served.autograd, function_of)
   body = _BODY.format(
+    record=record,
     conversions="\n  ".join(lines),
     is_unusual=" or ".join(unusual) or "True",
     needs_gradient=" or ".join(needing) or "False",
     pack="_result(*" if lists[1:] else "(",
   )
-  function = functions.define(op, body, scope | {"_LISTS": _LISTS})
+  function = functions.define(op, body, scope | names | {"_LISTS": _LISTS})
   function.operator, function.Output = operator.tracked, result
   return function
 
@@ -180,6 +181,9 @@ def _module_of(
   def run(op: Op, given: dict[str, Any]) -> list[list[Any]]:
     return functions.call(module, op, given)
 
+  def function_of(op: Op) -> Any:
+    return getattr(module, signatures.function_name(op.name))
+
   def make(op: Op) -> Any:
     if cause := op.obstacle(allows_dynamic=True) or op.entry.obstacle:
       message = f"PyTorch cannot run {op.name}, as {cause}."
@@ -197,7 +201,7 @@ def _module_of(
     served.inputs = torch_arguments.Inputs(op)
     if old:
       _serve_old_exports(old, served.operator)
-    return _function(served)
+    return _function(served, function_of)
 
   module = functions.module_of(build.module, ops, make, earlier)
   (names := _names.setdefault(build.library, set())).update(ops)

@@ -13,6 +13,10 @@ from .portable_op import Op
 
 _results: dict[tuple[str, ...], Any] = {}
 
+# Each gradient asks for these.
+_function_name = functools.cache(signatures.function_name)
+_identifier = functools.cache(signatures.identifier)
+
 
 def argument_names(op: Op) -> list[str]:
   """Returns an op's inputs, and then the attrs that a caller gives."""
@@ -72,8 +76,8 @@ def call(
   module: types.ModuleType, op: Op, given: Mapping[str, Any]
 ) -> list[list[Any]]:
   """Calls an op's function on arguments by name, and returns its `outputs`."""
-  function = getattr(module, signatures.function_name(op.name))
-  keywords = {signatures.identifier(k): v for k, v in given.items()}
+  function = getattr(module, _function_name(op.name))
+  keywords = {_identifier(k): v for k, v in given.items()}
   return outputs(op, function(**keywords))
 
 

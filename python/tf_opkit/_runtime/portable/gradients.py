@@ -3,7 +3,6 @@
 The tensors of an input or an output are a list, even where there is only one.
 """
 
-import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -54,11 +53,11 @@ class Gradient:
     for arg in self.op.signature.inputs:
       if not arg.is_list:
         (given[arg.name],) = given[arg.name]
-    pairs = zip(self.inputs, self.op.signature.outputs, strict=True)
-    sums = {name for name, arg in pairs if arg.name in self.op.summed}
-    are_unused = sums and wanted is not None and sums.isdisjoint(wanted)
-    with batches.dropping_sums() if are_unused else contextlib.nullcontext():
-      return dict(zip(self.inputs, call(self.op, given), strict=True))
+    if wanted is not None and self.op.summed:
+      pairs = zip(self.inputs, self.op.signature.outputs, strict=True)
+      if not any(x in wanted and y.name in self.op.summed for x, y in pairs):
+        call = batches.dropping_sums()(call)
+    return dict(zip(self.inputs, call(self.op, given), strict=True))
 
 
 def _check_alike(op: Op, arg: specs.Arg, other: Op, its: specs.Arg) -> None:
@@ -201,4 +200,7 @@ def grouped(
 ) -> dict[str, list[_Item]]:
   """Splits a flat list, with an item for each tensor, by input or by output."""
   rest = iter(items)
-  return {arg.name: [next(rest) for _ in arg.types(values)] for arg in args}
+  return {
+    x.name: [next(rest) for _ in x.types(values)] if x.is_list else [next(rest)]
+    for x in args
+  }

@@ -1,10 +1,12 @@
 """The command-line options that `opkit` and `%%opkit` share."""
 
 import pathlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+
+from tf_opkit._toolchain.options import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 EXISTING = click.Path(exists=True, path_type=pathlib.Path)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -44,6 +46,11 @@ _BUILD_OPTIONS = [
     help="Link to libtensorflow_cc, for XLA or kernel helpers.",
   ),
 ]
+
+
+def are_sources(files: Sequence[pathlib.Path]) -> bool:
+  """Whether a command's files are sources, and not one library."""
+  return len(files) > 1 or files[0].name.endswith(SOURCE_SUFFIXES + HEADER_SUFFIXES)
 
 
 def build_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ import abc
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -59,8 +59,13 @@ class Host(abc.ABC):
     """Undoes `tensor`."""
     return np.asarray(tensor)
 
-  def on_cpu(self) -> contextlib.AbstractContextManager[Any]:
-    """Returns the context for all work."""
+  def converted(self, backward: Backward) -> Backward:
+    """Turns the incoming gradients from arrays into tensors."""
+    weights = {i: self.tensor(x) for i, x in backward.weights.items()}
+    return backward._replace(weights=weights)
+
+  def on_cpu(self, is_wide: bool) -> contextlib.AbstractContextManager[Any]:
+    """Returns the context for all work. `is_wide` asks for types of 64 bits."""
     return contextlib.nullcontext()
 
   def find(self, name: str | PortableOp) -> Any:
@@ -134,7 +139,7 @@ class _TensorFlow(Host):
   def tensor(self, array: Any) -> Any:
     return self.module.constant(array)
 
-  def on_cpu(self) -> Any:
+  def on_cpu(self, is_wide: bool) -> Any:
     return self.module.device("CPU:0")
 
   def _library(self, path: str) -> Any:
@@ -173,8 +178,12 @@ class _Jax(Host):
   def tensor(self, array: Any) -> Any:
     return self.module.numpy.array(array)
 
-  def on_cpu(self) -> Any:
-    return self.module.default_device(self.module.devices("cpu")[0])
+  @contextlib.contextmanager
+  def on_cpu(self, is_wide: bool) -> Iterator[None]:
+    jax = self.module
+    owner = jax if hasattr(jax, "enable_x64") else jax.experimental
+    with jax.default_device(jax.devices("cpu")[0]), owner.enable_x64(is_wide):
+      yield
 
   def _with_gradients(self, function: Function, backward: Backward) -> Function:
     def both(inputs: Sequence[Any], weights: Sequence[Any]) -> Any:

@@ -102,7 +102,7 @@ def for_seconds(
   seconds: float,
   clock: Timer = time.perf_counter,
 ) -> list[list[float]]:
-  """Like `in_turns`, until the time is up or each pair of works has a narrow ratio."""
+  """Like `in_turns`, until the time is up or the ratios' intervals are narrow."""
   deadline = time.monotonic() + seconds
   rounds = _rounds([short_turns(work, clock) for work in works])
   while True:
@@ -110,7 +110,7 @@ def for_seconds(
     if count >= _LEAST_ROUNDS and time.monotonic() > deadline:
       return times
     if count % _ENOUGH_ROUNDS == 0:
-      found = map(ratio, times[::2], times[1::2])
+      found = itertools.starmap(ratio, itertools.pairwise(times))
       if all(x.high < x.low * _NARROW for x in found):
         return times
 

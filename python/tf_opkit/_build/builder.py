@@ -29,7 +29,8 @@ class Built(NamedTuple):
   inputs: list[str]
 
 
-def _cache() -> store.Cache:
+def open_cache() -> store.Cache:
+  """Returns the cache of builds."""
   given = {}
   if compiler.chosen():
     given["compiler"] = store.digest(environment.of_compiler())
@@ -77,7 +78,7 @@ def _surveyed(options: BuildOptions, cache: store.Cache) -> BuildOptions:
 
 def surveyed(options: BuildOptions) -> BuildOptions:
   """Returns the options, completed from what the sources include and declare."""
-  with (cache := _cache()).in_use():
+  with (cache := open_cache()).in_use():
     return _surveyed(options, cache)
 
 
@@ -88,7 +89,7 @@ def built(options: BuildOptions, config: BuildConfig) -> Iterator[Built]:
   On a cache hit, no tool is run, and none needs to be installed. Portable sources are
   built independently of TensorFlow, whichever version `config` names.
   """
-  with (cache := _cache()).in_use():
+  with (cache := open_cache()).in_use():
     yield _built(_surveyed(options, cache), config, cache)
 
 

@@ -192,14 +192,16 @@ class Steps:
     entry = self._cached(key, work, source)
     return dict(json.loads((entry.folder / "facts.json").read_bytes()))
 
+  def compile_command(self, plan: Plan, source: str) -> list[str]:
+    """Returns `plan.compile`, with the precompiled header if that fits."""
+    precompiled = functools.partial(self._precompiled, plan)
+    return plan.compile(source, precompiled if self._may_precompile else None)
+
   def compile(self, plan: Plan, source: str) -> str:
     """Returns the object file of a C or C++ source."""
     self._before_planning(plan, source)
-    precompiled = functools.partial(self._precompiled, plan)
     # The command names the precompiled header's entry, and so changes with it.
-    command = plan.compile(
-      source, precompiled if self._may_precompile else None
-    )
+    command = self.compile_command(plan, source)
 
     def work(folder: pathlib.Path, run: commands.Run) -> None:
       output = ["-o", str(folder / _OBJECT)]

@@ -13,12 +13,7 @@ from tf_opkit import _parameters
 from tf_opkit._check.fuzz import formats, launch, report
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._toolchain.options import (
-  DEFAULTS,
-  HEADER_SUFFIXES,
-  SOURCE_SUFFIXES,
-  BuildOptions,
-)
+from tf_opkit._toolchain.options import DEFAULTS, BuildOptions
 
 _USUAL = Request("")
 
@@ -26,9 +21,7 @@ _USUAL = Request("")
 def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
   build = {name: given.pop(name) for name in DEFAULTS if name in given}
   request = dataclasses.replace(_USUAL, **given)
-  if len(files) > 1 or files[0].name.endswith(
-    SOURCE_SUFFIXES + HEADER_SUFFIXES
-  ):
+  if _parameters.are_sources(files):
     return dataclasses.replace(
       request, options=BuildOptions.parse(files, **build)
     )

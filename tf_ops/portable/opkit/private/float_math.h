@@ -58,14 +58,19 @@ OPKIT_PRIVATE_FUNCTION float Fma(float a, float b, float c) { return OPKIT_PRIVA
 OPKIT_PRIVATE_FUNCTION float CopySign(float x, float of) { return OPKIT_PRIVATE_LIBM(copysignf)(x, of); }
 // clang-format on
 
-// Takes the coefficients from the constant term up.
+// Takes the coefficients from the constant term up. Pairs of them are
+// independent, which halves the chain of results that wait for each other.
+template <typename T>
+OPKIT_PRIVATE_FUNCTION T Polynomial(T, T constant) {
+  return constant;
+}
 template <typename T, typename... Rest>
-OPKIT_PRIVATE_FUNCTION T Polynomial([[maybe_unused]] T x, T first,
-                                    Rest... rest) {
+OPKIT_PRIVATE_FUNCTION T Polynomial(T x, T constant, T linear, Rest... rest) {
+  const T pair = Fma(linear, x, constant);
   if constexpr (sizeof...(Rest) == 0) {
-    return first;
+    return pair;
   } else {
-    return Fma(Polynomial(x, rest...), x, first);
+    return Fma(Polynomial(x, rest...), x * x, pair);
   }
 }
 
@@ -79,10 +84,12 @@ constexpr double kDoubleRounder = 0x1.8p52;
 
 // ---- Exponentials
 
-// (exp(r) - 1) / r, for |r| <= log(2) / 2.
-OPKIT_PRIVATE_FUNCTION float Expm1Ratio(float r) {
-  return Polynomial(r, 1.f, 4.9999997e-1f, 1.6666546e-1f, 4.1667435e-2f,
-                    8.366259e-3f, 1.3870646e-3f);
+// exp(r) - 1 + kOne, for |r| <= log(2) / 2 and a kOne of 0 or 1.
+template <int kOne>
+OPKIT_PRIVATE_FUNCTION float SmallExp(float r) {
+  const float ratio = Polynomial(r, 4.9999997e-1f, 1.6666546e-1f, 4.1667435e-2f,
+                                 8.366259e-3f, 1.3870646e-3f);
+  return Fma(ratio, r * r, kOne ? 1 + r : r);
 }
 
 // x is n * log(2) + r. The lowest bits of `bits` are n + bias.
@@ -101,7 +108,7 @@ struct Reduced {
 // both the subnormal numbers and infinity.
 OPKIT_PRIVATE_FUNCTION float ScaledExp(float r, uint32_t bits) {
   const uint32_t half = bits >> 1;
-  return Fma(Expm1Ratio(r), r, 1.f) * SameBits<float>(half << 23) *
+  return SmallExp<1>(r) * SameBits<float>(half << 23) *
          SameBits<float>((bits - half) << 23);
 }
 
@@ -116,7 +123,7 @@ OPKIT_PRIVATE_FUNCTION float Exp(float x) {
 OPKIT_PRIVATE_FUNCTION float ScaledExpm1(float x, float bias, float unit) {
   const Reduced of(x, bias);
   const float scale = SameBits<float>(of.bits << 23);
-  return Fma(Expm1Ratio(of.r), of.r * scale, scale - unit);
+  return Fma(SmallExp<0>(of.r), scale, scale - unit);
 }
 
 OPKIT_PRIVATE_FUNCTION float Expm1(float x) {
@@ -138,7 +145,7 @@ OPKIT_PRIVATE_FUNCTION float Sigmoid(float x) {
   // Both terms are scaled by 2^-32, so that exp(-x) does not overflow.
   const Reduced of(-x, 127 - 32);
   const float scale = SameBits<float>(of.bits << 23);
-  const float sum = Fma(Fma(Expm1Ratio(of.r), of.r, 1.f), scale, 0x1p-32f);
+  const float sum = Fma(SmallExp<1>(of.r), scale, 0x1p-32f);
   return x > 20 ? 1 : x < -104 ? 0 : 0x1p-32f / sum;
 }
 

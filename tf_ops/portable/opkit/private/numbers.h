@@ -34,6 +34,8 @@ struct HalfFormat {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
+#elif defined(__aarch64__)
+    return SameBits<__fp16>(bits);
 #else
     const uint32_t shifted = static_cast<uint32_t>(int16_t(bits)) << 13;
     const float normal =
@@ -51,6 +53,8 @@ struct HalfFormat {
     uint16_t bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
+#elif defined(__aarch64__)
+    return SameBits<uint16_t, __fp16>(value);
 #else
     const uint32_t bits = SameBits<uint32_t>(value);
     const uint32_t size = AtMost(bits & 0x7fffffff, 0x47800000u);

@@ -20,10 +20,16 @@ LINK = (
 # off contraction keeps results from depending on the CPU's vector instructions.
 PORTABLE = ("-fvisibility=hidden", "-ffp-contract=off")
 # By default, GCC gives up on vectorizing an inner loop that has five or more tensors,
-# or a long one with a condition that does not change. Clang warns of these flags.
+# or a long one with a condition that does not change.
 PORTABLE_FOR_GCC = (
   "--param=vect-max-version-for-alias-checks=40",
   "--param=max-unswitch-insns=400",
+)
+# Clang has such a limit too. It also inlines only one level of calls into a loop's copy
+# for AVX2 or AVX-512, unless the rest is below a threshold.
+PORTABLE_FOR_CLANG = (
+  *("-mllvm", "-runtime-memory-check-threshold=40"),
+  *("-mllvm", "-inline-threshold=10000"),
 )
 # The build compares a portable kernel's parameter names with the op's declaration, and
 # reads them from debug information. Variable tracking would add 10% to the compile.

@@ -84,8 +84,10 @@ class Plan:
     ]
 
   def _portable_flags(self) -> tuple[str, ...]:
-    is_known_gcc = self.host.version and self.host.is_gcc
-    return flags.PORTABLE + (flags.PORTABLE_FOR_GCC if is_known_gcc else ())
+    if not self.host.version:  # The flags must suit any compiler.
+      return flags.PORTABLE
+    own = flags.PORTABLE_FOR_GCC if self.host.is_gcc else flags.PORTABLE_FOR_CLANG
+    return flags.PORTABLE + own
 
   def _flags(self, language: str, users: Sequence[str]) -> list[str]:
     standard = [] if language == "c" else [self.tensorflow.standard]

@@ -42,85 +42,91 @@ struct AddCopiesOnGpu {
   Sums sums;
 };
 
-template <typename>
+template <typename Device>
 struct Cuda {
-  template <bool kByRow, typename Device, typename Work, typename... Sums>
-  static void Launch(const Device& device, int64_t n, int64_t copies,
-                     const Work& work, const Sums&... sums) {
-    if (n <= 0 || device.has_failed()) return;
-    const auto by_thread = EachOnGpu<1, kByRow, Work, Sums...>;
-    const bool must_repeat = device.NeedsDeterminism();
-    // It depends only on the body. Zero stands for not yet known.
-    static size_t mark_and_one;
-    size_t mark = __atomic_load_n(&mark_and_one, __ATOMIC_RELAXED);
-    if ((kByRow || must_repeat) && !mark) {
-      cudaFuncAttributes attributes = {};
-      if (!Check(device, cudaFuncGetAttributes(&attributes, by_thread))) return;
-      mark = attributes.sharedSizeBytes + 1;
-      __atomic_store_n(&mark_and_one, mark, __ATOMIC_RELAXED);
+  // Runs a ParallelFor, or with `sums` a ParallelSum.
+  template <bool kByRow, typename Work, typename... Sums>
+  void Run(int64_t n, int64_t copies, const Work& work,
+           const Sums&... sums) const {
+    AllBounds& bounds = driver.bounds;
+    for (; bounds.cleared < bounds.count; ++bounds.cleared)
+      Zero(bounds.each[bounds.cleared].bad, 1);
+    (Zero(sums.data, sums.stride * copies), ...);
+    if (n > 0 && !driver.has_failed()) Launch<kByRow>(n, copies, work, sums...);
+    (Start<1>(EachOnGpu<1, false, AddCopiesOnGpu<Sums>>,
+              sums.needs_total() ? sums.size : 0, sums.size,
+              AddCopiesOnGpu<Sums>{sums}),
+     ...);
+    for (int i = 0; i < bounds.count && !driver.has_failed(); ++i) {
+      BadIndex bad = {};
+      Check(cudaMemcpyAsync(&bad, bounds.each[i].bad, sizeof bad,
+                            cudaMemcpyDeviceToHost, driver.device.stream()));
+      Check(cudaStreamSynchronize(driver.device.stream()));
+      if (bad.is_found) driver.Blame(i, bad.index);
     }
-    if (must_repeat && mark > kFloatAtomicsMark) {
-      return device.Fail(
+  }
+
+  template <bool kByRow, typename Work, typename... Sums>
+  void Launch(int64_t n, int64_t copies, const Work& work,
+              const Sums&... sums) const {
+    const auto by_thread = EachOnGpu<1, kByRow, Work, Sums...>;
+    const bool must_repeat = driver.NeedsDeterminism();
+    static int64_t known_mark = -1;  // It depends only on the body.
+    int64_t mark = __atomic_load_n(&known_mark, __ATOMIC_RELAXED);
+    if ((kByRow || must_repeat) && mark < 0) {
+      cudaFuncAttributes attributes = {};
+      if (!Check(cudaFuncGetAttributes(&attributes, by_thread))) return;
+      mark = attributes.sharedSizeBytes;
+      __atomic_store_n(&known_mark, mark, __ATOMIC_RELAXED);
+    }
+    if (must_repeat && mark >= kFloatAtomicsMark) {
+      return driver.Fail(
           kUnimplementedCode,
           "On a GPU, AtomicAdd adds floats in any order, but the framework is "
-          "set to be deterministic. Use ParallelSum, or run the op on the "
-          "CPU.");
+          "set to be deterministic. Use ParallelSum, or run the op on the CPU.");
     }
     // A sum repeats if one thread makes all the additions to its copy.
     if (must_repeat && (!std::is_integral_v<typename Sums::T> || ...))
-      return Start<1>(device, by_thread, n, copies, work, sums...);
+      return Start<1>(by_thread, n, copies, work, sums...);
     // Each thread of a warp would repeat an AtomicAdd outside ForEach.
     if constexpr (kByRow) {
-      if (mark == 1) {
-        return Start<kLanes>(device, EachOnGpu<kLanes, true, Work, Sums...>, n,
-                             n, work, sums...);
+      if (!mark) {
+        return Start<kLanes>(EachOnGpu<kLanes, true, Work, Sums...>, n, n, work,
+                             sums...);
       }
     }
-    Start<1>(device, by_thread, n, n, work, sums...);
+    Start<1>(by_thread, n, n, work, sums...);
   }
 
-  template <typename Device, typename Sums>
-  static void AddCopies(const Device& device, const Sums& sums) {
-    if (!sums.size || !sums.needs_total() || device.has_failed()) return;
-    Start<1>(device, EachOnGpu<1, false, AddCopiesOnGpu<Sums>>, sums.size,
-             sums.size, AddCopiesOnGpu<Sums>{sums});
-  }
-
-  template <typename Device, typename T>
-  static void Zero(const Device& device, T* data, int64_t count) {
-    if (count)
-      Check(device,
-            cudaMemsetAsync(data, 0, count * sizeof(T), device.stream()));
-  }
-
-  template <typename Device, typename T>
-  static void Fetch(const Device& device, const T* from, T& to) {
-    if (Check(device, cudaMemcpyAsync(&to, from, sizeof to,
-                                      cudaMemcpyDeviceToHost, device.stream())))
-      Check(device, cudaStreamSynchronize(device.stream()));
-  }
-
- private:
-  template <int kGroup, typename Device, typename Kernel, typename... Arguments>
-  static void Start(const Device& device, Kernel kernel, int64_t n,
-                    int64_t groups, const Arguments&... arguments) {
+  template <int kGroup, typename Kernel, typename... Arguments>
+  void Start(Kernel kernel, int64_t n, int64_t groups,
+             const Arguments&... arguments) const {
+    if (!n || driver.has_failed()) return;
     groups = AtMost(groups, int64_t{kThreadsPerBlock << 16} / kGroup);
     const unsigned blocks = (groups * kGroup - 1) / kThreadsPerBlock + 1;
+    const cudaStream_t stream = driver.device.stream();
     // clang-format off
-    kernel<<<blocks, kThreadsPerBlock, 0, device.stream()>>>(n, groups, arguments...);
+    kernel<<<blocks, kThreadsPerBlock, 0, stream>>>(n, groups, arguments...);
     // clang-format on
-    Check(device, cudaGetLastError());
+    Check(cudaGetLastError());
   }
 
-  template <typename Device>
-  static bool Check(const Device& device, cudaError_t error) {
+  template <typename T>
+  void Zero(T* data, int64_t count) const {
+    if (count && !driver.has_failed())
+      Check(cudaMemsetAsync(data, 0, count * sizeof(T), driver.device.stream()));
+  }
+
+  bool Check(cudaError_t error) const {
     if (error == cudaSuccess) return true;
     cudaGetLastError();  // Otherwise the next op would get the error too.
     char message[200];
     std::snprintf(message, sizeof message, "CUDA failed: %s",
                   cudaGetErrorString(error));
-    return device.Fail(kInternalCode, message), false;
+    return driver.Fail(kInternalCode, message), false;
   }
+
+  const Driver<Device>& driver;
 };
 
 }  // namespace opkit::internal

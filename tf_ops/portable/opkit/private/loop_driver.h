@@ -21,6 +21,9 @@
 
 #include "isa.h"
 #include "loop_body.h"
+#ifdef OPKIT_CHECKED
+#include "checked.h"
+#endif
 
 namespace opkit {
 namespace internal {
@@ -80,6 +83,9 @@ struct Partials {
   OPKIT_PRIVATE_ANYWHERE auto Copy(int64_t index, Lanes* lanes) const {
     return LoopAccess::Moved(first, index * stride, lanes);
   }
+  void Zero(int64_t index) const {
+    if (size) std::memset(static_cast<void*>(data + index * stride), 0, size * sizeof(T));
+  }
   bool needs_total() const { return static_cast<void*>(data) != out; }
 
   Element* out;
@@ -115,110 +121,57 @@ inline int64_t CountCopies(int64_t n, int64_t total, int64_t size) {
                  int64_t{1});
 }
 
-// Only nvcc defines it, in cuda_loops.h. It depends on `Work` so that only the
-// loops with an OPKIT_LAMBDA use it.
-template <typename Work>
-struct Cuda;
+template <typename Device>
+struct Cuda;  // Only nvcc defines it, in cuda_loops.h.
 
+// The work of a ParallelSum on the CPU. Each copy of the sums gets an equal
+// share of the n calls.
+template <bool kByRow, typename Body, typename... Sums>
+auto ForEachCopy(const Body& body, int64_t n, int64_t copies, Sums... sums) {
+  return [=, &body](int64_t begin, int64_t end) {
+    Held<Body> own = body;
+    for (int64_t copy = begin; copy < end; ++copy) {
+      (sums.Zero(copy), ...);
+      const int64_t first = n / copies * copy + AtMost(copy, n % copies);
+      const int64_t last = first + n / copies + (copy < n % copies);
+      for (int64_t i = first; i < last; ++i) {
+        if constexpr (kByRow) {
+          own(LoopAccess::RowAt(i, nullptr), sums.Copy(copy, nullptr)...);
+        } else {
+          own(i, sums.Copy(copy, nullptr)...);
+        }
+      }
+    }
+  };
+}
+
+// What all the loops of a kind of Device share.
 template <typename Device>
 struct Driver {
-  template <typename Loop, typename Work>
-  void OnCpu(int64_t n, const Work& work, int64_t total) const {
+  explicit Driver(const Loops<Device>& loops)
+      : device(static_cast<const Device&>(loops)),
+        bounds(LoopAccess::BoundsIn(loops)) {}
+
+  // For Partials and Cuda, as the device may keep these private.
+  void* Scratch(size_t bytes) const { return device.Scratch(bytes); }
+  bool NeedsDeterminism() const { return device.NeedsDeterminism(); }
+  void Fail(int code, const char* message) const { device.Fail(code, message); }
+  bool has_failed() const { return device.has_failed(); }
+
+  OPKIT_PRIVATE_SHARED void OnCpu(Range* range, const void* work, int64_t n,
+                                  int64_t total) const {
+    if (device.on_gpu())
+      Fail(kInternalCode, "On a GPU, a loop needs an OPKIT_LAMBDA(...)");
+    if (has_failed() || n <= 0) return;
     int64_t threads = total / kCostPerThread;
-    if (threads > 1 && has_float_atomics && device.NeedsDeterminism())
-      threads = 1;
-    if (n > 0) device.Run(RangeFor<Loop, Work>(BestIsa()), &work, n, threads);
-  }
-
-  template <typename Work>
-  void For(int64_t n, const Work& work, int64_t total) const {
-    using Body = std::decay_t<decltype(CpuPart(work))>;
-    constexpr bool kByRange = Takes<Body, int64_t, int64_t>();
-    constexpr bool kByIndex = Takes<Body, int64_t>();
-    static_assert(kByRange || kByIndex || Takes<Body, Row>(),
-                  "`work` takes (i), (row) or (begin, end), and returns "
-                  "nothing. For an error, use opkit::Require.");
-    if (!device.on_gpu()) {
-      using Loop =
-          std::conditional_t<kByRange, WholeRange,
-                             std::conditional_t<kByIndex, EachIndex, EachRow>>;
-      OnCpu<Loop>(n, CpuPart(work), total);
-    } else if constexpr (kIsLambda<Work>) {
-      Cuda<Work>::template Launch<!kByIndex>(*this, n, 1, work.gpu);
-    }
-  }
-
-  template <typename Work, typename... Sums>
-  void Add(int64_t n, const Work& work, int64_t total, int64_t copies,
-           Sums... sums) const {
-    const auto& body = CpuPart(work);
-    using Body = std::decay_t<decltype(body)>;
-    constexpr bool kByIndex = Takes<Body, int64_t, decltype(sums.first)...>();
-    static_assert(kByIndex || Takes<Body, Row, decltype(sums.first)...>(),
-                  "`work` takes (i) or (row), and then a Sum for each output, "
-                  "and returns nothing.");
-    if (device.has_failed()) return;
-    if (!device.on_gpu()) {
-      const auto chunk = [=, &body](int64_t begin, int64_t end) {
-        Held<Body> own = body;
-        for (int64_t copy = begin; copy < end; ++copy) {
-          (Zero(sums, copy), ...);
-          const int64_t first = n / copies * copy + AtMost(copy, n % copies);
-          const int64_t last = first + n / copies + (copy < n % copies);
-          for (int64_t i = first; i < last; ++i) {
-            if constexpr (kByIndex) {
-              own(i, sums.Copy(copy, nullptr)...);
-            } else {
-              own(LoopAccess::RowAt(i, nullptr), sums.Copy(copy, nullptr)...);
-            }
-          }
-        }
-      };
-      OnCpu<WholeRange>(copies, chunk, total);
-      (OnCpu<AddCopies>(sums.needs_total() ? sums.size : 0, sums,
-                        sums.size * copies),
-       ...);
-    } else if constexpr (kIsLambda<Work>) {
-      (Cuda<Work>::Zero(*this, sums.data, sums.stride * copies), ...);
-      Cuda<Work>::template Launch<!kByIndex>(*this, n, copies, work.gpu,
-                                             sums...);
-      (Cuda<Work>::AddCopies(*this, sums), ...);
-    }
-  }
-
-  template <typename Sums>
-  static void Zero(const Sums& sums, int64_t copy) {
-    if (sums.size) {
-      std::memset(static_cast<void*>(sums.data + copy * sums.stride), 0,
-                  sums.size * sizeof *sums.data);
-    }
-  }
-
-  // Returns whether the loop may run.
-  template <typename Work>
-  bool Start() const {
-    if (device.has_failed()) return false;
-    if (!device.on_gpu()) return true;
-    if constexpr (kIsLambda<Work>) {
-      for (int& i = bounds.cleared; i < bounds.count; ++i)
-        Cuda<Work>::Zero(*this, bounds.each[i].bad, 1);
-    } else {
-      device.Fail(kInternalCode,
-                  "On a GPU, ParallelFor needs an OPKIT_LAMBDA(...)");
-    }
-    return !device.has_failed();
-  }
-
-  template <typename Work>
-  void Finish() const {
-    for (int i = 0; i < bounds.count && !device.has_failed(); ++i) {
-      BadIndex bad = {};
-      if (!device.on_gpu()) {
-        bad = *bounds.each[i].bad;
-      } else if constexpr (kIsLambda<Work>) {
-        Cuda<Work>::Fetch(*this, bounds.each[i].bad, bad);
-      }
-      if (bad.is_found) Blame(i, bad.index);
+    if (threads > 1 && has_float_atomics && NeedsDeterminism()) threads = 1;
+#ifdef OPKIT_CHECKED
+    if (!WatchLoop(range, work, n))
+#endif
+      device.Run(range, work, n, threads);
+    for (int i = 0; i < bounds.count; ++i) {
+      if (bounds.each[i].bad->is_found)
+        return Blame(i, bounds.each[i].bad->index);
     }
   }
 
@@ -228,19 +181,30 @@ struct Driver {
                   "%.100s has the index %lld, which is not in [0, %lld)",
                   bounds.each[i].name, index,
                   static_cast<long long>(bounds.each[i].limit));
-    device.Fail(kInvalidArgumentCode, message);
+    Fail(kInvalidArgumentCode, message);
   }
 
-  // For Partials and Cuda, as the device may keep these private.
-  void* Scratch(size_t bytes) const { return device.Scratch(bytes); }
-  bool NeedsDeterminism() const { return device.NeedsDeterminism(); }
-  void Fail(int code, const char* message) const { device.Fail(code, message); }
-  bool has_failed() const { return device.has_failed(); }
-  auto stream() const { return device.stream(); }
-
-  explicit Driver(const Loops<Device>& loops)
-      : device(static_cast<const Device&>(loops)),
-        bounds(LoopAccess::BoundsIn(loops)) {}
+  template <typename Work, typename... Sums>
+  void Add(int64_t n, const Work& work, int64_t total, int64_t copies,
+           const Sums&... sums) const {
+    const auto& body = CpuPart(work);
+    using Body = std::decay_t<decltype(body)>;
+    constexpr bool kByRow = !Takes<Body, int64_t, decltype(sums.first)...>();
+    static_assert(Takes<Body, std::conditional_t<kByRow, Row, int64_t>,
+                        decltype(sums.first)...>(),
+                  "`work` takes (i) or (row), and then a Sum for each output, "
+                  "and returns nothing.");
+    if constexpr (kIsLambda<Work>) {
+      if (device.on_gpu()) {
+        return Cuda<Device>{*this}.template Run<kByRow>(n, copies, work.gpu, sums...);
+      }
+    }
+    auto each = ForEachCopy<kByRow>(body, n, copies, sums...);
+    OnCpu(RangeFor<WholeRange, decltype(each)>(BestIsa()), &each, copies, total);
+    (OnCpu(RangeFor<AddCopies, Sums>(BestIsa()), &sums,
+           sums.needs_total() ? sums.size : 0, sums.size * copies),
+     ...);
+  }
 
   const Device& device;
   AllBounds& bounds;
@@ -252,10 +216,23 @@ template <typename Device>
 template <typename Work>
 void Loops<Device>::ParallelFor(int64_t n, const Work& work,
                                 int64_t cost) const {
-  const internal::Driver<Device> driver(*this);
-  if (!driver.template Start<Work>()) return;
-  driver.For(n, work, internal::TotalCost(n, cost));
-  driver.template Finish<Work>();
+  using namespace internal;
+  using Body = std::decay_t<decltype(CpuPart(work))>;
+  constexpr bool kByRange = Takes<Body, int64_t, int64_t>();
+  constexpr bool kByIndex = Takes<Body, int64_t>();
+  static_assert(kByRange || kByIndex || Takes<Body, Row>(),
+                "`work` takes (i), (row) or (begin, end), and returns nothing. "
+                "For an error, use opkit::Require.");
+  const Driver<Device> driver(*this);
+  if constexpr (kIsLambda<Work>) {
+    if (driver.device.on_gpu())
+      return Cuda<Device>{driver}.template Run<!kByIndex>(n, 1, work.gpu);
+  }
+  using Loop =
+      std::conditional_t<kByRange, WholeRange,
+                         std::conditional_t<kByIndex, EachIndex, EachRow>>;
+  driver.OnCpu(RangeFor<Loop, Body>(BestIsa()), &CpuPart(work), n,
+               TotalCost(n, cost));
 }
 
 template <typename Device>
@@ -264,16 +241,18 @@ void Loops<Device>::ParallelSum(int64_t n, const Outputs& into,
                                 const Work& work, int64_t cost) const {
   using namespace internal;
   const Driver<Device> driver(*this);
-  if (!driver.template Start<Work>()) return;
   n = AtLeast(n, int64_t{0});
   into([&](auto... outputs) {
     const int64_t total = TotalCost(n, cost);
     int64_t copies = CountCopies(n, total, (int64_t(outputs.size()) + ...));
     if (!driver.device.on_gpu())  // Twice the threads, to balance their loads.
       copies = AtMost(copies, 2 * (total / kCostPerThread) + 1);
+#ifdef OPKIT_CHECKED
+    if (total < kCostPerThread)  // Races show only between copies.
+      copies = AtLeast(copies, AtMost(n, int64_t{4}));
+#endif
     driver.Add(n, work, total, copies, Partials(driver, outputs, copies)...);
   });
-  driver.template Finish<Work>();
 }
 
 template <typename Device>

@@ -9,6 +9,7 @@ SLOW_TESTS = [
     "//python/tests/check:check_op_test",
     "//python/tests/check:checker_test",
     "//python/tests/check:guided_test",
+    "//python/tests/check:scale_test",
     "//python/tests/check:search_test",
     "//python/tests/check:unruly_test",
     "//python/tests/library:damage_test",

@@ -97,6 +97,7 @@ py_library(
 cc_library(
     name = "trace",
     srcs = [
+        "_check/fuzz/native/accesses.c",
         "_check/fuzz/native/shared.h",
         "_check/fuzz/native/trace.c",
     ],

@@ -17,6 +17,7 @@ load("//tools:defs.bzl", "cuda_py_test", "tf_custom_op_check_test", "tf_py_test"
         "checker_test",
         "guided_test",
         "recording_test",
+        "scale_test",
         "unruly_test",
     ]
 ]

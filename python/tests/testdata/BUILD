@@ -146,6 +146,7 @@ filegroup(
 filegroup(
     name = "planted",
     data = [
+        "at_scale.cc",
         "guarded.cc",
         "planted.so",
         "planted_gradients.py",

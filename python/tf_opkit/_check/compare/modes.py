@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
+from tf_opkit._check.compare import large
 from tf_opkit._check.compare.sample import Sample, fail_on, has_gpu
 from tf_opkit._check.core import (
   comparison,
@@ -70,6 +71,7 @@ def check_threads(sample: Sample) -> None:
     cases.append((other, other()))
   with sample.check("threads"):
     fail_on(threads.difference(cases, sample.tolerance(on_cpu=True)))
+    large.check(sample)
 
 
 def _other_inputs(sample: Sample) -> list[tf.Tensor]:

@@ -12,7 +12,7 @@ from tf_opkit._build.cache import store
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._check.fuzz import gpus
 from tf_opkit._check.fuzz.request import Gpu
-from tf_opkit._toolchain import compiler, cuda, flags, sanitizers
+from tf_opkit._toolchain import compiler, cuda, sanitizers, tracing
 from tf_opkit._toolchain.options import BuildOptions
 
 _NATIVE = pathlib.Path(__file__).with_name("native")
@@ -34,10 +34,12 @@ def runtimes_of(library: str) -> list[str]:
 
 def guard(runtimes: Sequence[str]) -> bytes:
   """Returns the library to preload before `runtimes`, or raises BuildError."""
-  words = ["-shared", "-fexceptions", "-ldl"]
+  words = ["-shared", "-fexceptions", "-ldl", "-pthread"]
   if any("asan" in runtime for runtime in runtimes):
     words.append("-DOPKIT_ASAN")
-  return _compiled(words, "guard.c", "kernels.c", "stagger.c", "watch.c")
+  return _compiled(
+    words, "guard.c", "kernels.c", "loops.c", "stagger.c", "watch.c"
+  )
 
 
 @contextlib.contextmanager
@@ -48,11 +50,15 @@ def instrumented(
   plain = builder.surveyed(plain)
   if asan:
     plain = sanitizers.added(plain, compiler.find(), "address")
-  with store.kept("trace.o", _compiled(["-c"], "trace.c")) as trace:
+  callbacks = _compiled(["-r", "-nostdlib"], "accesses.c", "trace.c")
+  with store.kept("trace.o", callbacks) as trace:
     traced = dataclasses.replace(
       plain,
-      copts=(*plain.copts, *flags.TRACING),
-      linkopts=(*plain.linkopts, str(trace), *flags.TRACING_LINK),
+      copts=(
+        *plain.copts,
+        *tracing.compile_flags(compiler.find(), plain.copts),
+      ),
+      linkopts=(*plain.linkopts, str(trace), *tracing.LINK_FLAGS),
     )
     config = BuildConfig.for_this_process("opkit check", traced.portable)
     is_optional = plain.cuda is None and plain.gpu_srcs

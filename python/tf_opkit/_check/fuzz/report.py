@@ -30,7 +30,9 @@ ERRORS = (
   "wrong-memory",
 )
 WARNINGS = (
+  "int-overflow",
   "lenient-kernel",
+  "low-precision",
   "no-gradient",
   "no-kernel",
   "no-shape-function",

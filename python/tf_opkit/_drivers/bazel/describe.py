@@ -18,6 +18,7 @@ from tf_opkit._toolchain import (
   simulated,
   streams,
   target,
+  tracing,
 )
 
 
@@ -44,8 +45,8 @@ def _tensorflow() -> dict[str, Any]:
       "portable_link_flags": flags.PORTABLE_LINK,
       "precompiled_source": precompile.SOURCE,
       "precompiled_shims": precompile.SHIMS,
-      "tracing_flags": flags.TRACING,
-      "tracing_link_flags": flags.TRACING_LINK,
+      "tracing_flags": tracing.compile_flags(host),
+      "tracing_link_flags": tracing.LINK_FLAGS,
     },
   }
 

@@ -23,6 +23,36 @@ class Memory(NamedTuple):
 FIRST, SECOND = Memory(0x4B, 0x55, 1), Memory(0xCD, 0xFF, 0)
 
 
+class _Access(ctypes.Structure):
+  _fields_ = (
+    *((x, ctypes.c_uint64) for x in ("site", "call", "kind", "frame_count")),
+    ("frames", ctypes.c_uint64 * 64),
+  )
+
+  @property
+  def writes(self) -> bool:
+    return bool(self.kind & 1)
+
+  @property
+  def stack(self) -> tuple[int, ...]:
+    return tuple(self.frames[: self.frame_count])
+
+
+class _Loops(ctypes.Structure):
+  """See loops.c."""
+
+  _fields_ = (
+    ("mode", ctypes.c_int64),
+    *((x, ctypes.c_uint64) for x in ("longest", "is_truncated", "address")),
+    *((x, ctypes.c_uint64) for x in ("first_block", "last_block")),
+    ("accesses", _Access * 2),
+  )
+
+
+loops = _Loops.in_dll(_process, "opkit_loops") if _PRESENT else _Loops()
+ENDS_ONLY = -2
+
+
 def _size(name: str) -> ctypes.c_size_t:
   """Returns a variable of the C code, or a 0 if that is absent."""
   size = ctypes.c_size_t
@@ -51,6 +81,7 @@ def lay_out(memory: Memory) -> None:
     for name, value in memory._asdict().items():
       ctypes.c_int.in_dll(_process, f"opkit_{name}").value = value
     _process.opkit_before_call()
+    loops.longest = 0
 
 
 def overrun() -> int:
@@ -103,6 +134,43 @@ def first_write(size: int, address_from: Callable[[], int]) -> tuple[int, ...]:
     return tuple(frames[:count]) if count else ()
   finally:
     _process.opkit_follow(ctypes.c_size_t(0))
+
+
+def sees_accesses() -> bool:
+  """Whether a loaded library reports its accesses to memory."""
+  return _PRESENT and bool(ctypes.c_int.in_dll(_process, "opkit_sees_accesses"))
+
+
+def blocks(first: int, last: int) -> list[int]:
+  """Returns some of the basic blocks that were entered."""
+  return list(_shared.blocks[first:last])
+
+
+@contextlib.contextmanager
+def running_loops(mode: int) -> Iterator[None]:
+  """Splits each ParallelFor's calls by a bit of the index, or runs ENDS_ONLY."""
+  before, loops.mode = loops.mode, mode
+  try:
+    yield
+  finally:
+    loops.mode = before
+
+
+@contextlib.contextmanager
+def lazy_tensors() -> Iterator[None]:
+  """Makes new tensors lazy, as guard.c defines that, and follows the library's ints."""
+  ctypes.memset(_shared.ints, 0, ctypes.sizeof(_shared.ints))
+  _size("touches").value, _shared.is_lazy = 0, True
+  try:
+    yield
+  finally:
+    _shared.is_lazy = False
+
+
+def touched_fraction(address: int) -> float:
+  """Returns how far a lazy tensor has been touched, or -1 for any other."""
+  _process.opkit_touched_fraction.restype = ctypes.c_double
+  return float(_process.opkit_touched_fraction(ctypes.c_void_p(address)))
 
 
 def staggered(call: Callable[[], _T]) -> _T:

@@ -1,7 +1,7 @@
 """What a child reports of a call."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 # The part to blame while the CPU kernel runs for comparison with a GPU's result.
 CPU_PART = "CPU kernel"
@@ -26,6 +26,22 @@ class Defect:
   stack: tuple[int, ...] = ()
 
 
+class Access(NamedTuple):
+  """A read or a write by one call of a ParallelFor."""
+
+  call: int
+  writes: bool
+  stack: tuple[int, ...]
+
+
+class Race(NamedTuple):
+  """Two accesses to `what`, and the basic blocks of their loop."""
+
+  what: str
+  accesses: list[Access]
+  blocks: list[int]
+
+
 @dataclasses.dataclass
 class Outcome:
   """The result of checking a call.
@@ -39,6 +55,7 @@ class Outcome:
     refused_in_graph: The shape function's error, for a call that the kernel took.
     knows_shapes: Whether the shape function gave any output's rank, or refused.
     handles: For each resource or variant output, its index and type.
+    race: A race between the calls of a loop, unless the loop takes a lock.
   """
 
   refusal: str | None = None
@@ -49,6 +66,7 @@ class Outcome:
   refused_in_graph: str = ""
   knows_shapes: bool = False
   handles: list[tuple[int, str]] = dataclasses.field(default_factory=list)
+  race: Race | None = None
 
 
 class DefectError(Exception):

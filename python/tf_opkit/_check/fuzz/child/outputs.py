@@ -11,14 +11,14 @@ from tf_opkit._check.fuzz.child import devices, invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, DefectError, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
-_ALIGNMENT = 64  # EIGEN_MAX_ALIGN_BYTES, which Tensor::flat() needs_result on.
+_ALIGNMENT = 64  # EIGEN_MAX_ALIGN_BYTES, which Tensor::flat() needs.
 
 
 def _is_plain(tensor: tf.Tensor) -> bool:
   return tensor.dtype not in (*calls.HANDLE_TYPES, tf.string)
 
 
-def _address(tensor: tf.Tensor) -> int:
+def address(tensor: tf.Tensor) -> int:
   """Returns where a tensor's elements are, or 0 if that is unknown."""
   if devices.is_gpu() or not _is_plain(tensor) or 0 in tensor.shape:
     return 0
@@ -30,7 +30,7 @@ def _address(tensor: tf.Tensor) -> int:
 def check_usable(tensors: Sequence[tf.Tensor]) -> None:
   """Raises if the next op would end the process."""
   for index, tensor in enumerate(tensors):
-    if offset := _address(tensor) % _ALIGNMENT:
+    if offset := address(tensor) % _ALIGNMENT:
       raise DefectError(
         "bad-output",
         f"Output {index} is not aligned: it starts {offset} bytes past a multiple of "
@@ -74,8 +74,8 @@ def first_write(
   """Returns the stack that first writes to an output, or else that allocates it."""
   kept = []
 
-  def address() -> int:
+  def make() -> int:
     kept.append(invoke.outputs(op, arguments, invoke.fresh_tensor)[index])
-    return _address(kept[0])
+    return address(kept[0])
 
-  return () if devices.is_gpu() else native.first_write(size, address)
+  return () if devices.is_gpu() else native.first_write(size, make)

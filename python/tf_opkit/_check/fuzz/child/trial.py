@@ -20,6 +20,7 @@ from tf_opkit._check.fuzz.child import (
   invoke,
   native,
   outputs,
+  races,
 )
 from tf_opkit._check.fuzz.child.outcomes import (
   CPU_PART,
@@ -380,6 +381,7 @@ def run(
     if (first := _first(op, arguments, outcome)) is None:
       outcome.knows_shapes = shapes_only(op, arguments).knows_shapes
       return outcome
+    outcome.race = races.find(op, arguments)
     try:
       _check_repeats(op, arguments, first, outcome)
     except invoke.REFUSALS:

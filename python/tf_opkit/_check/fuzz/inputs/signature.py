@@ -120,6 +120,13 @@ class Signature:
           )
     return [found[key] for key in sorted(found)]
 
+  def has_kernel_for(self, typing: dict[str, tf.DType]) -> bool:
+    """Whether a kernel takes those values of the type attrs."""
+    return any(
+      all(typing[name] in types for name, types in self._allowed(x).items())
+      for x in self.own_kernels()
+    )
+
   def types_without_kernel(self) -> list[str]:
     """Returns each declared type that no kernel takes, as "T=float64"."""
     allowed = [

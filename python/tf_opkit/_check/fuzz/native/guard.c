@@ -5,6 +5,9 @@
 // address is never used again. It lies against one end of its pages. The rest
 // of them is padding, and both start out filled with bytes that the checker
 // chooses.
+//
+// A lazy buffer may have any size. It holds zeros, and each page is mapped when
+// it is first touched.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -18,6 +21,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "shared.h"
+
 // The allocator for all other memory.
 #ifdef OPKIT_ASAN
 #define __libc_memalign __interceptor_memalign
@@ -26,18 +31,22 @@
 void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* pointer);
 
+int opkit_keeps(void* block);
+
 enum { kAlignment = 64, kMaxBlocks = 1 << 18, kGap = 1 << 17 };
+enum { kLeastLazy = 1 << 13, kMaxTouches = 1 << 11 };
 static const size_t kArenaSize = (size_t)1 << 38;
 
 typedef struct {
   char *pages, *data;
   size_t pages_size, size;
-  unsigned char padding;
+  unsigned char padding, is_lazy;
+  size_t touched;  // In a lazy one, the end of the furthest page.
 } Block;
 
 // Set by the checker.
 int opkit_padding, opkit_body, opkit_at_end;
-size_t opkit_largest;
+size_t opkit_largest, opkit_touches;
 // Read by the checker: the size of a buffer whose padding was written, or 0.
 size_t opkit_overrun;
 char* opkit_overrun_buffer;
@@ -74,6 +83,7 @@ static Block* Find(const char* p) {
 }
 
 static void CheckPadding(Block* b) {
+  if (b->is_lazy) return;
   for (char* p = b->pages; p < b->pages + b->pages_size; ++p) {
     if (p == b->data) p += b->size;
     if (p < b->pages + b->pages_size && (unsigned char)*p != b->padding) {
@@ -104,6 +114,23 @@ int opkit_allow_write(const char* address) {
   f->frame_count = backtrace(f->frames, kFollowedFrames);
   return !mprotect(f->block->pages, f->block->pages_size,
                    PROT_READ | PROT_WRITE);
+}
+
+// Returns whether a fault is only the first touch of a lazy page.
+int opkit_allow_touch(const char* address) {
+  Block* b = InArena(address) && count ? Find(address) : NULL;
+  if (!b || !b->is_lazy || (size_t)(address - b->pages) >= b->pages_size)
+    return 0;
+  if (++opkit_touches > kMaxTouches) opkit_shared->was_cut_short = 1, _exit(0);
+  const size_t page = getpagesize(), start = (address - b->pages) / page * page;
+  if (start + page > b->touched) b->touched = start + page;
+  return !mprotect(b->pages + start, page, PROT_READ | PROT_WRITE);
+}
+
+// Returns how far a lazy buffer has been touched, or -1 for any other address.
+double opkit_touched_fraction(const char* address) {
+  const Block* b = InArena(address) && count ? Find(address) : NULL;
+  return b && b->is_lazy ? (double)b->touched / b->size : -1;
 }
 
 void opkit_follow(size_t size) {
@@ -144,15 +171,20 @@ void opkit_check(void) {
 void* aligned_alloc(size_t alignment, size_t size) {
   if (!arena || alignment != kAlignment || !size)
     return __libc_memalign(alignment, size);
-  if (size > opkit_largest) return errno = ENOMEM, NULL;
+  const int is_lazy = opkit_shared->is_lazy && size >= kLeastLazy;
+  if (size > opkit_largest && !is_lazy) return errno = ENOMEM, NULL;
   const size_t page = getpagesize(),
                pages_size = (size + page - 1) / page * page;
   char* data = NULL;
   struct Followed* f = NULL;
   while (atomic_flag_test_and_set(&busy)) sched_yield();
   char* pages = arena + used + kGap;
-  if (count < kMaxBlocks && used + pages_size + 2 * kGap < kArenaSize &&
-      mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0) {
+  const int fits = count < kMaxBlocks && size < kArenaSize &&
+                   used + pages_size + 2 * kGap < kArenaSize;
+  if (fits && is_lazy) {
+    blocks[count++] = (Block){pages, data = pages, pages_size, size, 0, 1};
+    used += kGap + pages_size, opkit_live_bytes += size;
+  } else if (fits && mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0) {
     data = pages +
            (opkit_at_end ? (pages_size - size) / kAlignment * kAlignment : 0);
     memset(pages, opkit_padding, pages_size);
@@ -166,7 +198,7 @@ void* aligned_alloc(size_t alignment, size_t size) {
   }
   atomic_flag_clear(&busy);
   if (f) f->frame_count = backtrace(f->frames, kFollowedFrames);
-  return data ? data : __libc_memalign(alignment, size);
+  return data || is_lazy ? data : __libc_memalign(alignment, size);
 }
 
 int posix_memalign(void** result, size_t alignment, size_t size) {
@@ -192,7 +224,10 @@ void* _ZnwmSt11align_val_tRKSt9nothrow_t(size_t size, size_t alignment,
 }
 
 void free(void* pointer) {
-  if (!InArena(pointer)) return __libc_free(pointer);
+  if (!InArena(pointer)) {
+    if (!opkit_keeps(pointer)) __libc_free(pointer);
+    return;
+  }
   while (atomic_flag_test_and_set(&busy)) sched_yield();
   Block* b = Find(pointer);
   CheckPadding(b);

@@ -4,9 +4,11 @@
 #ifndef TF_OPKIT_CHECK_NATIVE_SHARED_H_
 #define TF_OPKIT_CHECK_NATIVE_SHARED_H_
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum { kFrames = 64, kBlocks = 1 << 15, kComparisons = 1 << 12, kTexts = 64 };
+enum { kInts = 1 << 10 };
 
 typedef struct {
   uint64_t site, size, left, right;
@@ -30,9 +32,27 @@ typedef struct {
   uint32_t blocks_before_compute, blocks[kBlocks];
   Comparison comparisons[kComparisons];
   Texts texts[kTexts];
+
+  // Set by the checker, for a call on lazy tensors. Such a call keeps the
+  // largest int that each site has met.
+  uint32_t is_lazy, was_cut_short;
+  struct {
+    uint32_t site, largest;
+  } ints[kInts];
 } Shared;
 
-// Absent outside the checker, and null outside its children.
-extern Shared* opkit_shared __attribute__((weak, visibility("default")));
+// The bits of a kind of access. A plain read has none.
+enum { kWrite = 1, kAtomic = 2, kAcquire = 4 };
+
+// These are absent outside the checker.
+#define PRELOADED extern __attribute__((weak, visibility("default")))
+PRELOADED Shared* opkit_shared;  // Null outside its children.
+PRELOADED int opkit_watches_accesses, opkit_sees_accesses;
+PRELOADED void opkit_note_access(const volatile void* data, size_t size,
+                                 int kind, uint32_t site);
+
+// In a callback that is linked into a library: the offset of its caller.
+extern const char __ehdr_start __attribute__((visibility("hidden")));
+#define SITE ((const char*)__builtin_return_address(0) - &__ehdr_start)
 
 #endif  // TF_OPKIT_CHECK_NATIVE_SHARED_H_

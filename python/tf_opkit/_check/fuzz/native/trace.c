@@ -1,5 +1,6 @@
-// Linked into an instrumented library, this notes the blocks that a call enters
-// and the values that it compares. It must itself be compiled without coverage.
+// Linked into an instrumented library, this notes the blocks that a call
+// enters, the values that it compares, and its largest ints. It must itself be
+// compiled without coverage.
 
 #include <stddef.h>
 #include <string.h>
@@ -8,9 +9,6 @@
 
 #pragma GCC visibility push(hidden)
 
-extern const char __ehdr_start;  // The start of the library.
-
-#define SITE ((const char*)__builtin_return_address(0) - &__ehdr_start)
 #define NEXT(count) __atomic_fetch_add(&(count), 1, __ATOMIC_RELAXED)
 
 // For each site: the last call that met it, and how often.
@@ -40,12 +38,43 @@ static void Compare(size_t site, uint32_t most, Comparison comparison) {
   if (index < kComparisons) shared->comparisons[index] = comparison;
 }
 
-#define INTEGERS(size, type)                                   \
-  void __sanitizer_cov_trace_cmp##size(type a, type b) {       \
-    Compare(SITE, 12, (Comparison){0, size, a, b});            \
-  }                                                            \
-  void __sanitizer_cov_trace_const_cmp##size(type a, type b) { \
-    Compare(SITE, 12, (Comparison){0, size, a, b});            \
+static void NoteInt(uint32_t site, int64_t value) {
+  if (!&opkit_shared || !opkit_shared || !opkit_shared->is_lazy) return;
+  value = value < 0 ? -value : value;
+  for (uint32_t i = site; i < site + 8; ++i) {
+    __auto_type known = &opkit_shared->ints[i % kInts];
+    if (known->site && known->site != site) continue;
+    known->site = site;
+    if (value > known->largest) known->largest = value;
+    return;
+  }
+}
+
+// With -ftrapv, GCC calls these for signed arithmetic. They do not trap.
+#define ARITHMETIC(mode, T, U)                                      \
+  static T Result##mode(uint32_t site, U value) {                   \
+    if (sizeof(T) == sizeof(int)) NoteInt(site, (T)value);          \
+    return value;                                                   \
+  }                                                                 \
+  T __addv##mode##3(U a, U b) { return Result##mode(SITE, a + b); } \
+  T __subv##mode##3(U a, U b) { return Result##mode(SITE, a - b); } \
+  T __mulv##mode##3(U a, U b) { return Result##mode(SITE, a * b); } \
+  T __negv##mode##2(U a) { return -a; }                             \
+  T __absv##mode##2(U a) { return (T)a < 0 ? -a : a; }
+ARITHMETIC(si, int32_t, uint32_t)
+ARITHMETIC(di, int64_t, uint64_t)
+#ifdef __SIZEOF_INT128__
+ARITHMETIC(ti, __int128, unsigned __int128)
+#endif
+
+#define INTEGERS(size, type)                                             \
+  void __sanitizer_cov_trace_cmp##size(type a, type b) {                 \
+    if (size == 4) NoteInt(SITE, (int32_t)a), NoteInt(SITE, (int32_t)b); \
+    Compare(SITE, 12, (Comparison){0, size, a, b});                      \
+  }                                                                      \
+  void __sanitizer_cov_trace_const_cmp##size(type a, type b) {           \
+    if (size == 4) NoteInt(SITE, (int32_t)b);                            \
+    Compare(SITE, 12, (Comparison){0, size, a, b});                      \
   }
 INTEGERS(1, uint8_t)
 INTEGERS(2, uint16_t)

@@ -18,6 +18,7 @@
 Shared* opkit_shared;
 
 void opkit_describe_stray(const char* address, char* text, size_t size);
+int opkit_allow_touch(const char* address);
 int opkit_allow_write(const char* address);
 
 // The exception that this thread last threw from under the library.
@@ -64,6 +65,7 @@ static void Note(void) {
 }
 
 static void OnSignal(int number, siginfo_t* info, void* unused) {
+  if (number == SIGSEGV && opkit_allow_touch(info->si_addr)) return;
   if (number == SIGSEGV && opkit_allow_write(info->si_addr)) return;
   if (number == SIGSEGV)
     opkit_describe_stray(info->si_addr, opkit_shared->stray,

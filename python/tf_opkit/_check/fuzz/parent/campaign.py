@@ -14,7 +14,13 @@ from tf_opkit._check.fuzz import advice, report
 from tf_opkit._check.fuzz.child import trial, user_code
 from tf_opkit._check.fuzz.child.outcomes import Defect
 from tf_opkit._check.fuzz.inputs import calls, generate, signature, vary
-from tf_opkit._check.fuzz.parent import executor, last_checks, prober, search
+from tf_opkit._check.fuzz.parent import (
+  executor,
+  last_checks,
+  prober,
+  scale,
+  search,
+)
 
 Handles = Mapping[tf.DType, Sequence[calls.Arguments]]
 
@@ -133,6 +139,8 @@ class Campaign:
       with probe.phase("the last checks", _PATIENCE):
         probe.call(seed, in_graph=True)  # Again, to find hidden state.
         last_checks.LastChecks(probe, seed, samples, self._skipped).run()
+        if self._request.only_call is None:
+          scale.Scale(probe, generator, seed, self._skipped).run()
     return self._result()
 
   def _try(
@@ -306,6 +314,8 @@ class Campaign:
       if self._obstacle:
         reason = f"{self._obstacle[0].upper()}{self._obstacle[1:]}."
     skipped = list(self._skipped)
+    if probe.has_locked_loop:
+      skipped.append("races within a ParallelFor that takes a lock.")
     if probe.unsupported:
       skipped += [f"some calls. {probe.unsupported}"] if probe.has_run else []
     elif phases := ", ".join(dict.fromkeys(probe.skipped)):

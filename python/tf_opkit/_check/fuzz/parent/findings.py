@@ -98,4 +98,8 @@ class Findings:
     # The same access, where it was near enough not to fault.
     if any(cause.startswith("stray") for _, cause in found):
       found.pop(("kernel", "out-of-bounds"), None)
+    # The same race, where threads ran the loop.
+    if "ParallelFor" in getattr(found.get(("kernel", "race")), "message", ""):
+      for check in ("eager-vs-graph", "nondeterministic"):
+        found.pop(("kernel", check), None)
     return [x for x in found.values() if x.check not in self._request.ignore]

@@ -18,6 +18,7 @@ _RESEMBLE_RACES = (
   "input-changed",
   "nondeterministic",
   "out-of-bounds",
+  "race",
   "unwritten-output",
 )
 

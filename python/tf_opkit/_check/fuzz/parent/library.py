@@ -15,7 +15,7 @@ from tensorflow.core.framework import op_def_pb2
 from tf_opkit._binary import elf
 from tf_opkit._build import threads
 from tf_opkit._check.fuzz import report
-from tf_opkit._check.fuzz.child import features, user_code
+from tf_opkit._check.fuzz.child import features, native, user_code
 from tf_opkit._check.fuzz.inputs import calls, mutate, signature
 from tf_opkit._check.fuzz.parent import (
   campaign,
@@ -240,8 +240,11 @@ def _skipped(done: _Check, unguarded: str, has_lines: bool) -> Iterable[str]:
     yield f"memory was NOT guarded, and crashes have no place. {why}"
   if not done.code.is_instrumented:
     yield "branches were not followed, nor lines counted. Give the sources for that."
-  elif not has_lines:
+    return
+  if not has_lines:
     yield "lines were not counted. That needs debug information, and binutils."
+  if not native.sees_accesses():
+    yield "races within a ParallelFor. That needs GCC 11 or clang, without --asan."
 
 
 def check(request: Request, folder: str, unguarded: str) -> report.Report:

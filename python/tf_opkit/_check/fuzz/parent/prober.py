@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf_opkit._check.fuzz.child import trial
-from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
+from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome, Race
 from tf_opkit._check.fuzz.inputs import calls, signature, vary
 from tf_opkit._check.fuzz.parent import executor, findings, search, symbols
 from tf_opkit._check.fuzz.request import Request
@@ -43,6 +43,7 @@ class Prober:
     has_run: Whether it took a call that is not empty.
     dropped: A call that succeeded though the kernel did not run, if any.
     has_started: Whether the kernel has run at all, if only to refuse.
+    has_locked_loop: Whether calls of a ParallelFor share memory, and take a lock.
     first_refused: The first call that the kernel itself refused, if any.
     knows_shapes: Whether its shape function has done anything; None if it never ran.
     skipped: What was cut short.
@@ -62,6 +63,7 @@ class Prober:
     self.checked: list[tuple[calls.Arguments, Outcome, int]] = []
     self.accepted = self.refused = self._timeouts = self._patience = 0
     self.has_run = self.has_started = self._hangs = False
+    self.has_locked_loop = False
     self.dropped: calls.Arguments | None = None
     self.first_refused: calls.Arguments | None = None
     self.knows_shapes: bool | None = None
@@ -93,10 +95,30 @@ class Prober:
       )
     except executor.DiedError as death:
       return Outcome(defect=death.defect)
+    if outcome.race and self.code.takes_lock(outcome.race.blocks):
+      self.has_locked_loop = True
+    elif outcome.race:
+      outcome.defect = self._race_defect(outcome.race)
     if (defect := outcome.defect) and defect.stack:
       place = self.code.of_stack(defect.stack).text
       outcome.defect = dataclasses.replace(defect, place=place)
     return outcome
+
+  def _race_defect(self, race: Race) -> Defect:
+    places = [
+      self.code.of_stack(x.stack, is_fault=False).text for x in race.accesses
+    ]
+    first, second = (
+      f"call {x.call} {'writes' if x.writes else 'reads'} it at {place}"
+      for x, place in zip(race.accesses, places, strict=True)
+    )
+    message = (
+      f"Two calls of one ParallelFor share {race.what}: {first}, and {second}. On "
+      "large inputs they run at the same time. Give each call its own elements, or "
+      "add to shared ones with ParallelSum or opkit::AtomicAdd."
+    )
+    writer = places[not race.accesses[0].writes]
+    return Defect("race", message, place=writer)
 
   def call(
     self,

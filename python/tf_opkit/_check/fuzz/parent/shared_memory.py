@@ -35,6 +35,9 @@ class Shared(ctypes.Structure):
     ("blocks", _U32 * (1 << 15)),
     ("comparisons", _U64 * 4 * (1 << 12)),
     ("texts", ctypes.c_uint8 * 128 * 64),
+    ("is_lazy", _U32),
+    ("was_cut_short", _U32),
+    ("ints", _U32 * 2 * (1 << 10)),
   )
 
   @classmethod
@@ -48,11 +51,15 @@ class Shared(ctypes.Structure):
     self.part, self.stray, self.exception_type = b"kernel", b"", b""
     self.frame_count = self.lacked_memory = 0
     self.block_count = self.comparison_count = self.text_count = 0
-    self.blocks_before_compute = 0
+    self.blocks_before_compute = self.is_lazy = self.was_cut_short = 0
 
   def entered(self) -> list[int]:
     """Returns the blocks of the last call, in order."""
     return list(self.blocks[: self.block_count])
+
+  def largest_ints(self) -> dict[int, int]:
+    """Returns the largest int at each site, after a call on lazy tensors."""
+    return {site: largest for site, largest in self.ints if site}
 
   def compared(self) -> list[solve.Comparison]:
     """Returns the comparisons of the last call, in order."""

@@ -13,6 +13,14 @@ from tf_opkit._binary import elf, symbolizer
 
 Line = symbolizer.Line
 
+# The symbols of functions that order one thread after another.
+_LOCK = re.compile(
+  r"[mM]utex\w*(?<![uU]n)[lL]ock|(rwlock|spin|nsync_mu|omp_set)_\w*(?<!un)lock"
+  r"|pthread_once|CallOnce|sem_wait|GOMP_(atomic|critical)"
+)
+# The callbacks of the instrumentation, which are no calls of the author's.
+_CALLBACK = re.compile(r"<__(tsan_|(add|sub|mul|neg|abs)v[sdt]i)")
+
 
 class Place(NamedTuple):
   """Where something happened. `site` tells apart two places in one function."""
@@ -60,6 +68,7 @@ class Symbols:
   def __init__(self, library: str) -> None:
     self._library, self.span, self.is_instrumented = library, range(0), False
     self._frames: dict[int, list[tuple[str, Line]]] = {}
+    self._locking: set[int] = set()
     if library:
       file = elf.Elf(library)
       self._has_names = bool(file.section(".symtab"))
@@ -84,7 +93,7 @@ class Symbols:
       if line and not symbolizer.is_others_file(file)
     ]
 
-  def of_stack(self, addresses: Sequence[int]) -> Place:
+  def of_stack(self, addresses: Sequence[int], is_fault: bool = True) -> Place:
     """Returns the innermost place that is the op author's."""
     if not self._library:
       names = filter(None, map(_exported, addresses))
@@ -93,7 +102,7 @@ class Symbols:
       )
     # Each is the address after a call or, at worst, that of the fault itself.
     offsets = [x - self.span.start for x in addresses if x in self.span]
-    if len(addresses) > 3 and addresses[3] in self.span:
+    if len(addresses) > 3 and addresses[3] in self.span and is_fault:
       # It is under our signal handler.
       offsets[0] += 1
     return self.of_offsets(offsets)
@@ -121,6 +130,7 @@ class Symbols:
     """For each function: its start, and the calls in each of its blocks."""
     functions: list[tuple[int, dict[int, list[int]]]] = []
     calls: list[int] = []
+    block = 0
     listing = symbolizer.tool(
       "objdump", "-d", "--no-show-raw-insn", self._library
     )
@@ -133,9 +143,17 @@ class Symbols:
         calls = []
         continue
       if "<__sanitizer_cov_trace_pc>" in target:
-        calls = functions[-1][1][int(after, 16)] = []
-      calls.append(int(call, 16))
+        block = int(after, 16)
+        calls = functions[-1][1][block] = []
+      elif _LOCK.search(target):
+        self._locking.add(block)
+      if not _CALLBACK.search(target):
+        calls.append(int(call, 16))
     return sorted((f for f in functions if f[1]), key=lambda f: f[0])
+
+  def takes_lock(self, blocks: Iterable[int]) -> bool:
+    """Whether one of the basic blocks does, or may, for lack of binutils."""
+    return not self._functions or not self._locking.isdisjoint(blocks)
 
   def lines(self, blocks: set[int]) -> tuple[set[Line], set[Line]]:
     """Returns the author's lines in the functions of `blocks`, and those in them."""

@@ -28,7 +28,7 @@ class DocsTest(parameterized.TestCase):
       "\n".join(EXAMPLES[page]),
       pathlib.Path(self.create_tempdir()),
     )
-    pages.write_files(folder, "first-op.md")
+    pages.write_files(folder, "first-op.md", "fast.md")
     output = support.in_new_process(
       f"import os; os.chdir(folder)\n{code}", folder=folder
     )

@@ -161,7 +161,7 @@ def _describe_one(
   kernels = "with GPU kernels" if toolkit else "without CUDA"
   print(f"-- {name}: {tensorflow.name}, {kernels}")
   own_flags = shlex.join(
-    x for x in plan.compile_flags("c") if x not in flags.OPTIMIZE
+    x for x in plan.compile_flags("c") if x not in flags.LEVEL
   )
   request = {
     "own_flags": own_flags,
@@ -185,7 +185,7 @@ def _describe_one(
     framework=[os.path.join(tensorflow.root, x) for x in plan.sonames[:1]],
     gpu_sources=plan.options.gpu_srcs if toolkit else (),
     link_flags=[*for_cuda, *plan.link_flags([f"-l:{x}" for x in plan.sonames])],
-    optimize=flags.OPTIMIZE,
+    optimize=flags.LEVEL,
     standard=tensorflow.standard,
     stem=tensorflow.binary_name.removesuffix(".so"),
   )

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from tf_opkit._toolchain import includes, precompile
 
+LEVEL = ("-O2", "-ftree-vectorize")  # Under CMake, a build type replaces these.
 # The last two let loops with conditions and square roots be vectorized. Unlike
 # -ffast-math they change no value: only errno and the CPU's exception flags may differ.
-OPTIMIZE = ("-O2", "-ftree-vectorize", "-fno-trapping-math", "-fno-math-errno")
+OPTIMIZE = (*LEVEL, "-fno-trapping-math", "-fno-math-errno")
 CUDA_DEFINES = ("GOOGLE_CUDA=1",)
 LINK = (
   "-Wl,-z,relro,-z,now",

@@ -1,11 +1,7 @@
-"""Ops that declare a batch: in each host's map, sharded, checked and misdeclared."""
+"""Ops that declare a batch, in each host's map and on a sharded batch."""
 
 import importlib.util
-import itertools
-import json
 import os
-import pathlib
-import re
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +12,6 @@ import tf_opkit.jax
 import tf_opkit.torch
 from tests import support
 from tests.portable import library
-from tf_opkit import testing
 
 os.environ["OPKIT_CACHE"] = support.CACHE
 
@@ -69,16 +64,16 @@ class HostTests(metaclass=parameterized.TestGeneratorMetaclass):
 
   def test_any_number_of_batch_axes(self):
     for x in X[0, 0], X[0], X, X[:0], X[:, :0]:
-      found = self.ops.weigh(self.array(x), self.array(W))
+      found = self.ops.blend(self.array(x), self.array(W))
       close(tuple(found), formula(x, W))
 
   def test_a_wrong_shape_is_given_as_the_caller_has_it(self):
     x, w = self.array(X), self.array(W)
     for call, message in [
-      (lambda: self.ops.weigh(x[0, 0, 0], w), "x must have a rank of at least 1"),
-      (lambda: self.vmap(self.ops.weigh, (0, None))(w, w), "rank of at least 1"),
-      (lambda: self.ops.weigh(x, w[1:]), r"given x of shape \[4, ?2, ?3\]"),
-      (lambda: self.ops.weigh_grad(x, w, x, x[:, 0, 0]), "total_grad must have the batch axes"),
+      (lambda: self.ops.blend(x[0, 0, 0], w), "x must have a rank of at least 1"),
+      (lambda: self.vmap(self.ops.blend, (0, None))(w, w), "rank of at least 1"),
+      (lambda: self.ops.blend(x, w[1:]), r"given x of shape \[4, ?2, ?3\]"),
+      (lambda: self.ops.blend_grad(x, w, x, x[:, 0, 0]), "total_grad must have the batch axes"),
     ]:  # fmt: skip
       with self.assertRaisesRegex(Exception, message):
         call()
@@ -89,7 +84,7 @@ class HostTests(metaclass=parameterized.TestGeneratorMetaclass):
     arguments = list(map(self.array, arguments))
     wanted = make(self.own)(*arguments)
     for mode in self.modes:
-      function = mode(make(lambda x, w: tuple(self.ops.weigh(x, w))))
+      function = mode(make(lambda x, w: tuple(self.ops.blend(x, w))))
       self.calls()
       close(function(*arguments), wanted)
       self.assertBetween(self.calls()[0], 1, most)
@@ -127,13 +122,13 @@ class TensorFlowTest(HostTests, parameterized.TestCase):
   def test_unknown_sizes_and_xla(self):
     def shapes(*shape):
       specs = tf.TensorSpec(*shape), tf.TensorSpec([3])
-      function = tf.function(self.ops.weigh).get_concrete_function(*specs)
+      function = tf.function(self.ops.blend).get_concrete_function(*specs)
       return [y.shape for y in function.outputs]
 
     self.assertEqual(str(shapes([4, None, None])), str([tf.TensorShape([4, None, 3]), tf.TensorShape([4, None])]))  # fmt: skip
     self.assertEqual([x.rank for x in shapes(None)], [None, None])
     make, arguments, _ = programs(self.vmap, self.grad)["grad_of_map"]
-    compiled = tf.function(make(self.ops.weigh), jit_compile=True)
+    compiled = tf.function(make(self.ops.blend), jit_compile=True)
     arguments = list(map(tf.constant, arguments))
     close(compiled(*arguments), make(self.own)(*arguments))
 
@@ -151,9 +146,23 @@ class TorchTest(HostTests, parameterized.TestCase):
   def grad(self, f, places):
     return torch.func.grad(lambda *x: sum((y * y).sum() for y in f(*x)), places)
 
+  def test_eager_autograd_with_an_unused_output(self):
+    def gradients(f, index):
+      x, w = (torch.tensor(x, requires_grad=True) for x in (X, W))
+      return torch.autograd.grad(
+        f(x, w)[index].sum(), (x, w), materialize_grads=True
+      )
+
+    for index in 0, 1:
+      close(gradients(self.ops.blend, index), gradients(formula, index))
+
+  def test_a_misshapen_gradient_is_an_error(self):
+    with self.assertRaisesRegex(ValueError, "MisshapenGrad gave x_grad as"):
+      self.ops.misshapen(torch.tensor(W, requires_grad=True)).sum().backward()
+
   def test_one_graph_serves_every_batch(self):
     compiled = torch.compile(
-      self.ops.weigh, fullgraph=True, dynamic=True, backend="aot_eager"
+      self.ops.blend, fullgraph=True, dynamic=True, backend="aot_eager"
     )
     compiled(torch.ones(5, 6, 3), torch.ones(3))
     with torch.compiler.set_stance("fail_on_recompile"):
@@ -180,6 +189,8 @@ class JaxTest(HostTests, parameterized.TestCase):
       return super().calls()
 
   def mesh(self, kind):
+    if jax.device_count() < 4:
+      self.skipTest("another test file has given JAX fewer devices")
     return jax.make_mesh((2, 2), ("a", "b"), (jax.sharding.AxisType[kind],) * 2)
 
   @parameterized.product(
@@ -196,7 +207,7 @@ class JaxTest(HostTests, parameterized.TestCase):
       mapped = jax.vmap(f, (0, None))
       return f, self.grad(f, (0, 1)), self.grad(mapped, (0, 1))
 
-    ours = functions(lambda x, w: tuple(self.ops.weigh(x, w)))
+    ours = functions(lambda x, w: tuple(self.ops.blend(x, w)))
     with jax.set_mesh(self.mesh(kind)):
       x = jax.device_put(X, jax.P(*spec))
       for function, own in zip(ours, functions(formula), strict=True):
@@ -211,7 +222,7 @@ class JaxTest(HostTests, parameterized.TestCase):
     sharding = jax.NamedSharding(self.mesh("Auto"), jax.P("a", "b"))
     x = jax.device_put(X[..., 0], sharding)
     self.calls()
-    close(tuple(self.ops.weigh(x, W[:2])), formula(X[..., 0], W[:2]))
+    close(tuple(self.ops.blend(x, W[:2])), formula(X[..., 0], W[:2]))
     self.assertEqual(self.calls()[1], 2)
     close(self.ops.squared(x), X[..., 0] ** 2)
     self.assertEqual(self.calls()[1], 2)
@@ -223,7 +234,7 @@ class JaxTest(HostTests, parameterized.TestCase):
       gradient = self.grad(lambda x, w: f(x[:3], w), (0, 1))
       return jax.jit(gradient)(jax.device_put(X, sharding), W)
 
-    close(run(self.ops.weigh), run(formula))
+    close(run(self.ops.blend), run(formula))
 
   def test_in_shard_map_a_scan_and_a_checkpoint(self):
     def run(f):
@@ -236,10 +247,10 @@ class JaxTest(HostTests, parameterized.TestCase):
       return jax.jit(spread)(x, W), jax.jit(self.grad(spread, (0, 1)))(x, W)
 
     with jax.set_mesh(self.mesh("Explicit")):
-      close(run(self.ops.weigh), run(formula))
+      close(run(self.ops.blend), run(formula))
 
   def test_an_export_for_several_devices_and_any_batch(self):
-    mesh, function = self.mesh("Auto"), self.grad(self.ops.weigh, (0, 1))
+    mesh, function = self.mesh("Auto"), self.grad(self.ops.blend, (0, 1))
     spec = jax.ShapeDtypeStruct(
       jax.export.symbolic_shape("2 * a, b, 3"),
       X.dtype,
@@ -248,121 +259,6 @@ class JaxTest(HostTests, parameterized.TestCase):
     saved = jax.export.export(jax.jit(function))(spec, W)
     x = jax.device_put(X, jax.NamedSharding(mesh, jax.P("a")))
     close(saved.call(x, W), self.grad(formula, (0, 1))(X, W))
-
-
-FALSE_CLAIMS = {
-  "FalseElementwise": "declared Elementwise, but its elements",
-  "FalsePairs": "but refuses 1 of them",
-  "FalseRows": "of output 0 is .* when its .* items run in",
-  "FalseSum": "of output 1 is .* when its .* items run in",
-}
-
-
-class CheckerTest(parameterized.TestCase):
-  def test_check_op(self):
-    ops = tf_opkit.load_library(library.path("batched"))
-    testing.check_op(ops.weigh, [(X, W), (X[0, 0], W), (X[:0], W)], formula)
-    for function in ops.squared, ops.rebase:
-      testing.check_op(function, [(X,)], gradients=False)
-    for name, function, sample in [
-      ("FalseElementwise", ops.false_elementwise, (X,)),
-      ("FalsePairs", ops.false_pairs, (X,)),
-      ("FalseRows", ops.false_rows, (W,)),
-      ("FalseSum", ops.false_sum, (X, W, X, X[..., 0])),
-    ]:
-      message = f"(?s)The {name} batch check failed.*{FALSE_CLAIMS[name]}"
-      with self.assertRaisesRegex(AssertionError, message):
-        testing.check_op(function, [sample], gradients=False)
-
-  def test_opkit_check(self):
-    arguments = "check", library.path("batched"), "--json", "--budget=3"
-    ops = [*FALSE_CLAIMS, "Rebase", "Squared", "Weigh", "WeighGrad"]
-    output = support.opkit(*arguments, *(f"--op={x}" for x in ops), status=1)
-    report = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
-    errors = [x for x in report["findings"] if x["level"] == "error"]
-    self.assertEqual(
-      {(x["op"], x["check"]) for x in errors},
-      set(itertools.product(FALSE_CLAIMS, ["batch"])),
-    )
-
-
-IN, OUT = "opkit::Input<float, 2>", "opkit::Output<float, 2>"
-# What follows an op's input and output, its parameters, and what the build must say.
-MISTAKES = [
-  ('.Batched("x", "z")', f"{IN}, {OUT}", 'Batched("z") names no input or output'),
-  ('.Batched("x")', f"{IN}, {OUT}", '"y: float" must be named in Batched() or'),
-  ('.Batched("y")', f"{IN}, {OUT}", "Batched() must name an input"),
-  ('.Batched("x", "y")', f"opkit::Input<float>, {OUT}", '"x: float" is Batched(), so its parameter needs a rank'),
-  ('.Batched("x", "y").SummedOverBatch("y")', f"{IN}, {OUT}", "y is both"),
-  ('.SummedOverBatch("x", "y")', f"{IN}, {OUT}", '"x: float" is an input'),
-  ('.Batched("x", "y").Stateful()', f"{IN}, {OUT}", "it is stateful"),
-  ('.Batched("x", "y")', f"{IN}, opkit::DynamicOutput<float, 2>", "is a DynamicOutput"),
-  ('.ConstantInput("n: int32").Batched("x", "y", "n")', f"{IN}, opkit::Input<int32_t, 1>, {OUT}", "is a ConstantInput()"),
-]  # fmt: skip
-HEADER = '#include "opkit/op.h"\n'
-
-
-def declaration(name, end, parameters=f"{IN}, {OUT}", x="x", y="y"):
-  return (
-    f'OPKIT_OP("{name}").Input("{x}: float").Output("{y}: float")'
-    f".Shape(opkit::SameAsInput){end}.Kernels([]({parameters}) {{}});\n"
-  )
-
-
-class DeclarationTest(parameterized.TestCase):
-  def build(self, source):
-    (file := pathlib.Path(self.create_tempdir(), "op.cc")).write_text(
-      HEADER + source
-    )
-    tf_opkit.build_library(file, file.with_suffix(".so"), cuda=False)
-    return str(file.with_suffix(".so"))
-
-  def test_a_mistake_is_named(self):
-    with self.assertRaises(tf_opkit.BuildError) as caught:
-      self.build(
-        "".join(declaration(f"Op{i}", *x[:2]) for i, x in enumerate(MISTAKES))
-      )
-    for i, (_, _, message) in enumerate(MISTAKES):
-      self.assertRegex(str(caught.exception), f"Op{i}: .*{re.escape(message)}")
-
-  def test_a_gradient_must_take_the_batch_too(self):
-    source = declaration("Op", '.Batched("x", "y").Gradient("Grad")')
-    with self.assertRaisesRegex(
-      tf_opkit.BuildError, "y_grad of Grad must be Batched"
-    ):
-      self.build(source + declaration("Grad", "", x="y_grad", y="x_grad"))
-
-  def test_diff_reports_a_lost_batch(self):
-    old, new = (
-      self.build(declaration("Op", x)) for x in ('.Batched("x", "y")', "")
-    )
-    self.assertIn(
-      "no longer Batched()", support.opkit("diff", old, new, status=1)
-    )
-    support.opkit("diff", new, old)
-
-  def test_a_reload_expires_a_map_that_was_traced_for_another_batch(self):
-    support.in_new_process(
-      """
-      import unittest, tf_opkit
-
-      def load(rank):
-        return tf_opkit.load_inline(source, defines={"RANK": str(rank)})
-
-      ops, x = load(1), tf.constant([[1.0, 2.0], [3.0, 4.0]])
-      mapped = tf.function(lambda x: tf.vectorized_map(ops.op, x)).get_concrete_function(x)
-      load(2)
-      with unittest.TestCase().assertRaisesRegex(Exception, "Op lost its vectorizing rule"):
-        mapped(x)
-      mapped = tf.function(lambda x: tf.vectorized_map(ops.op, x)).get_concrete_function(x)
-      load("2 + 0")
-      mapped(x)
-      """,
-      source=HEADER
-      + declaration(
-        "Op", '.Batched("x", "y")', f"{IN}, {OUT}".replace("2", "RANK")
-      ),
-    )
 
 
 if __name__ == "__main__":

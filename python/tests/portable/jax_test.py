@@ -280,6 +280,15 @@ class EverywhereTest(parameterized.TestCase):
         for call in calls:
           call(X[:1])
 
+  def test_attrs_that_only_compare_equal_are_not_mixed_up(self):
+    x = jnp.ones(1)
+    for f, said in (0.0, "<-3 0 "), (-0.0, "<-3 -0 "):
+      with self.assertRaisesRegex(Exception, said):
+        self.ops.echo(x, f=f).block_until_ready()
+    self.ops.windows(jnp.ones([2, 2]), 1)
+    with self.assertRaises(TypeError):
+      self.ops.windows(jnp.ones([2, 2]), 1.0)
+
   def test_an_export_names_the_op_and_may_return_several_outputs(self):
     weigh = functools.partial(self.ops.weigh, w=expected.W, n=expected.N)
     made = self.exported(weigh, "3, 4")

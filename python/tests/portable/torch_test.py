@@ -14,6 +14,7 @@ from tests.portable.expected import W, X, Z
 if HAS_TORCH := importlib.util.find_spec("torch"):
   import torch
   from torch.autograd import forward_ad
+  from torch.utils import checkpoint
 
 
 def close(found, wanted):
@@ -95,6 +96,35 @@ class TorchTest(parameterized.TestCase):
       NotImplementedError, "CubeGradGrad has no gradient"
     ):
       grad(grad(grad(self.ops.cube)))(torch.tensor(2.0))
+
+  def test_an_eager_gradient_with_the_rest_of_autograd(self):
+    cube = self.ops.cube
+    y = cube(x := leaf(X) * 1)
+    x.add_(1)
+    with self.assertRaisesRegex(RuntimeError, "modified by an inplace"):
+      y.sum().backward()
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: 2 * x, lambda x: x):
+      close(gradient(cube, X), 12 * X**2)
+    recomputed = lambda x: checkpoint.checkpoint(cube, x, use_reentrant=False)  # noqa: E731
+    close(gradient(recomputed, X), 3 * X**2)
+    jacobian = torch.autograd.functional.jacobian(
+      cube, leaf(X[0]), vectorize=True
+    )
+    close(jacobian, np.diag(3 * X[0] ** 2))
+    y = cube(x := leaf(X)).sum()
+    with torch._dynamo.compiled_autograd._enable(
+      torch.compile(backend="eager")
+    ):
+      y.backward()
+    close(x.grad, 3 * X**2)
+
+  def test_a_tensor_that_left_a_transform_keeps_its_gradient(self):
+    def escaped(x):
+      found = []
+      torch.func.grad(lambda x: found.append(2 * x) or x.sum())(x)
+      return self.ops.cube(found[0])
+
+    close(gradient(escaped, X), 24 * X**2)
 
   def test_complex_numbers_as_pytorchs_own(self):
     def slope(scale):

@@ -42,7 +42,7 @@ float Sum(Rows x, int64_t i) {
 }
 
 // y = x * w * sum(x), and total = sum(x), along the last axis.
-void Weigh(Rows x, Row w, OutRows y, OutRow total) {
+void Blend(Rows x, Row w, OutRows y, OutRow total) {
   Count(x.dim(0));
   for (int64_t i = 0; i < y.dim(0); ++i) {
     total[i] = Sum(x, i);
@@ -50,7 +50,7 @@ void Weigh(Rows x, Row w, OutRows y, OutRow total) {
   }
 }
 
-OPKIT_OP("Weigh")
+OPKIT_OP("Blend")
     .Input("x: float")
     .Input("w: float")
     .Output("y: float")
@@ -60,11 +60,11 @@ OPKIT_OP("Weigh")
       shapes.SetOutput(1, {shapes.Input(0)[0]});
     })
     .Batched("x", "y", "total")
-    .Gradient("WeighGrad")
-    .Kernels(Weigh);
+    .Gradient("BlendGrad")
+    .Kernels(Blend);
 
 template <bool kOverwrites>
-void WeighGrad(Rows x, Row w, Rows y_grad, Row total_grad, OutRows x_grad,
+void BlendGrad(Rows x, Row w, Rows y_grad, Row total_grad, OutRows x_grad,
                OutRow w_grad) {
   Count(x.dim(0));
   for (float& each : w_grad) each = 0;
@@ -80,7 +80,7 @@ void WeighGrad(Rows x, Row w, Rows y_grad, Row total_grad, OutRows x_grad,
   }
 }
 
-#define WEIGH_GRAD(name)                                                    \
+#define BLEND_GRAD(name)                                                    \
   OPKIT_OP(name)                                                            \
       .Input("x: float")                                                    \
       .Input("w: float")                                                    \
@@ -95,8 +95,8 @@ void WeighGrad(Rows x, Row w, Rows y_grad, Row total_grad, OutRows x_grad,
       .Batched("x", "y_grad", "total_grad", "x_grad")                       \
       .SummedOverBatch("w_grad")
 
-WEIGH_GRAD("WeighGrad").Kernels(WeighGrad<false>);
-WEIGH_GRAD("FalseSum").Kernels(WeighGrad<true>);
+BLEND_GRAD("BlendGrad").Kernels(BlendGrad<false>);
+BLEND_GRAD("FalseSum").Kernels(BlendGrad<true>);
 
 void Square(opkit::Input<float> x, opkit::Output<float> y) {
   Count(x.size());
@@ -124,6 +124,29 @@ void NeedsPairs(Rows x, OutRows y) {
 
 #define UNARY(name, rule) \
   OPKIT_OP(name).Input("x: float").Output("y: float").Shape(opkit::rule)
+
+// Its gradient has one more axis, which PyTorch would sum away.
+UNARY("Misshapen", SameAsInput).Gradient("MisshapenGrad").Kernels(Square);
+OPKIT_OP("MisshapenGrad")
+    .Input("y_grad: float")
+    .Output("x_grad: float")
+    .Shape([](opkit::Shapes& shapes) {
+      shapes.SetOutput(0, opkit::Join({1}, shapes.Input(0)));
+    })
+    .Kernels(Square);
+
+void Backwards(opkit::Input<float> x, opkit::Output<float> y) {
+  for (int64_t i = 0; i < x.size(); ++i) y[i] = x[x.size() - 1 - i];
+}
+
+UNARY("Backwards", SameAsInput).Gradient("FalseGrad").Kernels(Backwards);
+OPKIT_OP("FalseGrad")
+    .Input("y_grad: float")
+    .Output("x_grad: float")
+    .Shape(opkit::Elementwise)
+    .Kernels([](opkit::Input<float> a, opkit::Output<float> b) {
+      Backwards(a, b);
+    });
 
 UNARY("Squared", Elementwise).Kernels(Square);
 UNARY("FalseElementwise", Elementwise).Kernels(Rebase);

@@ -113,5 +113,5 @@ def false_claim(
     )
   return (
     f"It is declared Batched(), but its items are not independent. {text} Each item's "
-    "result must depend on that item alone, and a SummedOverBatch() output must be a sum."
+    "result must depend on that item alone, and SummedOverBatch() must name a sum."
   )

@@ -4,7 +4,6 @@ import importlib.util
 import os
 
 import numpy as np
-import tensorflow as tf
 from absl.testing import absltest, parameterized
 
 import tf_opkit
@@ -19,6 +18,8 @@ if HAS_JAX := importlib.util.find_spec("jax"):
   import jax
 
   jax.config.update("jax_num_cpu_devices", 4)
+if HAS_TENSORFLOW := importlib.util.find_spec("tensorflow"):
+  import tensorflow as tf
 if HAS_TORCH := importlib.util.find_spec("torch"):
   import torch
 
@@ -28,8 +29,13 @@ WS = RANDOM.uniform(0.5, 1, (4, 3)).astype(np.float32)
 W = WS[0]
 
 
+def leaves(value):
+  is_nest = isinstance(value, list | tuple)
+  return [x for item in value for x in leaves(item)] if is_nest else [value]
+
+
 def close(found, wanted):
-  for a, b in zip(*map(tf.nest.flatten, (found, wanted)), strict=True):
+  for a, b in zip(leaves(found), leaves(wanted), strict=True):
     a, b = (x.detach() if hasattr(x, "detach") else x for x in (a, b))
     np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5, strict=True)
 
@@ -90,13 +96,13 @@ class HostTests(metaclass=parameterized.TestGeneratorMetaclass):
       self.assertBetween(self.calls()[0], 1, most)
 
 
+@absltest.skipUnless(HAS_TENSORFLOW, "this Python lacks TensorFlow")
 class TensorFlowTest(HostTests, parameterized.TestCase):
-  array, modes = staticmethod(tf.constant), [tf.function]
-
   @classmethod
   def setUpClass(cls):
     super().setUpClass()
     cls.ops = tf_opkit.load_library(library.path("batched"))
+    cls.array, cls.modes = staticmethod(tf.constant), [tf.function]
 
   def own(self, x, w):
     return formula(x, w, lambda x: tf.reduce_sum(x, -1))

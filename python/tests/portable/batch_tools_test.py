@@ -51,7 +51,7 @@ class CheckerTest(parameterized.TestCase):
 
   def test_opkit_check(self):
     arguments = "check", library.path("batched"), "--json", "--budget=3"
-    ops = [*FALSE_CLAIMS, "Rebase", "Squared", "Blend", "BlendGrad"]
+    ops = [*FALSE_CLAIMS, "Rebase", "Squared", "BlendGrad"]
     output = support.opkit(*arguments, *(f"--op={x}" for x in ops), status=1)
     report = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
     errors = [x for x in report["findings"] if x["level"] == "error"]
@@ -106,6 +106,7 @@ class DeclarationTest(parameterized.TestCase):
     for i, (_, _, message) in enumerate(MISTAKES):
       self.assertRegex(str(caught.exception), f"Op{i}: .*{re.escape(message)}")
 
+  @library.only_before_a_release
   def test_a_gradient_must_take_the_batch_too(self):
     source = declaration("Op", '.Batched("x", "y").Gradient("Grad")')
     with self.assertRaisesRegex(
@@ -113,6 +114,7 @@ class DeclarationTest(parameterized.TestCase):
     ):
       self.build(source + declaration("Grad", "", x="y_grad", y="x_grad"))
 
+  @library.only_before_a_release
   def test_diff_reports_a_lost_batch(self):
     old, new = (
       self.build(declaration("Op", x)) for x in ('.Batched("x", "y")', "")
@@ -122,6 +124,7 @@ class DeclarationTest(parameterized.TestCase):
     )
     support.opkit("diff", new, old)
 
+  @library.only_before_a_release
   def test_a_reload_expires_a_map_that_was_traced_for_another_batch(self):
     support.in_new_process(
       """

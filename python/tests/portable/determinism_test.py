@@ -63,6 +63,9 @@ def answers(script, **env):
 
 
 class DeterminismTest(parameterized.TestCase):
+  @absltest.skipUnless(
+    importlib.util.find_spec("tensorflow"), "it lacks TensorFlow"
+  )
   def test_tensorflow_with_and_without_xla(self):
     self.assertEqual(answers(TENSORFLOW), ["0", "0", "1", "1"])
 
@@ -73,12 +76,11 @@ class DeterminismTest(parameterized.TestCase):
   @absltest.skipUnless(importlib.util.find_spec("jax"), "it lacks JAX")
   @parameterized.parameters(
     ("--xla_gpu_deterministic_ops --xla_gpu_deterministic_ops=false", "0"),
-    ("--xla_gpu_exclude_nondeterministic_ops=true", "1"),
     ("FILE", "1"),
   )
   def test_jax(self, flags, answer):
     (file := library.folder() / "flags").write_text(
-      "--xla_gpu_deterministic_ops"
+      "--xla_gpu_exclude_nondeterministic_ops=true"
     )
     flags = flags.replace("FILE", str(file))
     self.assertEqual(answers(JAX, XLA_FLAGS=flags), [answer])

@@ -94,8 +94,12 @@ def lower(
     return None
 
   def on_part(names: Sequence[str], *parts: Any) -> Any:
-    pairs = zip(outputs, run(*parts), strict=True)
-    return [jax.lax.psum(y, names) if item is None else y for item, y in pairs]
+    # Under the caller's explicit mesh, JAX 0.12 writes a sum that XLA cannot run.
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+      pairs = zip(outputs, run(*parts), strict=True)
+      return [
+        jax.lax.psum(y, names) if item is None else y for item, y in pairs
+      ]
 
   def partition(_: Any, arrays: Any, __: Any) -> Any:
     splits = (_split(mesh, arrays[i], batch) for i in batched)

@@ -12,6 +12,7 @@ py_library(
     ],
     data = [
         "mock_hosts.cc",
+        "//python/tests/testdata:batched.so",
         "//python/tests/testdata:everywhere.so",
         "//python/tests/testdata:portable.so",
         "//python/tests/testdata:portable_sources",
@@ -38,6 +39,9 @@ py_library(
     )
     for name, tags in {
         "arguments_test": ["noasan"],
+        "batch_test": ["noasan"],
+        "batch_tools_test": ["noasan"],
+        "determinism_test": ["noasan"],
         "gpu_test": tf_cuda_tests_tags(),
         "gradient_test": [],
         "header_test": [],

@@ -164,6 +164,13 @@ tf_custom_op_library(
 )
 
 tf_custom_op_library(
+    name = "batched.so",
+    srcs = ["batched.cc"],
+    portable = True,
+    visibility = ["//python/tests:__subpackages__"],
+)
+
+tf_custom_op_library(
     name = "everywhere.so",
     srcs = ["everywhere.cc"],
     gpu_srcs = ["everywhere.cc"],

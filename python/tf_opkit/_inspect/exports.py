@@ -15,7 +15,7 @@ from tf_opkit._binary import elf
 from tf_opkit._load import other_hosts
 from tf_opkit._opdef.compatibility import Change
 from tf_opkit._runtime.hosts import torch_schema
-from tf_opkit._runtime.portable import identity, table
+from tf_opkit._runtime.portable import batches, identity, table
 
 _Ops = dict[str, dict[str, Any]]
 
@@ -31,6 +31,7 @@ def _described(file: str) -> _Ops:
       "results": torch_schema.results(op),
       "constants": op.constants,
       "is_elementwise": op.is_elementwise,
+      "batched": batches.text(op),
       "JAX": op.obstacle(),
       "PyTorch": op.obstacle(allows_dynamic=True),
       "old_name": old_name,
@@ -81,6 +82,12 @@ def _breaks(was: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
     )
   if was["is_elementwise"] and not now["is_elementwise"]:
     yield "it is no longer Elementwise, and an export of a vmap gives it a whole batch"
+  if (
+    was["batched"]
+    and was["batched"] != now["batched"]
+    and not now["is_elementwise"]
+  ):
+    yield "it is no longer Batched() alike, and an export may give it a whole batch"
 
 
 def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:

@@ -13,6 +13,8 @@ from tensorflow.python.ops import handle_data_util
 
 from tf_opkit import _tensorflow
 from tf_opkit._reload import datasets, traces, tracking
+from tf_opkit._runtime.hosts import tensorflow_xla
+from tf_opkit._runtime.portable import batches
 
 _Shapes: TypeAlias = list[tf.TensorShape] | None
 
@@ -80,8 +82,14 @@ def _lost_vectorizing_rule(node: tf.Operation) -> bool:
   The node's name scope shows this, even in a SavedModel. For an op with no vectorizing
   rule, `tf.vectorized_map` makes a while loop instead.
   """
-  is_batched = re.search("/pfor/(?!while|.*/pfor/)", node.name)
-  return bool(is_batched) and not _tensorflow.is_vectorized(node.type)
+  found = re.search(
+    r"/pfor/(?!while|.*/pfor/)(Batched[_\dn]+(?=/))?", node.name
+  )
+  op = tensorflow_xla.served(node.type)
+  return found is not None and not (
+    _tensorflow.is_vectorized(node.type)
+    and (found[1] or "") == (batches.text(op) if op else "")
+  )
 
 
 class Holders:

@@ -42,6 +42,7 @@ LAYOUTS = {
   "padded": ("Join(s.Slice(0, -1), {s[-1] + 1})", "j + j / width"),
   "tiled": ("Join(copies, s)", "i"),
 }
+BATCHED_RANKS = {"same": 2, "padded": 2, "sums": 1}
 
 
 class Attr(NamedTuple):
@@ -140,6 +141,11 @@ class Op:
 
   def has_one_shape(self):
     return self.layouts() <= {"same", "reversed"}
+
+  def is_batched(self):
+    mixes_rows = self.layouts() & {"reversed", "tiled"}
+    is_elementwise = self.has_one_shape() and not self.fixes_rank
+    return self.rank and not (mixes_rows or is_elementwise)
 
 
 def _random_op(rng, name):
@@ -282,6 +288,8 @@ def _kernel(op):
     element = "void" if arg.type == "Types" else CPP_TYPES.get(arg.type, "T")
     if arg.layout == "constant":  # One of int32 is a vector.
       element += f", {int(arg.type == 'int32')}"
+    elif op.is_batched() and arg.layout in BATCHED_RANKS:
+      element += f", {BATCHED_RANKS[arg.layout]}"
     elif op.fixes_rank and arg.layout == "same":
       element += f", {op.rank}"
     form = f"{kind}<{element}>"
@@ -352,6 +360,11 @@ def _declaration(op):
   for name in op.attrs:
     yield f'Attr("{name}: {ATTRS[name].kind} = {ATTRS[name].default}")'
   yield f"Shape({_shape_rule(op)})"
+  for arg in op.inputs + op.outputs if op.is_batched() else ():
+    if arg.layout in BATCHED_RANKS:
+      yield f'Batched("{arg.name}")'
+    elif arg in op.outputs:
+      yield f'SummedOverBatch("{arg.name}")'
   if op.order:
     yield f'Gradient("{op.name}Grad")'
     yield from (f'NoGradient("{x.name}")' for x in op.no_gradient)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_opkit._check.compare import hosts, modes
+from tf_opkit._check.compare import batches, hosts, modes
 from tf_opkit._check.compare.sample import Arguments, Sample
 
 
@@ -38,7 +38,8 @@ def check_op(
 
   Returns:
     The checks that ran, out of "reference", "tf.function", "gradient",
-    "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs.
+    "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs,
+    and so does that of a portable op's `Batched()` or `Elementwise`.
     "GPU" is among them if a custom op ran there, on a real or the simulated one.
     A portable op is also compared in each of "JAX", "PyTorch" and "LiteRT" that is
     installed, on the CPU.
@@ -59,10 +60,11 @@ def check_op(
     modes.check_values(sample, reference)
     modes.check_functions(sample)
     modes.check_threads(sample)
-    if gradients is not False and modes.check_gradient(
+    if has_gradient := gradients is not False and modes.check_gradient(
       sample, bool(gradients), trained
     ):
       ran.add("gradient")
+    batches.check(sample, has_gradient)
     if modes.check_xla(sample):
       ran.add("XLA")
     if modes.check_vectorized(sample):

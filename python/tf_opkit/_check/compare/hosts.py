@@ -49,7 +49,7 @@ class _Call(NamedTuple):
     return tf.function(function, specs, autograph=False)
 
 
-def _calls(sample: Sample) -> Iterator[_Call]:
+def calls_in(sample: Sample) -> Iterator[_Call]:
   """Yields the calls outside control flow whose types other frameworks have."""
   nodes: list[Any] = []
 
@@ -198,7 +198,7 @@ def check(sample: Sample, with_gradients: bool) -> set[str]:
   ]
   ran = set()
   with tf.device("CPU:0"), sample.check("other hosts'"):
-    calls = list(_calls(sample)) if hosts and tensorflow.files else []
+    calls = list(calls_in(sample)) if hosts and tensorflow.files else []
   for call in calls:
     op, file = call.op, tensorflow.files[call.op.code._handle]
     values = tensorflow_xla.attr_values(op, call.node)

@@ -20,7 +20,7 @@ _ADVICE = {
   "no-vectorizing-rule": (
     "",
     "If each element depends only on those in its own place, declare "
-    ".Shape(opkit::Elementwise).",
+    ".Shape(opkit::Elementwise). If rows are independent, declare .Batched().",
   ),
   "nondeterministic": (
     "Add .SetIsStateful(), or remove the state.",

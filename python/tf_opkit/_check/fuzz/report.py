@@ -5,6 +5,7 @@ from typing import Literal
 
 ERRORS = (
   "bad-output",
+  "batch",
   "cpu-vs-gpu",
   "crash",
   "divergent-barrier",

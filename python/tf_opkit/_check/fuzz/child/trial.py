@@ -15,6 +15,7 @@ from tf_opkit import _tensorflow
 from tf_opkit._check.core import comparison, shapes, tolerances
 from tf_opkit._check.fuzz import advice
 from tf_opkit._check.fuzz.child import (
+  batches,
   datasets,
   devices,
   invoke,
@@ -410,6 +411,9 @@ def run(
         and not (op_def.HasField("deprecation") or outcome.refused_in_graph)
       ):
         _check_graph(op, arguments, first)
+      if in_graph:
+        batches.check(op, arguments)
+        _check_padding()
   except DefectError as error:
     outcome.defect = error.defect
   return outcome

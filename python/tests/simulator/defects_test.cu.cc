@@ -112,8 +112,38 @@ __global__ void TwoBarriers(int* p) {
 }
 constexpr int kFirstBarrier = __LINE__ - 8;
 
+__global__ void TakeTickets(int* next, int* tickets) {
+  tickets[blockIdx.x * blockDim.x + threadIdx.x] = atomicAdd(next, 1);
+}
+
+std::vector<int> Tickets(const char* seed, int blocks, int threads) {
+  setenv("OPKIT_GPU_SEED", seed, 1);
+  const Buffer<int> tickets(blocks * threads);
+  TakeTickets<<<blocks, threads>>>(Buffer<int>(std::vector<int>(1)), tickets);
+  return tickets.Fetch();
+}
+
+// Returns whether the seed, and only the seed, decides who comes first.
+bool OrderVaries(int blocks, int threads, int apart) {
+  const auto firsts = [&](const char* seed) {
+    const std::vector<int> all = Tickets(seed, blocks, threads);
+    std::vector<int> some;
+    for (size_t i = 0; i < all.size(); i += apart)
+      some.push_back(all[i] / apart);
+    return some;
+  };
+  const std::vector<int> plain = firsts("0");
+  return std::is_sorted(plain.begin(), plain.end()) && firsts("1") != plain &&
+         firsts("1") == firsts("1") && firsts("1") != firsts("2") &&
+         firsts("") != firsts("");
+}
+
 int main() {
+  tf_opkit::testing::Require(OrderVaries(20, 1, 1), "the order of blocks");
+  tf_opkit::testing::Require(OrderVaries(1, 640, 32), "the order of warps");
+  tf_opkit::testing::Require(OrderVaries(1, 32, 1), "the order of lanes");
   setenv("OPKIT_GPU_TIMEOUT", "0.2", 1);
+  setenv("OPKIT_GPU_SEED", "0", 1);  // It decides which thread is named.
   for (const auto run : cases) run();
   TwoBarriers<<<1, 64>>>(Buffer<int>(std::vector<int>(4)));
   Expect(kFirstBarrier, "divergent-barrier", "the same barrier");

@@ -320,7 +320,12 @@ void Atomic(const Step& step, const Mode& mode, Update update, Type type) {
   Begin(step, mode, Use::kAtomic);
   const Row &b = step.Input(1), &c = step.Input(update == kSwap ? 2 : 1);
   Cursor cursor(step, Use::kAtomic);
-  for (int lane : Lanes{step.lanes}) {
+  uint8_t turns[kWarpSize];
+  int count = 0;
+  for (int lane : Lanes{step.lanes}) turns[count++] = lane;
+  step.warp.launch.order.Shuffle(turns, count);
+  for (int turn = 0; turn < count; ++turn) {
+    const int lane = turns[turn];
     const Address address =
         mode.AddressOf(step.Input(0).values[lane], step.instruction.numbers[0]);
     const size_t offset = cursor.Find(address, sizeof(T), lane);

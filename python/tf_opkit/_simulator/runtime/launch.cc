@@ -1,4 +1,4 @@
-// Runs a grid: one block after another, and several at once only if one spins.
+// Runs a grid: one block at a time, until it ends or spins.
 
 #include <algorithm>
 #include <cstring>
@@ -45,6 +45,7 @@ Block::Block(Launch& launch) : launch(launch) {
   for (int first = 0; first < launch.threads; first += kWarpSize) {
     warps.emplace_back(*this, first / kWarpSize);
   }
+  for (Warp& warp : warps) turns_.push_back(&warp);
 }
 
 void Block::Reset(uint64_t number) {
@@ -62,10 +63,11 @@ bool Block::Run() {
   launch.races.Resume(ticks);
   for (;;) {
     bool is_alive = false, spins = false;
-    for (Warp& warp : warps) {
-      warp.Run();
-      is_alive |= warp.alive != 0;
-      for (const Path& path : warp.paths)
+    launch.order.Shuffle(turns_.data(), turns_.size());
+    for (Warp* warp : turns_) {
+      warp->Run();
+      is_alive |= warp->alive != 0;
+      for (const Path& path : warp->paths)
         spins |= path.state == Path::kSpinning;
     }
     if (!is_alive) return true;
@@ -140,34 +142,38 @@ bool Launch::Run(const std::shared_ptr<const Work>& work) {
   return has_ended;
 }
 
+// As on a GPU, blocks become resident in ascending order, which scans with a
+// look-back rely on. The resident ones run in any order.
 void Launch::RunBlocks() {
+  struct Resident {
+    uint64_t number;
+    std::unique_ptr<Block> block;  // Null until it first runs.
+  };
   const uint64_t blocks = uint64_t{grid_size[0]} * grid_size[1] * grid_size[2];
   const size_t max_resident =
       kMultiprocessors *
       BlocksPerMultiprocessor(threads, kernel.shared_bytes + dynamic_bytes);
-  std::deque<std::unique_ptr<Block>> spinning;
+  std::deque<Resident> resident;
   std::vector<std::unique_ptr<Block>> spare;
-  bool may_start = true;
-  for (uint64_t started = 0; blocks_done_ < blocks;) {
-    std::unique_ptr<Block> block;
-    if (started < blocks && spinning.size() < max_resident &&
-        (may_start || spinning.empty())) {
+  for (uint64_t next = 0; blocks_done_ < blocks;) {
+    while (next < blocks && resident.size() < max_resident) {
+      resident.push_back({next++, nullptr});
+    }
+    std::swap(resident.front(), resident[order.Below(resident.size())]);
+    auto [number, block] = std::move(resident.front());
+    resident.pop_front();
+    if (!block) {
       if (spare.empty()) spare.push_back(std::make_unique<Block>(*this));
       block = std::move(spare.back());
       spare.pop_back();
-      block->Reset(started++);
-      may_start = false;
-    } else {
-      block = std::move(spinning.front());
-      spinning.pop_front();
-      may_start = true;
+      block->Reset(number);
     }
     running_ = block.get();
     if (block->Run()) {
       ++blocks_done_;
       spare.push_back(std::move(block));
     } else {
-      spinning.push_back(std::move(block));
+      resident.push_back({number, std::move(block)});
     }
   }
 }

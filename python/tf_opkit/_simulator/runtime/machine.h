@@ -2,8 +2,8 @@
 //
 // The 32 lanes of a warp run each instruction together. After a divergent
 // branch they are on several paths. The path with the lowest program counter
-// runs first, so that the lanes reconverge. A block runs its warps in turn,
-// each until it must wait.
+// runs first, so that the lanes reconverge. A block runs its warps one at a
+// time, each until it must wait.
 
 #pragma once
 
@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "memory.h"
+#include "order.h"
 #include "program.h"
 #include "races.h"
 
@@ -153,6 +154,7 @@ class Block {
   int exited_thread = 0;
 
  private:
+  std::vector<Warp*> turns_;
   std::map<size_t, Region> shared_;
 };
 
@@ -187,6 +189,7 @@ class Launch {
   const size_t dynamic_bytes;
   Region arguments;
   RaceDetector races;
+  Order order;
   uint64_t clock = 0;
   std::map<int, uint8_t> origins;  // By line.
 

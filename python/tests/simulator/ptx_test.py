@@ -6,7 +6,7 @@ import random
 from absl.testing import absltest
 
 from tf_opkit._toolchain import simulated
-from tf_opkit._toolchain.ptx import flow, parser, syntax, translator
+from tf_opkit._toolchain.ptx import flow, parser, resources, syntax, translator
 
 TEXT = r"""
 .version 8.8
@@ -30,6 +30,17 @@ again:
 .file 2 "other.h"
 """
 
+REPORT = """\
+ptxas warning : Stack
+ptxas info    : 0 bytes gmem
+ptxas info    : Compiling entry function 'kernel' for 'sm_80'
+ptxas info    : Function properties for kernel
+    40 bytes stack frame, 4 bytes spill stores, 12 bytes spill loads
+ptxas info    : Used 24 registers, 48 bytes cumulative stack size, 403 bytes smem
+ptxas info    : Function properties for callee
+    120 bytes stack frame, 24 bytes spill stores, 24 bytes spill loads
+"""
+
 
 class ParserTest(absltest.TestCase):
   def test_gives_the_typed_form(self):
@@ -49,7 +60,7 @@ class ParserTest(absltest.TestCase):
     self.assertEqual(branch.location, (2, 1, (1, 7, None)))
 
   def test_an_unknown_operand_spoils_only_its_instruction(self):
-    program = translator.translate(parser.parse(TEXT)).decode()
+    program = translator.translate(parser.parse(TEXT), {}).decode()
     self.assertIn("\ntex.1d.v4.s32.s32.with:[t,{%r2}] ", program)
     self.assertIn("\nld.argument.u32 ", program)
 
@@ -88,17 +99,29 @@ class FlowTest(absltest.TestCase):
     )
 
 
+class ResourcesTest(absltest.TestCase):
+  def test_reads_the_report_and_keeps_the_warnings(self):
+    self.assertEqual(
+      resources.parse(REPORT),
+      {"kernel": (403, 24, 48, 4, 12), "callee": (0, 0, 120, 24, 24)},
+    )
+    self.assertEqual(
+      resources.without_report(REPORT), "ptxas warning : Stack\n"
+    )
+
+
 class FlagsTest(absltest.TestCase):
   def test_one_architecture_replaces_the_users(self):
     for given, number in {
       "": 80,
       "-arch sm_90": 90,
+      "-arch=sm_90a": "90a",
       "-gencode=arch=compute_60,code=sm_60 -gencode arch=compute_75,code=sm_90": 75,
       "--gpu-architecture=native": 80,
     }.items():
       self.assertEqual(
         simulated.nvcc_flags(["-O3", *given.split()]),
-        ["-O3", f"-gencode=arch=compute_{number},code=compute_{number}"],
+        ["-O3", f"-gencode=arch=compute_{number},code=sm_{number}"],
       )
 
 

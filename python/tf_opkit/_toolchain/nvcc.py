@@ -18,7 +18,7 @@ from tf_opkit._toolchain import (
   simulated,
 )
 from tf_opkit._toolchain.flags import LINE_NUMBERS
-from tf_opkit._toolchain.ptx import embedding
+from tf_opkit._toolchain.ptx import embedding, resources
 
 _RELOCATABLE = re.compile("(-rdc|--relocatable-device-code)[= ]true|-dc( |$)")
 _OLD_STANDARD = re.compile(r"\0--?std[=\0]c\+\+(03|11|14)\b")
@@ -131,10 +131,13 @@ class Job:
       result = run(command)
     else:
       with tempfile.TemporaryDirectory(dir=os.path.dirname(output)) as kept:
-        if not (
-          result := run([*command, "--keep", "--keep-dir", kept])
-        ).returncode:
-          embedding.embed(next(pathlib.Path(kept).glob("*.ptx")), output, run)
+        result = run(
+          [*command, "--resource-usage", "--keep", "--keep-dir", kept]
+        )
+        if not result.returncode:
+          ptx = next(pathlib.Path(kept).glob("*.ptx"))
+          embedding.embed(ptx, result.stdout, output, run)
+      result = result._replace(stdout=resources.without_report(result.stdout))
     if not result.returncode:
       return result.stdout
     trial = run([*start, "-include=functional", "-c", os.devnull, "-o", output])

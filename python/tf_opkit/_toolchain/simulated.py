@@ -1,6 +1,6 @@
 """How a build for the simulated GPU differs from one for a real GPU.
 
-nvcc generates only PTX, whose translation replaces the object's machine code.
+nvcc compiles for one GPU, and the translation of its PTX replaces the machine code.
 cuda_stubs.c replaces the CUDA runtime.
 """
 
@@ -60,14 +60,22 @@ def stubs_source(runtime: str) -> str:
 
 
 def nvcc_flags(nvcc_opts: Sequence[str]) -> list[str]:
-  """Returns the user's flags, with their GPU targets replaced by one PTX target."""
-  kept, named, words = [], set[int](), iter(nvcc_opts)
+  """Returns the user's flags, with their GPU targets replaced by one.
+
+  The machine code is never run. Making it applies ptxas's checks, and gives each
+  kernel's registers and memory.
+  """
+  kept, named, words = [], set[tuple[int, str]](), iter(nvcc_opts)
   for word in words:
     if found := ARCHITECTURE_FLAG.match(word):
       value = word if found[2] else next(words, "")
-      named.update(map(int, re.findall(r"(?:sm|compute)_(\d+)", value)))
+      targets = re.findall(r"(?:sm|compute)_(\d+)([af]?)", value)
+      named.update((int(number), suffix) for number, suffix in targets)
     else:
       kept.append(word)
-  older = [number for number in named if number <= _ARCHITECTURE]
-  number = max(older) if older else min(named, default=_ARCHITECTURE)
-  return [*kept, f"-gencode=arch=compute_{number},code=compute_{number}"]
+  older = [x for x in named if x[0] <= _ARCHITECTURE]
+  number, suffix = (
+    max(older) if older else min(named, default=(_ARCHITECTURE, ""))
+  )
+  name = f"{number}{suffix}"
+  return [*kept, f"-gencode=arch=compute_{name},code=sm_{name}"]

@@ -14,36 +14,38 @@ using U = uint64_t;
 
 // What the modifiers of an access say.
 struct Mode {
-  Address AddressOf(U base, int64_t offset) const {
-    return window + ((base + offset) & mask);
-  }
-
-  Address window = 0, mask = ~Address{0};
-  bool is_strong = false, releases = false;
-  size_t count = 1;  // Of elements.
-  uint32_t site = 0;
+  StateSpace space;
+  Access::Strength strength;
+  bool releases;
+  bool is_noncoherent;  // Whether it reads through the read-only cache.
+  size_t count;         // Of elements.
+  uint32_t site;
 };
 
-// Only a shared address differs from the generic one.
-bool TakeSpace(Decoder& d) {
-  d.TakeAny(
-      {"global", "local", "const", "param", "param::func", "param::entry"});
-  return d.TakeAny({"shared", "shared::cta"}) >= 0;
+StateSpace TakeSpace(Decoder& d) {
+  if (d.Take("shared::cta")) return StateSpace::kShared;
+  if (d.TakeAny({"param::func", "param::entry"}) >= 0)
+    return StateSpace::kParam;
+  return static_cast<StateSpace>(
+      1 + d.TakeAny({"global", "local", "const", "param", "shared"}));
 }
 
-Mode TakeMode(Decoder& d) {
+Mode TakeMode(Decoder& d, bool is_atomic) {
   Mode mode;
-  if (TakeSpace(d)) mode = {StartOf(Window::kShared), UINT32_MAX};
+  mode.space = TakeSpace(d);
   mode.releases = d.TakeAny({"release", "acq_rel"}) >= 0;
   // CUDA code has long used .cg, .cv and .wt to share data between blocks, so
   // treat them as strong too.
-  mode.is_strong =
+  const bool is_strong =
       d.TakeAny({"volatile", "relaxed", "acquire", "cg", "cv", "wt"}) >= 0 ||
-      mode.releases;
-  d.TakeAny({"cta", "gpu", "sys"});
+      mode.releases || is_atomic;
+  const bool is_for_block = d.TakeAny({"cta", "gpu", "sys"}) == 0;
+  mode.is_noncoherent = d.Take("nc") || d.name == "ldu";
+  mode.strength = !is_strong     ? Access::kWeak
+                  : is_for_block ? Access::kBlockScope
+                                 : Access::kDeviceScope;
   // Hints to the caches.
   d.TakeAny({"weak", "ca", "cs", "lu", "wb"});
-  d.Take("nc");
   d.TakeAny({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first",
              "L1::evict_last", "L1::no_allocate"});
   d.TakeAny({"L2::64B", "L2::128B", "L2::256B"});
@@ -53,14 +55,10 @@ Mode TakeMode(Decoder& d) {
   return mode;
 }
 
-Access AccessOf(const Step& step, const Mode& mode, int lane,
-                bool flag = false) {
-  return {0,
-          uint32_t(step.warp.index * kWarpSize + lane),
-          mode.site,
-          0,
-          mode.is_strong,
-          flag};
+// Returns the access of the warp's lane 0.
+Access AccessOf(const Step& step, const Mode& mode) {
+  return {0, uint32_t(step.warp.index * kWarpSize), mode.site, 0, mode.strength,
+          0};
 }
 
 template <typename T>
@@ -82,151 +80,185 @@ T Repeated(uint8_t state) {
 }
 
 // A value counts as set if any byte is, as structs have padding.
-template <typename T>
-bool IsSet(const uint8_t* states) {
-  return Get<T>(states) == Repeated<T>(kSet) || memchr(states, kSet, sizeof(T));
+bool IsSet(const uint8_t* states, size_t size) {
+  return *states == kSet || memchr(states, kSet, size);
 }
 
 uint8_t StateOf(const Row& row, int lane) {
   return row.unset >> lane & 1 ? row.origin : kSet;
 }
 
-void Begin(const Step& step, const Mode& mode, Use::Kind kind) {
+Cursor Begin(const Step& step, const Mode& mode, Use::Kind kind, size_t size) {
   Warp& warp = step.warp;
   if (warp.has_unset) step.RequireSet(step.Input(0), "an address");
-  if (mode.releases) warp.launch.races.Fence();
-  if (mode.is_strong && kind == Use::kWrite) {
-    warp.launch.races.StrongStore();
-  } else if (mode.is_strong) {
-    warp.launch.races.StrongRead();
-    warp.has_polled = true;
-  }
-}
-
-// Fast paths for the usual access: a whole warp accesses consecutive words that
-// no other thread uses. These two functions do such an access in one step, and
-// return false for any other access.
-template <typename T, size_t kCount>
-bool LoadAll(const Step& step, const Mode& mode, Extend extend,
-             Cursor& cursor) {
-  constexpr size_t kSize = kCount * sizeof(T);
-  const Row& bases = step.Input(0);
-  const auto offset = cursor.FindAll(
-      bases, mode.AddressOf(bases.values[0], step.instruction.numbers[0]),
-      kSize);
-  if (!offset) return false;
-  Region& region = cursor.region();
-  uint8_t unset = 0;
-  for (size_t i = 0; i < kWarpSize * kSize; ++i)
-    unset |= region.states[*offset + i] ^ kSet;
-  if (unset ||
-      !step.warp.launch.races.NoteAllIfUnshared<Use::kRead, (kSize + 3) / 4>(
-          region, *offset, AccessOf(step, mode, 0))) {
-    return false;
-  }
-  T values[kWarpSize][kCount];
-  memcpy(values, region.data + *offset, sizeof values);
-  for (size_t i = 0; i < kCount; ++i) {
-    U* output = step.Output(i).values;
-    for (int lane = 0; lane < kWarpSize; ++lane)
-      output[lane] = extend(values[lane][i]);
-  }
-  return true;
-}
-
-template <typename T, size_t kCount>
-bool StoreAll(const Step& step, const Mode& mode, Cursor& cursor) {
-  constexpr size_t kSize = kCount * sizeof(T);
-  const Row& bases = step.Input(0);
-  const auto offset = cursor.FindAll(
-      bases, mode.AddressOf(bases.values[0], step.instruction.numbers[0]),
-      kSize);
-  if (!offset || step.warp.has_unset) return false;
-  Region& region = cursor.region();
-  T values[kWarpSize][kCount];
-  for (size_t i = 0; i < kCount; ++i) {
-    const U* input = step.Input(1 + i).values;
-    for (int lane = 0; lane < kWarpSize; ++lane) values[lane][i] = input[lane];
-  }
-  if (memchr(&region.states[*offset], kSet, sizeof values)) {
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      // Leave a write that changes nothing to the slow path, which flags it.
-      if (!memcmp(values[lane], region.data + *offset + lane * kSize, kSize))
-        return false;
+  if (mode.strength != Access::kWeak) {
+    RaceDetector& races = warp.launch.races;
+    if (mode.releases) races.Fence(mode.strength == Access::kDeviceScope);
+    if (kind != Use::kRead) races.StrongWrite(kind == Use::kAtomic);
+    if (kind != Use::kWrite) {
+      races.StrongRead();
+      warp.has_polled = true;
     }
   }
-  if (!step.warp.launch.races.NoteAllIfUnshared<Use::kWrite, (kSize + 3) / 4>(
-          region, *offset, AccessOf(step, mode, 0))) {
-    return false;
+  return Cursor(step, kind, mode.space, size, step.Input(0).values,
+                step.instruction.numbers[0]);
+}
+
+// Loads element `i` of each lane's vector. Returns whether all bytes are set.
+template <typename T, size_t kCount>
+bool Gather(const Request& request, size_t i, Extend extend,
+            U* __restrict output) {
+  const Region& region = *request.region;
+  const char* data = region.data + i * sizeof(T);
+  const uint8_t* states = &region.states[i * sizeof(T)];
+  T unset = 0;
+  const auto load = [&](int lane, size_t at) {
+    output[lane] = extend(Get<T>(data + at));
+    unset |= Get<T>(states + at) ^ Repeated<T>(kSet);
+  };
+  if (request.is_consecutive) {
+    const size_t first = request.offsets[0];
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      load(lane, first + lane * kCount * sizeof(T));
+    }
+  } else {
+    const size_t stride = region.lane_stride;
+    for (int lane : Lanes{request.lanes}) {
+      load(lane, request.offsets[lane] + lane * stride);
+    }
   }
-  memcpy(region.data + *offset, values, sizeof values);
-  memset(&region.states[*offset], kSet, sizeof values);
-  return true;
+  return !unset;
+}
+
+// Marks the lanes that loaded an uninitialized element.
+[[gnu::noinline]] void MarkUnset(const Cursor& cursor, const Request& request,
+                                 size_t start, size_t size, Row& output) {
+  const Region& region = *request.region;
+  for (int lane : Lanes{request.lanes}) {
+    const size_t offset = request.offsets[lane] + start;
+    const uint8_t* states = &region.states[offset + lane * region.lane_stride];
+    if (IsSet(states, size)) continue;
+    output.Mark(1u << lane, kAllLanes, cursor.Unset(*states, offset, lane));
+  }
 }
 
 template <typename T, size_t kCount>
-void Load(const Step& step, const Mode mode, const Extend extend) {
-  Begin(step, mode, Use::kRead);
+void Load(const Step& step, const Mode& mode, const Extend extend) {
+  Cursor cursor = Begin(step, mode, Use::kRead, kCount * sizeof(T));
   RaceDetector& races = step.warp.launch.races;
-  const U* bases = step.Input(0).values;
-  const int64_t displacement = step.instruction.numbers[0];
-  Row* outputs[kCount];
-  for (size_t i = 0; i < kCount; ++i) {
-    (outputs[i] = &step.Output(i))->unset &= ~step.lanes;
-  }
-  Cursor cursor(step, Use::kRead);
-  if (kCount * sizeof(T) >= 4 && LoadAll<T, kCount>(step, mode, extend, cursor))
-    return;
-  for (int lane : Lanes{step.lanes}) {
-    const Address address = mode.AddressOf(bases[lane], displacement);
-    const size_t offset = cursor.Find(address, kCount * sizeof(T), lane);
-    Region& region = cursor.region();
-    races.Note<Use::kRead>(region, offset, kCount * sizeof(T),
-                           AccessOf(step, mode, lane));
+  while (const Request* request = cursor.Next()) {
+    if (mode.is_noncoherent)
+      races.RequireUnwritten(*request, AccessOf(step, mode));
+    races.Note(*request, AccessOf(step, mode));
     for (size_t i = 0; i < kCount; ++i) {
-      const size_t at = offset + lane * region.lane_stride + i * sizeof(T);
-      outputs[i]->values[lane] = extend(Get<T>(region.data + at));
-      if (!IsSet<T>(&region.states[at])) {
-        outputs[i]->Mark(
-            1u << lane, kAllLanes,
-            cursor.Unset(region.states[at], address + i * sizeof(T), lane));
+      Row& output = step.Output(i);
+      output.unset &= ~request->lanes;
+      if (!Gather<T, kCount>(*request, i, extend, output.values)) {
+        MarkUnset(cursor, *request, i * sizeof(T), sizeof(T), output);
       }
     }
   }
 }
 
-template <typename T, size_t kCount>
-void Store(const Step& step, const Mode mode) {
-  Begin(step, mode, Use::kWrite);
-  RaceDetector& races = step.warp.launch.races;
-  const U* bases = step.Input(0).values;
-  const int64_t displacement = step.instruction.numbers[0];
-  const Row* inputs[kCount];
-  for (size_t i = 0; i < kCount; ++i) inputs[i] = &step.Input(1 + i);
-  Cursor cursor(step, Use::kWrite);
-  const bool is_done =
-      kCount * sizeof(T) >= 4 && StoreAll<T, kCount>(step, mode, cursor);
-  for (int lane : Lanes{is_done ? 0 : step.lanes}) {
-    const size_t offset = cursor.Find(mode.AddressOf(bases[lane], displacement),
-                                      kCount * sizeof(T), lane);
-    Region& region = cursor.region();
-    bool changes = false;
-    for (size_t i = 0; i < kCount; ++i) {
-      const size_t at = offset + lane * region.lane_stride + i * sizeof(T);
-      const T value = inputs[i]->values[lane];
-      const T states = Repeated<T>(StateOf(*inputs[i], lane));
-      changes |= Get<T>(&region.states[at]) != states ||
-                 Get<T>(region.data + at) != value;
-      Put(region.data + at, value);
-      Put(&region.states[at], states);
-    }
-    races.Note<Use::kWrite>(region, offset, kCount * sizeof(T),
-                            AccessOf(step, mode, lane, !changes));
+// Stores element `i` of each lane's vector. Returns the lanes that changed
+// something.
+template <typename T>
+[[gnu::noinline]] LaneMask Scatter(const Request& request, size_t i,
+                                   const Row& input) {
+  const Region& region = *request.region;
+  char* data = region.data + i * sizeof(T);
+  uint8_t* states = &region.states[i * sizeof(T)];
+  const size_t stride = region.lane_stride;
+  LaneMask changed = 0;
+  for (int lane : Lanes{request.lanes}) {
+    const size_t at = request.offsets[lane] + lane * stride;
+    const T value = input.values[lane];
+    const T state = Repeated<T>(StateOf(input, lane));
+    changed |=
+        LaneMask{Get<T>(states + at) != state || Get<T>(data + at) != value}
+        << lane;
+    Put(data + at, value);
+    Put(states + at, state);
   }
-  if (!step.frame.depth && cursor.region().space != Region::kPrivate) {
+  return changed;
+}
+
+// The usual store: of values that are set, to consecutive bytes that were not.
+// Returns false, and does nothing, for any other.
+template <typename T, size_t kCount>
+bool StoreFresh(const Step& step, const Request& request) {
+  if (!request.is_consecutive || step.warp.has_unset) return false;
+  T values[kWarpSize][kCount];
+  uint8_t* states = &request.region->states[request.offsets[0]];
+  U used = 0;
+  for (size_t i = 0; i < sizeof values; i += sizeof(U))
+    used |= Get<U>(states + i);
+  if (used) return false;
+  for (size_t i = 0; i < kCount; ++i) {
+    const U* input = step.Input(1 + i).values;
+    for (int lane = 0; lane < kWarpSize; ++lane) values[lane][i] = input[lane];
+  }
+  memcpy(request.region->data + request.offsets[0], values, sizeof values);
+  memset(states, kSet, sizeof values);
+  return true;
+}
+
+// Whether the whole warp stored to one address, and only its first lane can
+// have changed anything. So they all stored the same value.
+bool IsUniform(const Step& step, const Request& request, LaneMask changed) {
+  const LaneMask others = request.lanes & (request.lanes - 1);
+  if (request.lanes != step.warp.alive || !others || changed & others) {
+    return false;
+  }
+  const size_t first = request.offsets[*Lanes{request.lanes}];
+  for (int lane : Lanes{others}) {
+    if (request.offsets[lane] != first) return false;
+  }
+  return true;
+}
+
+[[gnu::noinline]] void NoteStore(const Step& step, const Mode& mode,
+                                 const Request& request, LaneMask changed) {
+  if (request.region->space == Region::kPrivate) return;
+  RaceDetector& races = step.warp.launch.races;
+  Access access = AccessOf(step, mode);
+  if (!access.IsStrong() && IsUniform(step, request, changed)) {
+    Request first = request;
+    first.lanes &= -first.lanes;
+    access.strength = Access::kUniform;
+    races.Note(first, access, first.lanes & ~changed);
+  } else {
+    races.Note(request, access, request.lanes & ~changed);
+  }
+  if (!step.frame.depth) {
     step.warp.last_store = &step.instruction;
     step.warp.last_store_lanes = step.lanes;
   }
+}
+
+template <typename T, size_t kCount>
+void Store(const Step& step, const Mode& mode) {
+  Cursor cursor = Begin(step, mode, Use::kWrite, kCount * sizeof(T));
+  while (const Request* request = cursor.Next()) {
+    LaneMask changed = 0;
+    if (StoreFresh<T, kCount>(step, *request)) {
+      changed = kAllLanes;
+    } else {
+      for (size_t i = 0; i < kCount; ++i) {
+        changed |= Scatter<T>(*request, i, step.Input(1 + i));
+      }
+    }
+    NoteStore(step, mode, *request, changed);
+  }
+}
+
+template <typename T, size_t kCount>
+Operation LoadOrStore(bool is_load, Mode mode, Extend extend) {
+  if (is_load) {
+    return Vectorized(
+        [=](const Step& step) { Load<T, kCount>(step, mode, extend); });
+  }
+  return Vectorized([=](const Step& step) { Store<T, kCount>(step, mode); });
 }
 
 // Calls `use` with a zero of the unsigned type of that many bits.
@@ -240,7 +272,7 @@ void WithBits(int bits, Use use) {
 int BitsIn(Type type) { return type.bits << type.is_pair; }
 
 void DecodeLoadOrStore(Decoder& d) {
-  const Mode mode = TakeMode(d);
+  const Mode mode = TakeMode(d, /*is_atomic=*/false);
   const Type type = d.TakeType();
   const Extend extend({type.kind, BitsIn(type), false});
   const bool is_load = d.name != "st";
@@ -248,19 +280,17 @@ void DecodeLoadOrStore(Decoder& d) {
   d.Require(type.bits > 1 && d.instruction.numbers.size() == 1);
   WithBits(BitsIn(type), [&](auto zero) {
     using T = decltype(zero);
-    const size_t index = mode.count / 2;
-    const std::array loads = {Load<T, 1>, Load<T, 2>, Load<T, 4>};
-    const std::array stores = {Store<T, 1>, Store<T, 2>, Store<T, 4>};
-    if (is_load) {
-      d.instruction.operation = [=, load = loads[index]](const Step& step) {
-        load(step, mode, extend);
-      };
-    } else {
-      d.instruction.operation = [=, store = stores[index]](const Step& step) {
-        store(step, mode);
-      };
-    }
+    const std::array makers = {LoadOrStore<T, 1>, LoadOrStore<T, 2>,
+                               LoadOrStore<T, 4>};
+    d.instruction.operation = makers[mode.count / 2](is_load, mode, extend);
   });
+}
+
+[[noreturn, gnu::noinline]] void StopAtArgument(const Step& step,
+                                                size_t offset) {
+  const Region& arguments = step.warp.launch.arguments;
+  step.Stop("out-of-bounds", *Lanes{step.lanes},
+            "reads " + Where(arguments, arguments.base + offset) + ".");
 }
 
 // A load of a kernel's parameter by name, which all lanes share.
@@ -268,21 +298,24 @@ void DecodeArgument(Decoder& d) {
   const size_t count = size_t{1} << (1 + d.TakeAny({"v2", "v4"}));
   const Type type = d.TakeType();
   d.RequireOperands(count, 0);
-  d.instruction.operation = [=, size = size_t(type.bits) / 8,
-                             extend = Extend(type)](const Step& step) {
-    const Region& arguments = step.warp.launch.arguments;
-    for (size_t i = 0; i < count; ++i) {
-      const size_t offset = step.instruction.numbers[0] + i * size;
-      if (offset >= arguments.size || offset + size > arguments.size) {
-        step.Stop("out-of-bounds", *Lanes{step.lanes},
-                  "reads " + Where(arguments, arguments.base + offset) + ".");
-      }
-      U value = 0;
-      memcpy(&value, arguments.data + offset, size);
-      internal::EachLane([x = extend(value)] { return x; }, step.lanes,
-                         step.Output(i).values);
-    }
-  };
+  d.instruction.operation =
+      Vectorized([=, size = size_t(type.bits) / 8,
+                  extend = Extend(type)](const Step& step) {
+        const Region& arguments = step.warp.launch.arguments;
+        for (size_t i = 0; i < count; ++i) {
+          const size_t offset = step.instruction.numbers[0] + i * size;
+          if (offset >= arguments.size || offset + size > arguments.size) {
+            StopAtArgument(step, offset);
+          }
+          const char* at = arguments.data + offset;
+          const U value = size == 8   ? Get<U>(at)
+                          : size == 4 ? Get<uint32_t>(at)
+                          : size == 2 ? Get<uint16_t>(at)
+                                      : Get<uint8_t>(at);
+          internal::EachLane([x = extend(value)] { return x; }, step.lanes,
+                             step.Output(i).values);
+        }
+      });
 }
 
 enum Update { kAdd, kAnd, kOr, kXor, kUp, kDown, kExchange, kSwap, kMin, kMax };
@@ -316,48 +349,49 @@ U Updated(Update update, Type type, bool flushes, U old, U b, U c) {
 }
 
 template <typename T>
-void Atomic(const Step& step, const Mode& mode, Update update, Type type) {
-  Begin(step, mode, Use::kAtomic);
+void UpdateLane(const Step& step, const Cursor& cursor, const Request& request,
+                int lane, Update update, Type type) {
   const Row &b = step.Input(1), &c = step.Input(update == kSwap ? 2 : 1);
-  Cursor cursor(step, Use::kAtomic);
-  uint8_t turns[kWarpSize];
-  int count = 0;
-  for (int lane : Lanes{step.lanes}) turns[count++] = lane;
-  step.warp.launch.order.Shuffle(turns, count);
-  for (int turn = 0; turn < count; ++turn) {
-    const int lane = turns[turn];
-    const Address address =
-        mode.AddressOf(step.Input(0).values[lane], step.instruction.numbers[0]);
-    const size_t offset = cursor.Find(address, sizeof(T), lane);
-    Region& region = cursor.region();
+  Region& region = *request.region;
+  const size_t at = request.offsets[lane];
+  const T old = Get<T>(region.data + at);
+  const uint8_t old_state = IsSet(&region.states[at], sizeof(T))
+                                ? kSet
+                                : cursor.Unset(region.states[at], at, lane);
+  const bool flushes = type.bits == 32 && region.space == Region::kGlobal;
+  Put<T>(region.data + at,
+         Updated(update, type, flushes, old, b.values[lane], c.values[lane]));
+  const bool keeps_state = old_state != kSet && update != kExchange;
+  if (StateOf(c, lane) != kSet || old_state != kSet) {
+    Put(&region.states[at],
+        Repeated<T>(keeps_state ? old_state : StateOf(c, lane)));
+  }
+  if (step.instruction.outputs.empty()) return;
+  step.Output(0).values[lane] = old;
+  step.Output(0).Mark(1u << lane, old_state == kSet ? 0 : kAllLanes, old_state);
+}
+
+template <typename T>
+void Atomic(const Step& step, const Mode& mode, Update update, Type type) {
+  Cursor cursor = Begin(step, mode, Use::kAtomic, sizeof(T));
+  Launch& launch = step.warp.launch;
+  while (const Request* request = cursor.Next()) {
     // Kernels often do a plain read before these atomics, to skip needless
     // ones.
-    step.warp.launch.races.Note<Use::kAtomic>(
-        region, offset, sizeof(T), AccessOf(step, mode, lane, update >= kSwap));
-    const size_t at = offset + lane * region.lane_stride;
-    const T old = Get<T>(region.data + at);
-    const uint8_t old_state =
-        IsSet<T>(&region.states[at])
-            ? kSet
-            : cursor.Unset(region.states[at], address, lane);
-    const bool flushes = type.bits == 32 && region.space == Region::kGlobal;
-    Put<T>(region.data + at,
-           Updated(update, type, flushes, old, b.values[lane], c.values[lane]));
-    const bool keeps_state = old_state != kSet && update != kExchange;
-    if (keeps_state || StateOf(c, lane) != kSet || old_state != kSet) {
-      Put(&region.states[at],
-          Repeated<T>(keeps_state ? old_state : StateOf(c, lane)));
+    launch.races.Note(*request, AccessOf(step, mode),
+                      update >= kSwap ? kAllLanes : 0);
+    uint8_t turns[kWarpSize];
+    int count = 0;
+    for (int lane : Lanes{request->lanes}) turns[count++] = lane;
+    launch.order.Shuffle(turns, count);
+    for (int turn = 0; turn < count; ++turn) {
+      UpdateLane<T>(step, cursor, *request, turns[turn], update, type);
     }
-    if (step.instruction.outputs.empty()) continue;
-    step.Output(0).values[lane] = old;
-    step.Output(0).Mark(1u << lane, old_state == kSet ? 0 : kAllLanes,
-                        old_state);
   }
 }
 
 void DecodeAtomic(Decoder& d) {
-  Mode mode = TakeMode(d);
-  mode.is_strong = true;
+  const Mode mode = TakeMode(d, /*is_atomic=*/true);
   const auto update = static_cast<Update>(d.TakeOne(
       {"add", "and", "or", "xor", "inc", "dec", "exch", "cas", "min", "max"}));
   const Type type = d.TakeType();
@@ -381,7 +415,8 @@ void DecodeAddress(Decoder& d) {
     });
   }
   d.Require(d.TakeType().bits == 64);
-  const bool from_generic = d.Take("to"), is_shared = TakeSpace(d);
+  const bool from_generic = d.Take("to"),
+             is_shared = TakeSpace(d) == StateSpace::kShared;
   d.Lanewise([window = is_shared && !from_generic ? shared : 0,
               mask = is_shared ? UINT32_MAX : ~U{0}](U a) {
     return window + (a & mask);

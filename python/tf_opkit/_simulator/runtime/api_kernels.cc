@@ -68,10 +68,6 @@ cudaError_t WithKernel(const void* stub, F use) {
   }
 }
 
-size_t MaxThreads(const Function& kernel) {
-  return kernel.max_threads ? kernel.max_threads : kMaxBlockThreads;
-}
-
 size_t MaxDynamicBytes(const Function& kernel) {
   return kernel.max_dynamic_bytes
              ? kernel.max_dynamic_bytes
@@ -93,8 +89,19 @@ std::string LaunchError(const Function& kernel, Dimensions grid,
     }
   }
   if (block[0] * block[1] * block[2] > MaxThreads(kernel)) {
-    return Format("Its blocks can have at most %zu threads.",
-                  MaxThreads(kernel));
+    if (MaxThreads(kernel) == kernel.max_threads ||
+        MaxThreads(kernel) == kMaxBlockThreads) {
+      return Format("Its blocks can have at most %zu threads.",
+                    MaxThreads(kernel));
+    }
+    return Format(
+        "Each thread needs %zu registers, so its blocks can have at most %zu "
+        "threads. Use smaller blocks, or __launch_bounds__.",
+        kernel.resources.registers, MaxThreads(kernel));
+  }
+  if (kernel.resources.stack_bytes > kMaxStackBytes) {
+    return Format("Each thread needs %zu bytes of stack, and the limit is %zu.",
+                  kernel.resources.stack_bytes, kMaxStackBytes);
   }
   if (dynamic_bytes > MaxDynamicBytes(kernel)) {
     return Format(
@@ -257,10 +264,10 @@ CUDA_API(cudaFuncGetAttributes)(cudaFuncAttributes* attributes,
   return WithKernel(stub, [=](Program& program, Function& kernel) {
     *attributes = {};
     attributes->sharedSizeBytes = kernel.shared_bytes;
-    attributes->localSizeBytes = kernel.local_bytes;
+    attributes->localSizeBytes = kernel.resources.stack_bytes;
     attributes->maxThreadsPerBlock = MaxThreads(kernel);
     attributes->maxDynamicSharedSizeBytes = MaxDynamicBytes(kernel);
-    attributes->numRegs = 32;  // So few that they limit nothing.
+    attributes->numRegs = kernel.resources.registers;
     attributes->ptxVersion = program.target;
     attributes->binaryVersion = capability;
     return cudaSuccess;
@@ -294,9 +301,8 @@ CUDA_API(cudaOccupancyMaxActiveBlocksPerMultiprocessor)(int* blocks,
   return WithKernel(stub, [=](Program&, Function& kernel) {
     const bool fits = size_t(threads) <= MaxThreads(kernel) &&
                       dynamic_bytes <= MaxDynamicBytes(kernel);
-    *blocks = fits ? BlocksPerMultiprocessor(
-                         threads, kernel.shared_bytes + dynamic_bytes)
-                   : 0;
+    *blocks =
+        fits ? BlocksPerMultiprocessor(kernel, threads, dynamic_bytes) : 0;
     return cudaSuccess;
   });
 }

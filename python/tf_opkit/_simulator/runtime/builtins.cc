@@ -12,9 +12,15 @@ namespace {
 // One lane's call.
 struct Call {
   uint64_t Read(Address address, size_t size) const {
-    Cursor cursor(step, Use::kRead);
-    const size_t offset = cursor.Find(address, size, lane);
-    const Region& region = cursor.region();
+    uint64_t addresses[kWarpSize] = {};
+    addresses[lane] = address;
+    const Step own{step.warp, step.frame, step.instruction,
+                   LaneMask{1} << lane};
+    // As kParam, it may be to any memory, and is not counted.
+    Cursor cursor(own, Use::kRead, StateSpace::kParam, size, addresses, 0);
+    const Request& request = *cursor.Next();
+    const Region& region = *request.region;
+    const size_t offset = request.offsets[lane];
     uint64_t value = 0;
     memcpy(&value, region.data + offset + lane * region.lane_stride, size);
     return value;

@@ -23,7 +23,9 @@ int TakeComparison(Decoder& d) {
 
 template <typename T>
 U Holds(int comparison, T a, T b) {
-  return comparison >> ((a == b) + 2 * (a > b) + 3 * (a != a || b != b)) & 1;
+  const U outcome = U(a < b) * kLess | U(a == b) * kEqual |
+                    U(a > b) * kGreater | U((a != a) | (b != b)) * kUnordered;
+  return (outcome & comparison) != 0;
 }
 
 // Calls `use` with the comparison of two registers.
@@ -31,12 +33,20 @@ template <typename Use>
 void WithComparison(Decoder& d, Type type, Use use) {
   const int comparison = TakeComparison(d);
   if (!type.IsFloat()) {
-    return use([comparison, e = Extend(type)](U a, U b) {
-      return Holds(comparison, (a & e.mask) ^ e.sign, (b & e.mask) ^ e.sign);
+    // Vector units compare only signed numbers, so flip an unsigned one's top
+    // bit.
+    const U flip = U{type.kind != Type::kSigned} << 63;
+    return use([=, shift = 64 - type.bits](U a, U b) {
+      return Holds<int64_t>(comparison, a << shift ^ flip, b << shift ^ flip);
     });
   }
-  use([comparison, flushes = d.Take("ftz"), format = FloatFormat(type)](U a,
-                                                                        U b) {
+  const bool flushes = d.Take("ftz");
+  if (type.bits == 32 && !flushes) {
+    return use([comparison](U a, U b) {
+      return Holds(comparison, FromBits<float>(a), FromBits<float>(b));
+    });
+  }
+  use([=, format = FloatFormat(type)](U a, U b) {
     if (flushes) a = format.Flush(a), b = format.Flush(b);
     return Holds(comparison, format.Read(a), format.Read(b));
   });

@@ -7,23 +7,31 @@
 namespace tf_opkit::simulator {
 namespace {
 
+// For a register that depends only on the lane.
 template <typename F>
-void Special(Decoder& decoder, F value) {
+void OfLane(Decoder& decoder, F value) {
   decoder.RequireOperands(1, 0);
   decoder.instruction.operation = [value](const Step& step) {
     uint64_t* output = step.Output(0).values;
-    Warp& warp = step.warp;
-    for (int lane : Lanes{step.lanes}) output[lane] = value(warp, lane);
+    for (int lane : Lanes{step.lanes}) output[lane] = value(lane);
   };
 }
 
 // For a register that all lanes share.
 void Uniform(Decoder& decoder, std::function<uint64_t(Warp&)> value) {
   decoder.RequireOperands(1, 0);
-  decoder.instruction.operation = [value](const Step& step) {
+  decoder.instruction.operation = Vectorized([value](const Step& step) {
     internal::EachLane([x = value(step.warp)] { return x; }, step.lanes,
                        step.Output(0).values);
-  };
+  });
+}
+
+void ThreadIndex(Decoder& decoder, int axis) {
+  decoder.RequireOperands(1, 0);
+  decoder.instruction.operation = Vectorized([axis](const Step& step) {
+    internal::EachLane([](uint64_t x) { return x; }, step.lanes,
+                       step.Output(0).values, step.warp.thread_index[axis]);
+  });
 }
 
 void DecodeSpecialRegister(Decoder& d) {
@@ -31,8 +39,7 @@ void DecodeSpecialRegister(Decoder& d) {
   if (axis >= 0) {
     switch (d.TakeOne({"tid", "ntid", "ctaid", "nctaid"})) {
       case 0:
-        return Special(
-            d, [=](Warp& w, int lane) { return w.thread_index[axis][lane]; });
+        return ThreadIndex(d, axis);
       case 1:
         return Uniform(d, [=](Warp& w) { return w.launch.block_size[axis]; });
       case 2:
@@ -41,7 +48,7 @@ void DecodeSpecialRegister(Decoder& d) {
         return Uniform(d, [=](Warp& w) { return w.launch.grid_size[axis]; });
     }
   }
-  if (d.Take("laneid")) return Special(d, [](Warp&, int lane) { return lane; });
+  if (d.Take("laneid")) return OfLane(d, [](int lane) { return lane; });
   if (d.Take("warpid")) return Uniform(d, [](Warp& w) { return w.index; });
   if (d.Take("nsmid"))
     return Uniform(d, [](Warp&) { return kMultiprocessors; });
@@ -59,7 +66,7 @@ void DecodeSpecialRegister(Decoder& d) {
   // lanes.
   const int parts = 1 + d.TakeOne({"lanemask_lt", "lanemask_eq", "lanemask_le",
                                    "lanemask_gt", "", "lanemask_ge"});
-  Special(d, [parts](Warp&, int lane) {
+  OfLane(d, [parts](int lane) {
     const LaneMask own = LaneMask{1} << lane, below = own - 1;
     return (parts & 1 ? below : 0) | (parts & 2 ? own : 0) |
            (parts & 4 ? ~(below | own) : 0);
@@ -107,9 +114,9 @@ bool DecodeControl(Decoder& d) {
     DecodeBarrier(d);
   } else if (d.name == "membar" || d.name == "fence") {
     d.TakeAny({"sc", "acq_rel", "acquire", "release"});
-    d.TakeOne({"cta", "gl", "gpu", "sys"});
-    instruction.operation = [](const Step& step) {
-      step.warp.launch.races.Fence();
+    const bool is_for_device = d.TakeOne({"cta", "gl", "gpu", "sys"}) > 0;
+    instruction.operation = [is_for_device](const Step& step) {
+      step.warp.launch.races.Fence(is_for_device);
     };
   } else if (d.name == "trap" || d.name == "brkpt") {
     instruction.operation = [](const Step& step) {

@@ -105,10 +105,36 @@ bool DecodeMemory(Decoder& decoder);
 
 namespace internal {
 
+#ifdef __x86_64__
+template <typename F>
+[[gnu::target("avx2,fma"), gnu::flatten]] void RunWithAvx2(const F& operation,
+                                                           const Step& step) {
+  operation(step);
+}
+#endif
+
+}  // namespace internal
+
+// Returns `operation`, compiled for wider vectors if this CPU has them.
+template <typename F>
+Operation Vectorized(F operation) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return [operation](const Step& step) {
+      internal::RunWithAvx2(operation, step);
+    };
+  }
+#endif
+  return operation;
+}
+
+namespace internal {
+
 template <typename F, typename... Inputs>
 void EachLane(const F function, LaneMask lanes, uint64_t* output,
               const Inputs*... inputs) {
   if (lanes == kAllLanes) {
+#pragma GCC unroll 8
 #pragma GCC ivdep  // An output can be an input, but not at an offset.
     for (int lane = 0; lane < kWarpSize; ++lane) {
       output[lane] = function(inputs[lane]...);
@@ -123,10 +149,10 @@ void SetLanewise(Decoder& decoder, F function,
                  std::index_sequence<kInputs...>) {
   if constexpr (std::is_invocable_v<F, decltype(uint64_t{kInputs})...>) {
     decoder.RequireOperands(1, sizeof...(kInputs));
-    decoder.instruction.operation = [function](const Step& step) {
+    decoder.instruction.operation = Vectorized([function](const Step& step) {
       EachLane(function, step.lanes, step.Output(0).values,
                step.Input(kInputs).values...);
-    };
+    });
   } else {
     SetLanewise(decoder, function,
                 std::make_index_sequence<sizeof...(kInputs) + 1>());

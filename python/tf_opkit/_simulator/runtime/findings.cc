@@ -139,7 +139,7 @@ bool IsLibraryFile(std::string_view path) {
         "/usr/include/", "/usr/lib/", "/include/c++/", "-linux/include/",
         "/cuda/include/", "/usr/local/cuda", "/include/cccl/", "/include/cub/",
         "/include/thrust/", "/nvidia/cu", "/sysroot/", "cudafe1.", "??",
-        "tf_opkit/_simulator/", "tf_ops/streams/"}) {
+        "tf_opkit/_simulator/", "tf_ops/streams/", "tf_ops/portable/opkit/"}) {
     if (path.find(part) != path.npos) return true;
   }
   return false;

@@ -28,7 +28,7 @@ std::vector<Finding> TakeStrayFindings();
 // Returns one line of text for each finding.
 std::string Describe(const std::vector<Finding>& findings);
 
-// Whether a source is CUDA's, TensorFlow's, the system's or the simulator's.
+// Whether a source is CUDA's, TensorFlow's, the system's or OpKit's.
 bool IsLibraryFile(std::string_view path);
 
 // The call stack at the time of its construction.

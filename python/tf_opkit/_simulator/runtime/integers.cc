@@ -59,6 +59,8 @@ void DecodeProduct(Decoder& d, Type type) {
     set([part, low = Extend({type.kind, 24, false})](U a, U b) {
       return low(a) * low(b) >> 16 * part;
     });
+  } else if (part == 0 && type.bits <= 32) {
+    set([](U a, U b) { return U{uint32_t(a) * uint32_t(b)}; });
   } else if (part == 0) {
     set([](U a, U b) { return a * b; });
   } else if (part == 1) {

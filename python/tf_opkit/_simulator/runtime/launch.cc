@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 
+#include "counters.h"
 #include "machine.h"
 #include "op_scope.h"
 #include "streams.h"
@@ -31,15 +32,27 @@ std::string IndexText(Dimensions size, uint64_t number) {
                        : Format("%u", x);
 }
 
-}  // namespace
-
-int BlocksPerMultiprocessor(size_t threads, size_t shared_bytes) {
-  const size_t warps =
-      std::max<size_t>(1, (threads + kWarpSize - 1) / kWarpSize);
-  return std::min({size_t{kMaxResidentBlocks},
-                   kMaxResidentThreads / kWarpSize / warps,
-                   kMaxSharedBytes / std::max<size_t>(1, shared_bytes)});
+// Says how to mend a race. `block` made its later access.
+const char* AdviceFor(const RaceDetector::Race& race, uint64_t block) {
+  if (race.is_stale) {
+    return "The read goes through the read-only cache, and may miss the write. "
+           "Remove __ldg, or the pointer's __restrict__.";
+  }
+  if (race.earlier_block >= 0 && uint64_t(race.earlier_block) != block) {
+    return race.now.IsStrong() && race.earlier.IsStrong()
+               ? "An atomic with the scope of a block is not atomic for other "
+                 "blocks. Use the scope of the device."
+               : "Make both atomic, or use two launches.";
+  }
+  if (race.earlier_block >= 0 &&
+      race.now.thread / kWarpSize == race.earlier.thread / kWarpSize) {
+    return "Put a barrier or __syncwarp between them, or make both atomic. A "
+           "shuffle or a vote does not order memory.";
+  }
+  return "Put a barrier between them, or make both atomic.";
 }
+
+}  // namespace
 
 Block::Block(Launch& launch) : launch(launch) {
   for (int first = 0; first < launch.threads; first += kWarpSize) {
@@ -114,8 +127,11 @@ Launch::Launch(Program& program, Function& kernel, Dimensions grid,
   }
 }
 
+Launch::~Launch() = default;
+
 bool Launch::Run(const std::shared_ptr<const Work>& work) {
   work_ = work.get();
+  if (Counters::AreOn()) counters = std::make_unique<Counters>();
   bool has_ended = false;
   try {
     RunBlocks();
@@ -127,11 +143,10 @@ bool Launch::Run(const std::shared_ptr<const Work>& work) {
     ReportHere("memory",
                "The simulator ran out of memory in " + work->name + ".");
   }
+  if (counters) counters->Keep(*this, work->origin.Place());
   for (Allocation* allocation : touched_) {
     allocation->is_in_launch = false;
-    allocation->reads.reset();
-    allocation->writes.reset();
-    allocation->atomics.reset();
+    allocation->shadow.reset();
     for (Use::Kind kind : {Use::kRead, Use::kWrite, Use::kAtomic}) {
       const Region::Span span = std::exchange(allocation->touched[kind], {});
       if (span.end && !allocation->is_freed) {
@@ -152,7 +167,7 @@ void Launch::RunBlocks() {
   const uint64_t blocks = uint64_t{grid_size[0]} * grid_size[1] * grid_size[2];
   const size_t max_resident =
       kMultiprocessors *
-      BlocksPerMultiprocessor(threads, kernel.shared_bytes + dynamic_bytes);
+      BlocksPerMultiprocessor(kernel, threads, dynamic_bytes);
   std::deque<Resident> resident;
   std::vector<std::unique_ptr<Block>> spare;
   for (uint64_t next = 0; blocks_done_ < blocks;) {
@@ -169,7 +184,9 @@ void Launch::RunBlocks() {
       block->Reset(number);
     }
     running_ = block.get();
-    if (block->Run()) {
+    const bool has_ended = block->Run();
+    races.Suspend(has_ended);
+    if (has_ended) {
       ++blocks_done_;
       spare.push_back(std::move(block));
     } else {
@@ -219,21 +236,17 @@ void Launch::ReportRace(const RaceDetector::Race& race) {
   }
   const char* const verbs[] = {"reads", "writes", "writes atomically"};
   const uint64_t block = running_->ticks.block;
-  const bool is_same_block =
-      race.earlier_block < 0 || uint64_t(race.earlier_block) == block;
   const std::string other = race.earlier_block < 0
                                 ? "another thread"
                                 : Who(race.earlier.thread, race.earlier_block);
-  Report(
-      {"race", Place(program.LineOfSite(race.now.site)),
-       Format("In the kernel %s, %s %s %s, and %s %s it at %s. %s",
-              ShortName(kernel.name).c_str(),
-              Who(race.now.thread, block).c_str(), verbs[race.kind],
-              Where(race.region, race.address).c_str(), other.c_str(),
-              verbs[race.earlier_kind],
-              Place(program.LineOfSite(race.earlier.site)).c_str(),
-              is_same_block ? "Put a barrier between them, or make both atomic."
-                            : "Make both atomic, or use two launches.")});
+  Report({"race", Place(program.LineOfSite(race.now.site)),
+          Format("In the kernel %s, %s %s %s, and %s %s it at %s. %s",
+                 ShortName(kernel.name).c_str(),
+                 Who(race.now.thread, block).c_str(), verbs[race.kind],
+                 Where(race.region, race.address).c_str(), other.c_str(),
+                 verbs[race.earlier_kind],
+                 Place(program.LineOfSite(race.earlier.site)).c_str(),
+                 AdviceFor(race, block))});
 }
 
 }  // namespace tf_opkit::simulator

@@ -18,6 +18,8 @@
 #include <utility>
 #include <vector>
 
+#include "lanes.h"
+#include "launch_limits.h"
 #include "memory.h"
 #include "order.h"
 #include "program.h"
@@ -25,37 +27,21 @@
 
 namespace tf_opkit::simulator {
 
-using Dimensions = std::array<uint32_t, 3>;
-
-// The GPU is like one of compute capability 8.0, with few multiprocessors.
-inline constexpr int kMultiprocessors = 8;
-inline constexpr int kMaxBlockThreads = 1024, kMaxResidentThreads = 2048,
-                     kMaxResidentBlocks = 32;
-inline constexpr Dimensions kLargestBlock = {1024, 1024, 64},
-                            kLargestGrid = {INT32_MAX, 65535, 65535};
-inline constexpr size_t kDefaultSharedBytes = 48 << 10,
-                        kMaxSharedBytes = 163 << 10;
-
-// Returns how many such blocks a multiprocessor holds at once.
-int BlocksPerMultiprocessor(size_t threads, size_t shared_bytes);
-
-// For `for (int lane : Lanes{mask})`.
-struct Lanes {
-  Lanes begin() const { return *this; }
-  Lanes end() const { return {0}; }
-  bool operator!=(Lanes other) const { return mask != other.mask; }
-  void operator++() { mask &= mask - 1; }
-  int operator*() const { return __builtin_ctz(mask); }
-
-  LaneMask mask;
-};
+// A table lets any CPU's vector unit make a mask.
+inline constexpr auto kLaneBits = [] {
+  std::array<uint64_t, kWarpSize> bits = {};
+  for (int lane = 0; lane < kWarpSize; ++lane) bits[lane] = uint64_t{1} << lane;
+  return bits;
+}();
 
 // One register, with a value for each lane. Bits beyond its type's width are
 // arbitrary.
-struct Row {
+struct alignas(32) Row {
   LaneMask TrueLanes() const {
-    LaneMask mask = 0;
-    for (int lane = kWarpSize; lane--;) mask = 2 * mask + (values[lane] & 1);
+    uint64_t mask = 0;
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      mask |= -(values[lane] & 1) & kLaneBits[lane];
+    }
     return mask;
   }
 
@@ -79,6 +65,7 @@ struct Frame {
   const std::shared_ptr<Frame> caller;
   const Instruction* const call;
   const int depth;
+  const size_t stack_bytes;  // Of this call and its callers, but the kernel.
   std::vector<Row> rows;
   Region local, params;
 };
@@ -94,6 +81,7 @@ struct Path {
 };
 
 class Block;
+class Counters;
 class Launch;
 
 class Warp {
@@ -122,13 +110,15 @@ class Warp {
   WarpTicks ticks;
 
  private:
+  template <bool kCounts>
   void Follow(Path path, const Instruction* meeting);
   void Leave(Path path, const Step& step);
   void Call(Path path, const Step& step);
+  void Start();
   void Exit(const Step& step);
   bool ShouldYield(const Step& step);
 
-  std::shared_ptr<Frame> first_frame_;
+  std::shared_ptr<Frame> first_frame_;  // Null unless it has started and lives.
   int polls_ = 0;
 };
 
@@ -148,7 +138,8 @@ class Block {
   Dimensions index = {};
   BlockTicks ticks = {};
   std::vector<Warp> warps;
-  int arrivals[16] = {};  // At each barrier, of threads that did not wait.
+  int arrivals[kBarriers] =
+      {};  // At each barrier, of threads that did not wait.
   // The store of a thread that has ended since the last barrier.
   const Instruction* store_before_exit = nullptr;
   int exited_thread = 0;
@@ -165,6 +156,7 @@ class Launch {
  public:
   Launch(Program& program, Function& kernel, Dimensions grid, Dimensions block,
          size_t dynamic_bytes, void** arguments);
+  ~Launch();
 
   // Returns whether it ran to its end.
   bool Run(const std::shared_ptr<const Work>& work);
@@ -187,11 +179,15 @@ class Launch {
   const Dimensions grid_size, block_size;
   const int threads;  // In a block.
   const size_t dynamic_bytes;
+  const Address shared_window = StartOf(Window::kShared);
   Region arguments;
   RaceDetector races;
   Order order;
+  std::unique_ptr<Counters> counters;  // Null unless counting is on.
   uint64_t clock = 0;
   std::map<int, uint8_t> origins;  // By line.
+  // The frames of warps that have ended. They are still in the CPU's cache.
+  std::vector<std::shared_ptr<Frame>> spare_frames;
 
  private:
   void RunBlocks();

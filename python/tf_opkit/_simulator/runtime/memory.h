@@ -15,6 +15,7 @@
 namespace tf_opkit::simulator {
 
 using Address = uint64_t;
+struct Shadow;
 struct Work;
 
 template <typename T>
@@ -37,12 +38,6 @@ enum : uint8_t { kNeverSet, kSet };
 uint8_t NewOrigin(Finding finding);
 const Finding& OriginOf(uint8_t state);
 
-// The last access to four bytes. races.h explains it.
-struct Access {
-  uint64_t tick : 32;  // 0 if there was none.
-  uint64_t thread : 10, site : 16, bytes : 4, is_strong : 1, flag : 1;
-};
-
 // Bytes that a kernel can reach by one range of addresses.
 struct Region {
   enum Space { kGlobal, kShared, kPrivate, kReadOnly };
@@ -63,8 +58,7 @@ struct Region {
   ZeroedArray<uint8_t> states{nullptr, free};
 
   // The running kernel's last accesses to each word. Allocated on first use.
-  ZeroedArray<Access> reads{nullptr, free}, writes{nullptr, free},
-      atomics{nullptr, free};
+  std::shared_ptr<Shadow> shadow;
   struct Span {
     size_t begin = SIZE_MAX, end = 0;
   } touched[3];  // By `Use::Kind`.

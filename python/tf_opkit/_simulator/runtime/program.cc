@@ -107,6 +107,11 @@ Program::Program(const char* text) {
         address = {reader.Number(), reader.ReadConstant()};
       }
       variables_.push_back(std::move(variable));
+    } else if (item == "read-only") {
+      variables_[reader.Number()].is_constant = true;
+    } else if (item == "resources") {
+      functions.back().resources = {reader.Number(), reader.Number(),
+                                    reader.Number(), reader.Number()};
     } else {
       functions.push_back(ReadFunction(reader));
     }
@@ -156,6 +161,7 @@ Allocation& Program::MemoryOf(Variable& variable, Allocation::Kind kind) {
   }
   Allocation* memory = variable.memory = Allocate(kind, variable.size, name);
   if (!memory) throw std::bad_alloc();
+  if (variable.is_constant) memory->space = Region::kReadOnly;
   memset(memory->states.get(), kSet, variable.size);
   for (size_t i = 0; i < variable.hex.size() / 2; ++i) {
     const char* digits = &variable.hex[2 * i];
@@ -198,11 +204,12 @@ std::string Program::Place(int line, bool only_own) const {
 }
 
 uint32_t Program::NewSite(int line) {
-  if (sites_.back() != line) {
-    if (sites_.size() >> 16) return 0;
+  uint32_t& site = site_of_line_[line];
+  if (!site && !(sites_.size() >> 15)) {
+    site = sites_.size();
     sites_.push_back(line);
   }
-  return sites_.size() - 1;
+  return site;
 }
 
 std::string ShortName(const std::string& mangled) {

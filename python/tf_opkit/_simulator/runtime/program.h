@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,9 +61,15 @@ struct Function {
     size_t offset, size;
   };
 
+  // What ptxas reports.
+  struct Resources {
+    size_t registers, stack_bytes, spill_store_bytes, spill_load_bytes;
+  };
+
   std::string name;
   bool is_kernel;
   size_t max_threads, shared_bytes, local_bytes, param_bytes, rows;
+  Resources resources = {};
   std::vector<Parameter> parameters, results;
   std::string_view text;  // Empty if it is only declared.
 
@@ -86,6 +93,7 @@ class Program {
     std::string_view hex;
     std::vector<std::pair<size_t, Constant>> addresses;
     Allocation* memory = nullptr;
+    bool is_constant = false;
   };
   struct SharedVariable {
     std::string name;
@@ -116,7 +124,7 @@ class Program {
   // returns the library's line, or "" with `only_own`.
   std::string Place(int line, bool only_own = false) const;
 
-  // Returns a 16-bit id for a line with a memory access, or 0 if ids run out.
+  // Returns a 15-bit id for a line with a memory access, or 0 if ids run out.
   uint32_t NewSite(int line);
   int LineOfSite(uint32_t site) const { return sites_[site]; }
 
@@ -132,6 +140,7 @@ class Program {
   std::vector<std::string> files_;
   std::vector<Line> lines_ = {{}};
   std::vector<int> sites_ = {0};
+  std::map<int, uint32_t> site_of_line_;
   std::vector<Variable> variables_;
 };
 

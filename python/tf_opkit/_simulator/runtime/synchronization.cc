@@ -65,7 +65,6 @@ void CopyLanes(const Row& from, Row& to, LaneMask lanes) {
 
 void RunCollective(Warp& warp, const Path& first, LaneMask group) {
   const Step step = StepOf(warp, first);
-  if (!step.instruction.exchange) return;
   Exchange exchange{step, group, {}, {}, {}};
   for (const Path& path : warp.paths) {
     if (!(path.lanes & group)) continue;
@@ -161,8 +160,7 @@ bool ReleaseBarrier(Block& block, uint32_t barrier) {
   for (Warp& warp : block.warps) {
     for (const Path& path : warp.paths) {
       const Step step = StepOf(warp, path);
-      if (path.state == Path::kAtBarrier &&
-          UniformInput(step, 0) % 16 == barrier) {
+      if (path.state == Path::kAtBarrier && UniformInput(step, 0) == barrier) {
         waiting.push_back(step);
         arrived[warp.index] |= path.lanes;
       }
@@ -202,8 +200,15 @@ bool ReleaseBarrier(Block& block, uint32_t barrier) {
 }  // namespace
 
 void ArriveAtBarrier(Path path, const Step& step) {
+  const uint32_t barrier = UniformInput(step, 0), count = CountOf(step);
+  if (barrier >= kBarriers || count % kWarpSize) {
+    step.Stop("divergent-barrier", *Lanes{step.lanes},
+              Format("waits at barrier %u for %u threads. A block has barriers "
+                     "0 to 15, and the count must be a multiple of 32.",
+                     barrier, count));
+  }
   if (step.instruction.only_arrives) {
-    step.warp.block.arrivals[UniformInput(step, 0) % 16] += kWarpSize;
+    step.warp.block.arrivals[barrier] += kWarpSize;
   } else {
     path.next = &step.instruction;
     path.state = Path::kAtBarrier;
@@ -233,8 +238,12 @@ void ReleaseCollectives(Warp& warp) {
     const Path& path = warp.paths[i];
     if (path.state != Path::kAtCollective) continue;
     if (const LaneMask group = GroupOf(warp, path)) {
-      RunCollective(warp, path, group);
-      warp.launch.races.WarpSync(group, group == warp.alive);
+      // Only __syncwarp, which exchanges nothing, orders memory.
+      if (path.next->exchange) {
+        RunCollective(warp, path, group);
+      } else {
+        warp.launch.races.WarpSync(group, group == warp.alive);
+      }
       Release(warp, group);
       i = -1;  // The paths have moved.
     }
@@ -246,7 +255,7 @@ bool ReleaseBarriers(Block& block) {
   for (Warp& warp : block.warps) {
     for (const Path& path : warp.paths) {
       if (path.state != Path::kAtBarrier) continue;
-      const uint32_t barrier = UniformInput(StepOf(warp, path), 0) % 16;
+      const uint32_t barrier = UniformInput(StepOf(warp, path), 0);
       if (!(tried >> barrier & 1) && ReleaseBarrier(block, barrier))
         return true;
       tried |= 1 << barrier;

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "builtins.h"
+#include "counters.h"
+#include "devices.h"
 #include "machine.h"
 #include "synchronization.h"
 
@@ -60,6 +62,27 @@ void CopyParam(const Region& from, size_t from_offset, Region& to,
   }
 }
 
+// The driver makes the stack large enough for any calls but recursive ones.
+void CheckStack(const Step& step, const Function& callee) {
+  const int lane = *Lanes{step.lanes};
+  if (step.frame.depth == kMaxCallDepth) {
+    step.Stop(
+        "unsupported", lane,
+        Format("nests more than %d calls, which is the simulator's limit.",
+               kMaxCallDepth));
+  }
+  const size_t limit = LimitOf(cudaLimitStackSize);
+  if (step.frame.stack_bytes + callee.resources.stack_bytes <= limit) return;
+  for (const Frame* at = &step.frame; at; at = at->caller.get()) {
+    if (&at->function != &callee) continue;
+    step.Stop(
+        "crash", lane,
+        Format("overflows its stack of %zu bytes, %d calls deep. Raise "
+               "cudaLimitStackSize with cudaDeviceSetLimit, or use a loop.",
+               limit, step.frame.depth + 1));
+  }
+}
+
 // Returns the active lanes whose input 0, under `mask`, equals the first
 // lane's.
 LaneMask AlikeLanes(const Step& step, uint64_t mask) {
@@ -81,6 +104,8 @@ Frame::Frame(Program& program, Function& function,
       caller(caller),
       call(call),
       depth(caller ? caller->depth + 1 : 0),
+      stack_bytes(caller ? caller->stack_bytes + function.resources.stack_bytes
+                         : 0),
       rows(function.rows),
       local(Region::kPrivate, "its local arrays",
             program.ValueOf({"local", 0, 0}, depth), function.local_bytes,
@@ -96,8 +121,6 @@ Frame::Frame(Program& program, Function& function,
 
 Warp::Warp(Block& block, int index)
     : block(block), launch(block.launch), index(index) {
-  first_frame_ =
-      std::make_shared<Frame>(launch.program, launch.kernel, nullptr, nullptr);
   for (int lane = 0; lane < kWarpSize; ++lane) {
     for (int axis = 0, rest = index * kWarpSize + lane; axis < 3; ++axis) {
       thread_index[axis][lane] = rest % launch.block_size[axis];
@@ -109,13 +132,20 @@ Warp::Warp(Block& block, int index)
 void Warp::Reset() {
   const int lanes = std::min(kWarpSize, launch.threads - index * kWarpSize);
   alive = kAllLanes >> (kWarpSize - lanes);
-  Frame& frame = *first_frame_;
-  if (std::exchange(has_unset, false)) {
-    for (Row& row : frame.rows) row.unset = 0;
+  last_store_lanes = 0;
+}
+
+void Warp::Start() {
+  if (launch.spare_frames.empty()) {
+    first_frame_ = std::make_shared<Frame>(launch.program, launch.kernel,
+                                           nullptr, nullptr);
+  } else {
+    first_frame_ = std::move(launch.spare_frames.back());
+    launch.spare_frames.pop_back();
   }
+  Frame& frame = *first_frame_;
   std::fill_n(frame.local.states.get(), frame.local.lane_stride * kWarpSize,
               kNeverSet);
-  last_store_lanes = 0;
   paths.push_back({first_frame_, frame.function.code.data(), alive});
 }
 
@@ -132,6 +162,7 @@ void Warp::Add(Path path) {
 }
 
 void Warp::Run() {
+  if (alive && !first_frame_) Start();
   launch.races.Enter(ticks);
   const auto wake = [](Path& path) { return path.state == Path::kSpinning; };
   for (auto at = paths.begin();
@@ -156,11 +187,16 @@ void Warp::Run() {
         meeting = std::min(meeting, other.next);
       }
     }
-    Follow(std::move(path), meeting);
+    if (launch.counters) {
+      Follow<true>(std::move(path), meeting);
+    } else {
+      Follow<false>(std::move(path), meeting);
+    }
   }
 }
 
 // Runs a path until it diverges, waits, or catches up with another path.
+template <bool kCounts>
 void Warp::Follow(Path path, const Instruction* meeting) {
   Frame& frame = *path.frame;
   while (path.next < meeting) {
@@ -171,10 +207,10 @@ void Warp::Follow(Path path, const Instruction* meeting) {
       if (has_unset && instruction.outputs.empty()) {
         step.RequireSet(guard, "a branch");
       }
-      step.lanes &=
-          instruction.is_negated ? ~guard.TrueLanes() : guard.TrueLanes();
-      if (!step.lanes) continue;
+      step.lanes &= guard.TrueLanes() ^ -LaneMask{instruction.is_negated};
     }
+    if constexpr (kCounts) launch.counters->Count(step, path.lanes);
+    if (!step.lanes) continue;
     if (instruction.flow == Instruction::kNext) {
       if (has_unset) SpreadUnset(step);
       instruction.operation(step);
@@ -255,9 +291,7 @@ void Warp::Call(Path path, const Step& step) {
     CallBuiltin(callee, step);
     return Add(std::move(path));
   }
-  if (step.frame.depth == kMaxCallDepth) {
-    step.Stop("crash", first, "overflows its stack.");
-  }
+  CheckStack(step, callee);
   launch.CheckTime(step);
   auto frame = std::make_shared<Frame>(launch.program, callee, path.frame,
                                        &step.instruction);
@@ -275,7 +309,11 @@ void Warp::Exit(const Step& step) {
     block.store_before_exit = last_store;
     block.exited_thread = index * kWarpSize + *Lanes{stored};
   }
-  if (alive) ReleaseCollectives(*this);
+  if (alive) return ReleaseCollectives(*this);
+  if (std::exchange(has_unset, false)) {
+    for (Row& row : first_frame_->rows) row.unset = 0;
+  }
+  launch.spare_frames.push_back(std::move(first_frame_));
 }
 
 // For a branch back to the start of a loop.

@@ -7,11 +7,16 @@ import re
 
 from tf_opkit._errors import BuildError
 from tf_opkit._toolchain import commands
-from tf_opkit._toolchain.ptx import parser, translator
+from tf_opkit._toolchain.ptx import parser, resources, translator
 
 
-def embed(ptx: pathlib.Path, output: str, run: commands.Run) -> None:
-  """Replaces an object file's GPU code with the translation of its PTX."""
+def embed(
+  ptx: pathlib.Path, report: str, output: str, run: commands.Run
+) -> None:
+  """Replaces an object file's GPU code with the translation of its PTX.
+
+  `report` is what `nvcc --resource-usage` printed as it compiled that file.
+  """
   try:
     module = parser.parse(os.fsdecode(ptx.read_bytes()))
   except parser.PtxError as error:
@@ -25,7 +30,9 @@ def embed(ptx: pathlib.Path, output: str, run: commands.Run) -> None:
   }
   program = ptx.with_name("program")
   program.write_bytes(
-    translator.translate(dataclasses.replace(module, files=files))
+    translator.translate(
+      dataclasses.replace(module, files=files), resources.parse(report)
+    )
   )
   result = run(["objcopy", f"--update-section=.nv_fatbin={program}", output])
   if result.returncode:

@@ -10,9 +10,11 @@ The text has one item a line, and each list starts with its length:
   file PATH
   line FILE NUMBER CALLER                           numbered from 1; 0 is none
   variable NAME SIZE HEX [OFFSET KIND INDEX ADDEND]   the list is of addresses in it
+  read-only VARIABLE                                one in constant memory
   shared NAME SIZE                                  the first is the dynamic memory
   function NAME IS_KERNEL MAX_THREADS SHARED_BYTES LOCAL_BYTES PARAM_BYTES ROWS
       [OFFSET SIZE] [OFFSET SIZE] LENGTH            its parameters and results
+  resources REGISTERS STACK_BYTES SPILL_STORES SPILL_LOADS   of that function
 
 The LENGTH bytes after a function are its body, which is read when it first runs:
 
@@ -25,10 +27,10 @@ import dataclasses
 import os
 import re
 import struct
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tf_opkit._toolchain.ptx import flow, syntax
+from tf_opkit._toolchain.ptx import flow, resources, syntax
 
 _NO_OUTPUT = re.compile(
   r"(st|red|bra|brx|ret|exit|trap|brkpt|membar|fence|nanosleep|prefetchu?|pmevent"
@@ -159,15 +161,11 @@ class _Program:
 
 
 class _Function:
-  """Translates one function.
-
-  Attributes:
-    constants: The row of each constant.
-  """
+  """Translates one function."""
 
   def __init__(self, program: _Program, function: syntax.Function) -> None:
     self._program, self._function = program, function
-    self.constants: dict[_Constant, int] = {}
+    self._constants: dict[_Constant, int] = {}
     self._rows: dict[Hashable, int] = {}
     self._used = {"argument": 0, "param": 0, "local": 0}
     self._blocks: dict[Hashable, list[_Step]] = {"entry": []}
@@ -220,8 +218,7 @@ class _Function:
     return self._rows.setdefault(key, len(self._rows))
 
   def _constant(self, constant: _Constant) -> int:
-    self.constants[constant] = self._row(constant)
-    return self.constants[constant]
+    return self._constants.setdefault(constant, self._row(constant))
 
   def _meaning(self, name: str) -> Hashable:
     """Returns a constant, a label's key, a register's scope, or None."""
@@ -364,7 +361,7 @@ class _Function:
     """Returns its part of the program."""
     function, body = self._function, ""
     if function.body:
-      constants = (f"constant {row} {x}" for x, row in self.constants.items())
+      constants = (f"constant {row} {x}" for x, row in self._constants.items())
       body = "".join(f"{line}\n" for line in [*constants, *self._ordered()])
     return (
       f"function {function.name} {function.is_kernel:d} {function.max_threads} "
@@ -379,21 +376,10 @@ def _flatten(operands: Iterable[syntax.Operand]) -> Iterator[syntax.Scalar]:
     yield from operand if isinstance(operand, tuple) else [operand]
 
 
-def _shared_bytes(
-  start: int, functions: Sequence[_Function], program: _Program
-) -> int:
-  """Returns the static shared memory of a function and of all that it names."""
-  seen, waiting = set(), [("function", start)]
-  while waiting:
-    if (symbol := waiting.pop()) not in seen:
-      seen.add(symbol)
-      if symbol[0] == "function":
-        waiting += [(x.kind, x.place) for x in functions[symbol[1]].constants]
-  return sum(program.shared[at][1] for kind, at in seen if kind == "shared")
-
-
-def translate(module: syntax.Module) -> bytes:
-  """Returns a module's program."""
+def translate(
+  module: syntax.Module, needs: Mapping[str, resources.Resources]
+) -> bytes:
+  """Returns a module's program. `needs` is by the name of a function."""
   program = _Program(module)
   functions = [_Function(program, f) for f in module.functions.values()]
   files = {number: index for index, number in enumerate(module.files)}
@@ -404,9 +390,14 @@ def translate(module: syntax.Module) -> bytes:
     for at in program.lines
   ]
   lines += map(program.variable_text, program.variables)
-  lines += [f"shared {name} {size}" for name, size in program.shared]
   lines += [
-    function.text(_shared_bytes(index, functions, program))
-    for index, function in enumerate(functions)
+    f"read-only {index}"
+    for index, variable in enumerate(program.variables)
+    if variable.space == "const"
   ]
+  lines += [f"shared {name} {size}" for name, size in program.shared]
+  for index, name in enumerate(module.functions):
+    shared_bytes, *others = needs.get(name, resources.Resources())
+    lines.append(functions[index].text(shared_bytes))
+    lines.append(f"resources {' '.join(map(str, others))}")
   return os.fsencode("\n".join(lines) + "\n\0")

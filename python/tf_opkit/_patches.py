@@ -18,6 +18,7 @@ _CACHE = "tensorflow.core.function.polymorphism.function_cache"
 _DATASET = f"{_PYTHON}.data.ops.dataset_ops"
 _ITERATOR = f"{_PYTHON}.data.ops.iterator_ops"
 _MULTI_DEVICE = f"{_PYTHON}.data.ops.multi_device_iterator_ops"
+_MIRRORED = f"{_PYTHON}.distribute.mirrored_strategy"
 _BACKEND = "keras.src.backend.tensorflow"
 
 
@@ -38,6 +39,7 @@ class Target(enum.Enum):
   NEXT_OPTIONAL = _ITERATOR, "OwnedIterator.get_next_as_optional"
   INIT_MULTI_DEVICE = _MULTI_DEVICE, "OwnedMultiDeviceIterator.__init__"
   VERIFY_SAVED_OPS = f"{_PYTHON}.saved_model.save", "_verify_ops"
+  CROSS_DEVICE_OPS = _MIRRORED, "MirroredExtended._get_cross_device_ops"
   KERAS_AUTO_XLA = "keras.src.models.model", "Model._resolve_auto_jit_compile"
   KERAS_RNN_HAS_GPU = f"{_BACKEND}.rnn", "_is_gpu_available"
   KERAS_NN_CPU_ONLY = f"{_BACKEND}.nn", "_cpu_only"

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -49,7 +50,8 @@ struct Call {
 };
 
 thread_local std::optional<Call> this_call;
-std::atomic<bool> has_blocking_stream;
+// A bit for each device on which the library has created a blocking stream.
+std::atomic<uint64_t> with_blocking_stream;
 std::mutex mutex;
 
 // The caller must hold the mutex. Static initializers and destructors may call
@@ -69,6 +71,8 @@ int CurrentDevice() {
   if (has_several) cudaGetDevice(&device);
   return device;
 }
+
+uint64_t BitOf(int device) { return uint64_t{1} << device % 64; }
 
 // Makes a new stream wait for default-stream work from before any op, such as a
 // table's upload. Any error is left for cudaGetLastError.
@@ -105,8 +109,8 @@ cudaError_t ForEachOpStream(Use use) {
 
 bool FindOpStream(cudaStream_t* stream) {
   static const bool calls_other_gpu_code = CallsOtherGpuCode();
-  if (calls_other_gpu_code || has_blocking_stream) return false;
   const int index = CurrentDevice();
+  if (calls_other_gpu_code || with_blocking_stream & BitOf(index)) return false;
   if (this_call && this_call->device == index)
     return *stream = this_call->stream, true;
   // TensorFlow runs all ops of a GPU on one stream, unless the GPU is split
@@ -143,8 +147,9 @@ cudaError_t QueryOps() {
 
 cudaError_t NoteBlockingStream() {
   // The new stream must also follow the work that has been moved already.
-  return has_blocking_stream.exchange(true) ? cudaSuccess
-                                            : DefaultWaitsForOps();
+  const uint64_t bit = BitOf(CurrentDevice());
+  return with_blocking_stream.fetch_or(bit) & bit ? cudaSuccess
+                                                  : DefaultWaitsForOps();
 }
 
 extern "C" void opkit_add_stream(int device, cudaStream_t stream) {

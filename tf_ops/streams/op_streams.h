@@ -48,8 +48,8 @@ bool IsOpCaptured();
 cudaError_t QueryOps();
 
 // Call this after creating a blocking stream, which synchronizes with the
-// default stream. From then on, work stays on the default stream, so that this
-// synchronization still applies.
+// default stream. From then on, work on the current device stays on the default
+// stream, so that this synchronization still applies.
 cudaError_t NoteBlockingStream();
 
 }  // namespace tf_opkit::streams

@@ -28,6 +28,15 @@ def run_xla_on_cpu() -> None:
   _patches.wrap(Target.CALL_FUNCTION, place)
 
 
+def reduce_without_collectives() -> None:
+  """Makes `MirroredStrategy` add up its replicas' values with ordinary ops.
+
+  NCCL and the collective ops need GPU kernels that the simulator hides.
+  """
+  reduction = tf.distribute.ReductionToOneDevice()
+  _patches.wrap(Target.CROSS_DEVICE_OPS, lambda *_: reduction)
+
+
 def hide_gpu_from_keras() -> None:
   """Keeps Keras from choosing XLA, cuDNN or their layouts because there is a GPU."""
   for target, answer in [

@@ -22,8 +22,16 @@ namespace {
 namespace se = ::stream_executor;
 using Memory = se::DeviceMemoryBase;
 
-cudaStream_t handle;
+struct Object {
+  Address words[sizeof(se::Stream) / sizeof(Address) + 1];
+  Stream& stream;
+};
+
 void (*table[256])();
+
+cudaStream_t HandleOf(const se::Stream* wrapper) {
+  return HandleOf(StreamBehind(wrapper));
+}
 
 void RefuseMethod() {
   Refuse(
@@ -40,15 +48,18 @@ void Override(Member member, Result (*function)(Arguments...)) {
     uintptr_t pointer, adjustment;
   } parts;
   memcpy(&parts, &member, sizeof parts);
+  if (parts.pointer >= sizeof table) return;  // It is not virtual.
   table[parts.pointer / sizeof(void*)] = reinterpret_cast<void (*)()>(function);
 }
 
-absl::Status Copy(void* to, const void* from, uint64_t size) {
-  opkit_cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, handle);
+absl::Status Copy(se::Stream* self, void* to, const void* from, uint64_t size) {
+  opkit_cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, HandleOf(self));
   return absl::OkStatus();
 }
 
-se::Stream::PlatformSpecificHandle Handle(void*) { return {handle}; }
+se::Stream::PlatformSpecificHandle Handle(se::Stream* self) {
+  return {HandleOf(self)};
+}
 
 template <typename S>
 void FillTable() {
@@ -60,28 +71,34 @@ void FillTable() {
     Override(&S::platform_specific_handle, Handle);
     Override(&S::ok, +[](S*) { return true; });
     Override(
-        &S::BlockHostUntilDone, +[](S*) {
-          opkit_cudaStreamSynchronize(handle);
+        &S::BlockHostUntilDone, +[](S* self) {
+          opkit_cudaStreamSynchronize(HandleOf(self));
           return absl::OkStatus();
         });
     Override(
         ToHost{&S::Memcpy},
-        +[](S*, void* to, const Memory& from, uint64_t size) {
-          return Copy(to, from.opaque(), size);
+        +[](S* self, void* to, const Memory& from, uint64_t size) {
+          return Copy(self, to, from.opaque(), size);
         });
     Override(
         ToGpu{&S::Memcpy},
-        +[](S*, Memory* to, const void* from, uint64_t size) {
-          return Copy(to->opaque(), from, size);
+        +[](S* self, Memory* to, const void* from, uint64_t size) {
+          return Copy(self, to->opaque(), from, size);
         });
     Override(
         OnGpu{&S::Memcpy},
-        +[](S*, Memory* to, const Memory& from, uint64_t size) {
-          return Copy(to->opaque(), from.opaque(), size);
+        +[](S* self, Memory* to, const Memory& from, uint64_t size) {
+          return Copy(self, to->opaque(), from.opaque(), size);
         });
     Override(
-        &S::MemZero, +[](S*, Memory* to, uint64_t size) {
-          opkit_cudaMemsetAsync(to->opaque(), 0, size, handle);
+        &S::MemZero, +[](S* self, Memory* to, uint64_t size) {
+          opkit_cudaMemsetAsync(to->opaque(), 0, size, HandleOf(self));
+          return absl::OkStatus();
+        });
+    // EventMgr::ThenExecute records the null event that we gave it.
+    Override(
+        &S::RecordEvent, +[](S*, se::Event* event) {
+          if (event) RefuseMethod();
           return absl::OkStatus();
         });
   }
@@ -92,24 +109,24 @@ void FillTable() {
 // Where the function is not virtual, _toolchain/cuda_stubs.c sends its calls
 // here.
 OPKIT_EXPORT se::Stream::PlatformSpecificHandle
-opkit__ZNK15stream_executor6Stream24platform_specific_handleEv(void* stream) {
+opkit__ZNK15stream_executor6Stream24platform_specific_handleEv(
+    se::Stream* stream) {
   return Handle(stream);
 }
 
-se::Stream* ExecutorStream(Stream& stream) {
-  static Address* const object = [&stream] {
-    handle = HandleOf(stream);
-    FillTable<se::Stream>();
-    // Point every member at the forbidden window, so that dereferencing one is
-    // reported.
-    constexpr size_t kWords = sizeof(se::Stream) / sizeof(Address) + 1;
-    auto* words = new Address[kWords];
-    std::fill_n(words, kWords, StartOf(Window::kForbidden));
-    if (std::is_polymorphic_v<se::Stream>)
-      words[0] = reinterpret_cast<Address>(table);
-    return words;
-  }();
+se::Stream* NewExecutorStream(Stream& stream) {
+  if (!table[0]) FillTable<se::Stream>();
+  auto* object = new Object{{}, stream};
+  // Point every member at the forbidden window, so that dereferencing one is
+  // reported.
+  for (Address& word : object->words) word = StartOf(Window::kForbidden);
+  if (std::is_polymorphic_v<se::Stream>)
+    object->words[0] = reinterpret_cast<Address>(table);
   return reinterpret_cast<se::Stream*>(object);
+}
+
+Stream& StreamBehind(const se::Stream* wrapper) {
+  return reinterpret_cast<const Object*>(wrapper)->stream;
 }
 
 }  // namespace tf_opkit::simulator

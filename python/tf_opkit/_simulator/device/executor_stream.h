@@ -10,9 +10,10 @@ class Stream;
 
 namespace tf_opkit::simulator {
 
-// Returns the singleton, which wraps the stream given in the first call. It
-// supports getting the handle, waiting, copying and zeroing. Any other method
-// is reported as unsupported.
-stream_executor::Stream* ExecutorStream(Stream& stream);
+// Returns a new object, which is never freed. It supports getting the handle,
+// waiting, copying and zeroing. Any other method is reported as unsupported.
+stream_executor::Stream* NewExecutorStream(Stream& stream);
+
+Stream& StreamBehind(const stream_executor::Stream* wrapper);
 
 }  // namespace tf_opkit::simulator

@@ -26,6 +26,7 @@ void CheckAllSet(const tf::Tensor& tensor, const Allocation& memory,
                count = tensor.NumElements();
   const uint8_t* states =
       &memory.states[reinterpret_cast<Address>(tensor.data()) - memory.base];
+  if (*states == kSet && !memcmp(states, states + 1, count * size - 1)) return;
   size_t unset = 0, first = 0;
   for (size_t i = count; i--;) {
     if (states[i * size] != kSet && !memchr(states + i * size, kSet, size)) {
@@ -68,7 +69,7 @@ void CheckOutputs(tf::OpKernelContext* context) {
   for (int i = 0; i < context->num_outputs(); ++i) {
     const tf::Tensor* tensor = OutputOf(context, i);
     if (!tensor || !tf::DataTypeCanUseMemcpy(tensor->dtype())) continue;
-    const Allocation* memory = AllocationOf(tensor);
+    Allocation* memory = AllocationOf(tensor);
     const bool is_on_gpu = memory && memory->kind != Allocation::kPinned;
     if (is_on_gpu == (context->output_memory_type(i) == tf::HOST_MEMORY)) {
       Report(
@@ -80,6 +81,11 @@ void CheckOutputs(tf::OpKernelContext* context) {
                is_on_gpu ? "with" : "without")});
     } else if (is_on_gpu && !memory->is_freed) {
       CheckAllSet(*tensor, *memory, i);
+    } else if (const Use* use = memory ? PendingUse(*memory) : nullptr) {
+      Report({"stream", use->work->origin.Place(),
+              Format("Output %d is on the host, and the op ends without "
+                     "waiting for %s, which uses it.",
+                     i, use->work->name.c_str())});
     }
   }
 }

@@ -23,8 +23,12 @@ struct Side {
 
   // Null for host memory, as we cannot observe the host's writes.
   uint8_t* States(size_t row) const {
-    if (!allocation || allocation->kind >= Allocation::kPinned) return nullptr;
+    if (!allocation || allocation->IsOnHost()) return nullptr;
     return &allocation->states[offset + row * pitch];
+  }
+
+  bool IsPageableOrPinned() const {
+    return !allocation || allocation->kind == Allocation::kPinned;
   }
 
   void Used(Use::Kind kind, const std::shared_ptr<const Work>& work) const {
@@ -62,8 +66,10 @@ std::optional<Side> SideOf(const char* function, const char* verb,
   } else if (found && (offset > found->size || size > found->size - offset)) {
     return fail("out-of-bounds", Format("%zu bytes from %s", size,
                                         Where(*found, address).c_str()));
-  } else if (found && expected == kOnHost &&
-             found->kind < Allocation::kPinned) {
+  } else if (found && found->pool == Allocation::kHeap) {
+    return fail("wrong-memory",
+                "memory from a kernel's malloc, which only kernels can use");
+  } else if (found && expected == kOnHost && !found->IsOnHost()) {
     return fail("wrong-memory", Where(*found, address) +
                                     ", but is told that it is on the host");
   }
@@ -97,13 +103,54 @@ struct Call {
   bool is_tensorflows = false;
 };
 
+// Copying a range onto itself is harmless, and so is not counted.
+bool Overlap(const Side& a, const Side& b, Extent extent) {
+  const size_t distance =
+      std::max(a.pointer, b.pointer) - std::min(a.pointer, b.pointer);
+  if (!distance || a.allocation != b.allocation) return false;
+  if (extent.height == 1) return distance < extent.width;
+  if (a.pitch != b.pitch) return false;
+  const size_t rows = distance / a.pitch, columns = distance % a.pitch;
+  return (rows < extent.height && columns < extent.width) ||
+         (rows + 1 < extent.height && a.pitch - columns < extent.width);
+}
+
+// How much the host has waited for when a copy returns, as "API synchronization
+// behavior" in cuda_runtime_api.h promises.
+enum class Awaited { kNothing, kEarlierWork, kCopy };
+
+Awaited AwaitedBy(const Call& call, const Side& to, const Side& from) {
+  if (call.is_tensorflows ||
+      (to.IsPageableOrPinned() && from.IsPageableOrPinned())) {
+    return Awaited::kCopy;
+  }
+  if (call.stream || (from.States(0) && to.States(0))) return Awaited::kNothing;
+  return !from.allocation && to.States(0) ? Awaited::kEarlierWork
+                                          : Awaited::kCopy;
+}
+
+cudaError_t RejectPitch(cudaError_t error, const Call& call, size_t pitch,
+                        Extent extent) {
+  return Reject(error, "invalid-call",
+                Format("%s gets rows of %zu bytes, and a pitch of only %zu.",
+                       call.function, extent.width, pitch));
+}
+
 cudaError_t Copy(Call call, void* to_pointer, size_t to_pitch,
                  const void* from_pointer, size_t from_pitch, Extent extent,
                  cudaMemcpyKind kind) {
   if (!extent.width || !extent.height) return cudaSuccess;
-  const GpuLock lock;
+  const ApiLock lock;
   OpScope* op = OpScope::Current();
   if (op) op->CountCall();
+  if (unsigned(kind) > cudaMemcpyDefault) {
+    return Reject(cudaErrorInvalidMemcpyDirection, "invalid-call",
+                  Format("%s gets %d as its kind.", call.function, kind));
+  }
+  if (const size_t pitch = std::min(to_pitch, from_pitch);
+      extent.height > 1 && pitch < extent.width) {
+    return RejectPitch(cudaErrorInvalidPitchValue, call, pitch, extent);
+  }
   const auto expected = [kind](bool is_on_gpu) {
     return kind == cudaMemcpyDefault ? kAnywhere : is_on_gpu ? kOnGpu : kOnHost;
   };
@@ -115,6 +162,11 @@ cudaError_t Copy(Call call, void* to_pointer, size_t to_pitch,
     if (op) op->is_broken = true;
     return cudaSuccess;
   }
+  if (Overlap(*to, *from, extent)) {
+    ReportHere(
+        "invalid-call",
+        Format("The source and the destination of %s overlap.", call.function));
+  }
   const bool is_sound = !call.is_tensorflows && !(op && op->is_broken);
   if (!to->States(0) && is_sound) CheckSomeIsSet(call.function, *from);
   for (size_t row = 0; row < extent.height; ++row) {
@@ -125,13 +177,14 @@ cudaError_t Copy(Call call, void* to_pointer, size_t to_pitch,
     }
   }
   Stream& stream = StreamOf(call.stream.value_or(nullptr));
-  const auto work = Queue(stream, call.function);
+  const Awaited awaited = AwaitedBy(call, *to, *from);
+  if (awaited == Awaited::kEarlierWork) WaitOnHost(QueuedOn(stream));
+  const auto work = Queue(stream, call.function, /*may_cross_devices=*/true);
   from->Used(Use::kRead, work);
   to->Used(Use::kWrite, work);
-  if (call.is_tensorflows ||
-      (!call.stream && !(from->States(0) && to->States(0)))) {
+  if (awaited == Awaited::kCopy) {
     WaitOnHost(stream.clock);
-  } else if (op && from->allocation && !to->allocation) {
+  } else if (op && !to->allocation) {
     op->copies_to_host.push_back(work);
   }
   return cudaSuccess;
@@ -140,7 +193,10 @@ cudaError_t Copy(Call call, void* to_pointer, size_t to_pitch,
 cudaError_t Fill(Call call, void* pointer, size_t pitch, int value,
                  Extent extent) {
   if (!extent.width || !extent.height) return cudaSuccess;
-  const GpuLock lock;
+  const ApiLock lock;
+  if (extent.height > 1 && pitch < extent.width) {
+    return RejectPitch(cudaErrorInvalidValue, call, pitch, extent);
+  }
   const auto to =
       SideOf(call.function, "writes", pointer, pitch, extent, kOnGpu);
   if (!to) return cudaSuccess;
@@ -148,8 +204,9 @@ cudaError_t Fill(Call call, void* pointer, size_t pitch, int value,
     memset(to->Row(row), value, extent.width);
     if (to->States(row)) memset(to->States(row), kSet, extent.width);
   }
-  to->Used(Use::kWrite,
-           Queue(StreamOf(call.stream.value_or(nullptr)), call.function));
+  Stream& stream = StreamOf(call.stream.value_or(nullptr));
+  to->Used(Use::kWrite, Queue(stream, call.function));
+  if (!call.stream && to->allocation->IsOnHost()) WaitOnHost(stream.clock);
   return cudaSuccess;
 }
 
@@ -157,8 +214,26 @@ cudaError_t Fill(Call call, void* pointer, size_t pitch, int value,
 template <typename F>
 cudaError_t WithSymbol(const void* symbol, size_t offset, F copy) {
   const Allocation* found = MemoryOfSymbol(symbol);
-  return found ? copy(reinterpret_cast<void*>(found->base + offset))
-               : Fail(cudaErrorInvalidSymbol);
+  if (found) return copy(reinterpret_cast<void*>(found->base + offset));
+  return Reject(cudaErrorInvalidSymbol, "invalid-call",
+                "The symbol is not a __device__ or __constant__ variable. Pass "
+                "the variable itself, and not its name or its address.");
+}
+
+// Without a stream, it is ordered with all work on the devices involved.
+cudaError_t CopyPeer(Call call, void* to, int to_device, const void* from,
+                     int from_device, size_t size) {
+  if (CheckDevice(to_device) || CheckDevice(from_device)) {
+    return cudaErrorInvalidDevice;
+  }
+  const ApiLock lock;
+  std::vector<int> ordered;
+  if (!call.stream) ordered = {to_device, from_device, CurrentDevice()};
+  for (int device : ordered) Wait(StreamOf(nullptr), QueuedOnDevice(device));
+  const cudaError_t error =
+      Copy(call, to, 0, from, 0, {size}, cudaMemcpyDeviceToDevice);
+  for (int device : ordered) WaitOnDevice(device, StreamOf(nullptr).clock);
+  return error;
 }
 
 }  // namespace
@@ -176,6 +251,18 @@ CUDA_API(cudaMemcpy)(void* to, const void* from, size_t size,
 CUDA_API(cudaMemcpyAsync)(void* to, const void* from, size_t size,
                           cudaMemcpyKind kind, cudaStream_t stream) {
   return Copy({"cudaMemcpyAsync", stream}, to, 0, from, 0, {size}, kind);
+}
+
+CUDA_API(cudaMemcpyPeer)(void* to, int to_device, const void* from,
+                         int from_device, size_t size) {
+  return CopyPeer({"cudaMemcpyPeer"}, to, to_device, from, from_device, size);
+}
+
+CUDA_API(cudaMemcpyPeerAsync)(void* to, int to_device, const void* from,
+                              int from_device, size_t size,
+                              cudaStream_t stream) {
+  return CopyPeer({"cudaMemcpyPeerAsync", stream}, to, to_device, from,
+                  from_device, size);
 }
 
 CUDA_API(cudaMemcpy2D)(void* to, size_t to_pitch, const void* from,

@@ -12,9 +12,11 @@ namespace tf_opkit::simulator {
 namespace {
 
 thread_local cudaError_t last_error;
+bool returns_defects = true;
 
 constexpr int kRegisters = 1 << 16, kConstantBytes = 1 << 16;
 constexpr int kCacheBytes = 4 << 20, kKilohertz = 1000000, kBusBits = 256;
+constexpr size_t kMaxStackBytes = 512 << 10;
 
 // Its name and its description.
 std::pair<const char*, const char*> TextOf(cudaError_t error) {
@@ -30,6 +32,14 @@ std::pair<const char*, const char*> TextOf(cudaError_t error) {
     ERROR(cudaErrorInvalidDevice, "invalid device ordinal");
     ERROR(cudaErrorInvalidDeviceFunction, "invalid device function");
     ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle");
+    ERROR(cudaErrorInvalidPitchValue, "invalid pitch argument");
+    ERROR(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy");
+    ERROR(cudaErrorNotReady, "device not ready");
+    ERROR(cudaErrorUnsupportedLimit,
+          "limit is not supported on this architecture");
+    ERROR(cudaErrorPeerAccessUnsupported,
+          "peer access is not supported between these two devices");
+    ERROR(cudaErrorPeerAccessNotEnabled, "peer access has not been enabled");
     ERROR(cudaErrorNotSupported, "operation not supported");
 #undef ERROR
     default:
@@ -38,21 +48,29 @@ std::pair<const char*, const char*> TextOf(cudaError_t error) {
   }
 }
 
-cudaError_t CheckDevice(int device) {
-  return device ? Fail(cudaErrorInvalidDevice) : cudaSuccess;
-}
-
-std::map<cudaLimit, size_t>& Limits() {
-  static auto& limits =
-      *new std::map<cudaLimit, size_t>{{cudaLimitStackSize, 1 << 10},
-                                       {cudaLimitPrintfFifoSize, 1 << 20},
-                                       {cudaLimitMallocHeapSize, 8 << 20}};
-  return limits;
-}
-
 }  // namespace
 
 cudaError_t Fail(cudaError_t error) { return last_error = error; }
+
+cudaError_t Reject(cudaError_t error, const char* kind, std::string text) {
+  ReportHere(kind, std::move(text));
+  if (returns_defects || IsIgnored(kind)) return Fail(error);
+  if (OpScope* op = OpScope::Current()) op->is_broken = true;
+  return cudaSuccess;
+}
+
+void StopReturningDefects() { returns_defects = false; }
+
+cudaError_t CheckFlags(const char* function, unsigned flags, unsigned allowed) {
+  if (!(flags & ~allowed)) return cudaSuccess;
+  return Reject(cudaErrorInvalidValue, "invalid-call",
+                Format("%s does not allow the flags %#x.", function, flags));
+}
+
+cudaError_t CheckDevice(int device) {
+  return 0 <= device && device < DeviceCount() ? cudaSuccess
+                                               : Fail(cudaErrorInvalidDevice);
+}
 
 // What _toolchain/cuda_stubs.c calls for a function that is not here.
 OPKIT_EXPORT long opkit_refuse(const char* name) {
@@ -71,9 +89,38 @@ CUDA_API_RETURNING(const char*, cudaGetErrorString)(cudaError_t error) {
   return TextOf(error).second;
 }
 
-CUDA_API(cudaGetDeviceCount)(int* count) { return *count = 1, cudaSuccess; }
-CUDA_API(cudaGetDevice)(int* device) { return *device = 0, cudaSuccess; }
-CUDA_API(cudaSetDevice)(int device) { return CheckDevice(device); }
+CUDA_API(cudaGetDeviceCount)(int* count) {
+  return *count = DeviceCount(), cudaSuccess;
+}
+
+CUDA_API(cudaGetDevice)(int* device) {
+  return *device = CurrentDevice(), cudaSuccess;
+}
+
+CUDA_API(cudaSetDevice)(int device) {
+  if (const cudaError_t error = CheckDevice(device)) return error;
+  OpScope* op = OpScope::Current();
+  if (op && device != CurrentDevice()) op->device_change.emplace();
+  return SetCurrentDevice(device), cudaSuccess;
+}
+
+CUDA_API(cudaDeviceCanAccessPeer)(int* can, int device, int peer) {
+  *can = 0;
+  const cudaError_t error = CheckDevice(device);
+  return error ? error : CheckDevice(peer);
+}
+
+CUDA_API(cudaDeviceEnablePeerAccess)(int peer, unsigned) {
+  return Fail(CheckDevice(peer) || peer == CurrentDevice()
+                  ? cudaErrorInvalidDevice
+                  : cudaErrorPeerAccessUnsupported);
+}
+
+CUDA_API(cudaDeviceDisablePeerAccess)(int peer) {
+  return Fail(CheckDevice(peer) ? cudaErrorInvalidDevice
+                                : cudaErrorPeerAccessNotEnabled);
+}
+
 CUDA_API(cudaDeviceSetCacheConfig)(cudaFuncCache) { return cudaSuccess; }
 
 CUDA_API(cudaDriverGetVersion)(int* version) {
@@ -84,18 +131,25 @@ CUDA_API(cudaRuntimeGetVersion)(int* version) {
   return *version = CUDART_VERSION, cudaSuccess;
 }
 
-CUDA_API(cudaDeviceSetLimit)(cudaLimit limit, size_t value) {
-  const GpuLock lock;
-  return Limits()[limit] = value, cudaSuccess;
+CUDA_API(cudaDeviceSetLimit)(cudaLimit which, size_t value) {
+  const ApiLock lock;
+  Limit* limit = FindLimit(which);
+  if (!limit) return Fail(cudaErrorUnsupportedLimit);
+  if ((limit->is_fixed && value != limit->value) ||
+      (which == cudaLimitStackSize && value > kMaxStackBytes)) {
+    return Fail(cudaErrorInvalidValue);
+  }
+  return limit->value = value, cudaSuccess;
 }
 
-CUDA_API(cudaDeviceGetLimit)(size_t* value, cudaLimit limit) {
-  const GpuLock lock;
-  return *value = Limits()[limit], cudaSuccess;
+CUDA_API(cudaDeviceGetLimit)(size_t* value, cudaLimit which) {
+  const ApiLock lock;
+  if (!FindLimit(which)) return Fail(cudaErrorUnsupportedLimit);
+  return *value = LimitOf(which), cudaSuccess;
 }
 
 CUDA_API(cudaMemGetInfo)(size_t* free, size_t* total) {
-  const GpuLock lock;
+  const ApiLock lock;
   *free = FreeBytes();
   *total = TotalBytes();
   return cudaSuccess;
@@ -121,6 +175,7 @@ CUDA_API(cudaGetDeviceProperties)(cudaDeviceProp* p, int device) {
   p->l2CacheSize = kCacheBytes;
   p->memoryBusWidth = kBusBits;
   p->memPitch = INT32_MAX;
+  p->pciBusID = device;
   p->textureAlignment = 512;
   p->unifiedAddressing = p->managedMemory = p->canMapHostMemory = 1;
   p->concurrentKernels = p->asyncEngineCount = p->memoryPoolsSupported = 1;
@@ -159,6 +214,7 @@ CUDA_API(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr attribute,
       {cudaDevAttrGlobalMemoryBusWidth, kBusBits},
       {cudaDevAttrUnifiedAddressing, 1},
       {cudaDevAttrManagedMemory, 1},
+      {cudaDevAttrPciBusId, device},
       {cudaDevAttrMemoryPoolsSupported, 1},
       {cudaDevAttrCooperativeLaunch, 0},
   };

@@ -15,7 +15,8 @@
 namespace tf_opkit::simulator {
 namespace {
 
-// One CUDA source. It is read when it is first needed.
+// One CUDA source. Each device reads it when it first needs it, and so has its
+// own variables and attributes of kernels.
 struct Source {
   Program& Read() {
     if (!Program::IsProgram(text)) {
@@ -23,11 +24,18 @@ struct Source {
           "the PTX of this kernel, whose object file was compiled for a real "
           "GPU. Add its source to the library's sources"};
     }
-    return program ? *program : program.emplace(text);
+    std::optional<Program>& program = programs[CurrentDevice()];
+    if (program) return *program;
+    program.emplace(text);
+    for (const auto& [name, memory] : managed) {
+      program->FindVariable(name)->memory = memory;
+    }
+    return *program;
   }
 
   const char* text;
-  std::optional<Program> program;
+  std::optional<Program> programs[kMaxDevices] = {};
+  std::map<std::string, Allocation*> managed = {};  // All devices share these.
 };
 
 struct Symbol {
@@ -54,7 +62,7 @@ thread_local std::vector<Configuration> configurations;
 // Calls `use` with a kernel and its program.
 template <typename F>
 cudaError_t WithKernel(const void* stub, F use) {
-  const GpuLock lock;
+  const ApiLock lock;
   const auto found = Symbols().find(stub);
   if (found == Symbols().end()) return Fail(cudaErrorInvalidDeviceFunction);
   try {
@@ -139,8 +147,11 @@ int Capability() { return capability; }
 Allocation* MemoryOfSymbol(const void* symbol) {
   const GpuLock lock;
   const auto found = Symbols().find(symbol);
-  if (found == Symbols().end())
-    return Nearest(reinterpret_cast<Address>(symbol));
+  if (found == Symbols().end()) {
+    // The host knows a __managed__ variable by its address.
+    Allocation* memory = Nearest(reinterpret_cast<Address>(symbol));
+    return memory && memory->kind == Allocation::kManaged ? memory : nullptr;
+  }
   try {
     Program& program = found->second.source->Read();
     Program::Variable* variable = program.FindVariable(found->second.name);
@@ -161,7 +172,7 @@ OPKIT_EXPORT Source* opkit___cudaRegisterFatBinary(FatBinaryWrapper* wrapper) {
   if (Program::IsProgram(wrapper->data)) {
     capability = std::max(capability, atoi(strchr(wrapper->data, ' ')));
   }
-  return new Source{wrapper->data, std::nullopt};
+  return new Source{wrapper->data};
 }
 
 OPKIT_EXPORT void opkit___cudaRegisterFatBinaryEnd(Source*) {}
@@ -184,8 +195,10 @@ OPKIT_EXPORT void opkit___cudaRegisterManagedVar(Source* source,
                                                  const char* name) {
   const GpuLock lock;
   Program& program = source->Read();
-  *on_host =
-      program.MemoryOf(*program.FindVariable(name), Allocation::kManaged).base;
+  Allocation& memory =
+      program.MemoryOf(*program.FindVariable(name), Allocation::kManaged);
+  source->managed[name] = &memory;
+  *on_host = memory.base;
 }
 
 OPKIT_EXPORT unsigned opkit___cudaPushCallConfiguration(dim3 grid, dim3 block,
@@ -214,6 +227,13 @@ CUDA_API(cudaLaunchKernel)(const void* stub, dim3 grid, dim3 block,
     OpScope* op = OpScope::Current();
     if (op) op->CountCall();
     if (op && op->is_broken) return cudaSuccess;
+    if (const int device = StreamOf(stream).device; device != CurrentDevice()) {
+      return Reject(
+          cudaErrorInvalidResourceHandle, "wrong-device",
+          Format("It launches the kernel %s on a stream of GPU %d, "
+                 "while GPU %d is current in this thread.",
+                 ShortName(kernel.name).c_str(), device, CurrentDevice()));
+    }
     const bool has_ended =
         Run(program, kernel, {grid, block, dynamic_bytes, stream}, arguments);
     if (op) op->is_broken = !has_ended;
@@ -275,7 +295,9 @@ CUDA_API(cudaFuncSetAttribute)(const void* stub, cudaFuncAttribute attribute,
         return Fail(cudaErrorInvalidValue);
       }
       kernel.max_dynamic_bytes = value;
-    } else if (attribute != cudaFuncAttributePreferredSharedMemoryCarveout) {
+    } else if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) {
+      if (value < -1 || value > 100) return Fail(cudaErrorInvalidValue);
+    } else {
       throw Unsupported{
           Format("attribute %d of cudaFuncSetAttribute", attribute)};
     }

@@ -1,7 +1,4 @@
-// CUDA's functions for streams and events.
-
-#include <chrono>
-#include <map>
+// CUDA's functions for streams.
 
 #include "api.h"
 #include "streams.h"
@@ -9,30 +6,36 @@
 namespace tf_opkit::simulator {
 namespace {
 
-struct Event {
-  Clock clock;
-  std::chrono::steady_clock::time_point time;
-};
+thread_local bool is_in_callback;
 
-auto& events = *new std::map<cudaEvent_t, Event>;
-
-// Calls `use` with a handle's event, or reports that it has none.
+// The callback may pass the stream's results to any thread, so treat it as the
+// host synchronizing with the stream.
 template <typename F>
-cudaError_t WithEvent(cudaEvent_t handle, F use) {
-  const GpuLock lock;
-  if (const auto found = events.find(handle); found != events.end()) {
-    use(found->second);
-  } else {
-    ReportHere("stream", "This event was destroyed, or never created.");
+cudaError_t CallBack(cudaStream_t stream, F function) {
+  {
+    const ApiLock lock;
+    WaitOnHost(QueuedOn(StreamOf(stream)));
   }
+  struct Flag {
+    Flag() { is_in_callback = true; }
+    ~Flag() { is_in_callback = false; }
+  } flag;
+  function();
   return cudaSuccess;
 }
 
 }  // namespace
 
+ApiLock::ApiLock() {
+  if (!is_in_callback) return;
+  ReportHere("invalid-call",
+             "A stream's callback calls CUDA, which may fail or deadlock. Pass "
+             "that work to another thread.");
+}
+
 CUDA_API(cudaDeviceSynchronize)() {
-  const GpuLock lock;
-  WaitOnHostForAll();
+  const ApiLock lock;
+  WaitOnHost(QueuedOnDevice(CurrentDevice()));
   return cudaSuccess;
 }
 
@@ -41,9 +44,9 @@ OPKIT_EXPORT cudaError_t opkit_cudaThreadSynchronize() {
 }
 
 CUDA_API(cudaStreamCreateWithFlags)(cudaStream_t* stream, unsigned flags) {
-  const GpuLock lock;
+  const ApiLock lock;
   *stream = HandleOf(NewStream(!(flags & cudaStreamNonBlocking)));
-  return cudaSuccess;
+  return CheckFlags("cudaStreamCreateWithFlags", flags, cudaStreamNonBlocking);
 }
 
 CUDA_API(cudaStreamCreate)(cudaStream_t* stream) {
@@ -61,94 +64,59 @@ CUDA_API(cudaDeviceGetStreamPriorityRange)(int* least, int* greatest) {
   return cudaSuccess;
 }
 
+CUDA_API(cudaStreamGetFlags)(cudaStream_t stream, unsigned* flags) {
+  const ApiLock lock;
+  *flags = StreamOf(stream).is_blocking ? 0 : cudaStreamNonBlocking;
+  return cudaSuccess;
+}
+
+#if CUDART_VERSION >= 12080
+CUDA_API(cudaStreamGetDevice)(cudaStream_t stream, int* device) {
+  const ApiLock lock;
+  return *device = StreamOf(stream).device, cudaSuccess;
+}
+#endif
+
 CUDA_API(cudaStreamDestroy)(cudaStream_t handle) {
-  const GpuLock lock;
+  const ApiLock lock;
   Stream& stream = StreamOf(handle);
-  if (!stream.number) return Fail(cudaErrorInvalidResourceHandle);
+  if (stream.is_default || handle == cudaStreamPerThread) {
+    return Fail(cudaErrorInvalidResourceHandle);
+  }
+  if (const OpScope* op = OpScope::Current(); op && &op->stream == &stream) {
+    return Reject(cudaErrorInvalidResourceHandle, "invalid-call",
+                  "cudaStreamDestroy gets TensorFlow's stream.");
+  }
   stream.is_destroyed = true;
   return cudaSuccess;
 }
 
-CUDA_API(cudaStreamSynchronize)(cudaStream_t handle) {
-  const GpuLock lock;
-  Stream& stream = StreamOf(handle);
-  Advance(stream);
-  WaitOnHost(stream.clock);
+CUDA_API(cudaStreamSynchronize)(cudaStream_t stream) {
+  const ApiLock lock;
+  WaitOnHost(QueuedOn(StreamOf(stream)));
   return cudaSuccess;
 }
 
 CUDA_API(cudaStreamQuery)(cudaStream_t stream) {
-  return opkit_cudaStreamSynchronize(stream);
+  const ApiLock lock;
+  return Poll(QueuedOn(StreamOf(stream))) ? cudaSuccess : cudaErrorNotReady;
 }
 
 CUDA_API(cudaStreamIsCapturing)(cudaStream_t, cudaStreamCaptureStatus* status) {
   return *status = cudaStreamCaptureStatusNone, cudaSuccess;
 }
 
-// The callback may pass the stream's results to any thread, so treat it as the
-// host synchronizing with the stream.
 CUDA_API(cudaLaunchHostFunc)(cudaStream_t stream, cudaHostFn_t function,
                              void* data) {
-  opkit_cudaStreamSynchronize(stream);
-  function(data);
-  return cudaSuccess;
+  return CallBack(stream, [=] { function(data); });
 }
 
 CUDA_API(cudaStreamAddCallback)(cudaStream_t stream,
                                 cudaStreamCallback_t function, void* data,
-                                unsigned) {
-  opkit_cudaStreamSynchronize(stream);
-  function(stream, cudaSuccess, data);
-  return cudaSuccess;
-}
-
-CUDA_API(cudaEventCreate)(cudaEvent_t* event) {
-  const GpuLock lock;
-  static uintptr_t count = 0;
-  events[*event = reinterpret_cast<cudaEvent_t>(++count)];
-  return cudaSuccess;
-}
-
-CUDA_API(cudaEventCreateWithFlags)(cudaEvent_t* event, unsigned) {
-  return opkit_cudaEventCreate(event);
-}
-
-CUDA_API(cudaEventDestroy)(cudaEvent_t event) {
-  return WithEvent(event, [event](Event&) { events.erase(event); });
-}
-
-CUDA_API(cudaEventRecord)(cudaEvent_t event, cudaStream_t handle) {
-  return WithEvent(event, [handle](Event& recorded) {
-    Stream& stream = StreamOf(handle);
-    Advance(stream);
-    recorded = {stream.clock, std::chrono::steady_clock::now()};
-  });
-}
-
-CUDA_API(cudaStreamWaitEvent)(cudaStream_t stream, cudaEvent_t event,
-                              unsigned) {
-  return WithEvent(event, [stream](Event& awaited) {
-    Wait(StreamOf(stream), awaited.clock);
-  });
-}
-
-CUDA_API(cudaEventSynchronize)(cudaEvent_t event) {
-  return WithEvent(event, [](Event& awaited) { WaitOnHost(awaited.clock); });
-}
-
-CUDA_API(cudaEventQuery)(cudaEvent_t event) {
-  return opkit_cudaEventSynchronize(event);
-}
-
-CUDA_API(cudaEventElapsedTime)(float* milliseconds, cudaEvent_t start,
-                               cudaEvent_t end) {
-  return WithEvent(start, [&](Event& first) {
-    WithEvent(end, [&](Event& last) {
-      *milliseconds =
-          std::chrono::duration<float, std::milli>(last.time - first.time)
-              .count();
-    });
-  });
+                                unsigned flags) {
+  const cudaError_t error = CheckFlags("cudaStreamAddCallback", flags, 0);
+  return error ? error
+               : CallBack(stream, [=] { function(stream, cudaSuccess, data); });
 }
 
 }  // namespace tf_opkit::simulator

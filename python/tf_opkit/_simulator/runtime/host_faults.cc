@@ -31,7 +31,7 @@ bool Handle(Address address) {
       found && !found->is_freed && address - found->base < found->size;
   if (found && ReportIfPending(*found, address)) return true;
   const std::string what = found ? Where(*found, address) : "the GPU's memory";
-  if (found && found->kind >= Allocation::kPinned) {
+  if (found && found->IsOnHost()) {
     ReportHere(found->is_freed ? "use-after-free" : "out-of-bounds",
                "Host code reads or writes " + what +
                    (found->is_freed ? " and was freed." : "."));
@@ -61,9 +61,8 @@ void OnFault(int number, siginfo_t* info, void* context) {
       if (Handle(address)) return;
     } else if (op) {
       ReportHere("unsupported",
-                 "The simulator does not have TensorFlow's StreamExecutor or "
-                 "EventMgr, nor cuBLAS or cuDNN behind them. Test this code on "
-                 "a real GPU.");
+                 "The simulator does not have TensorFlow's StreamExecutor, nor "
+                 "cuBLAS or cuDNN behind it. Test this code on a real GPU.");
       op->JumpOut();
     }
   }
@@ -75,11 +74,19 @@ void OnFault(int number, siginfo_t* info, void* context) {
   }
 }
 
+// Other code may replace the handler while a watch lasts from op to op.
+bool IsInstalled() {
+  struct sigaction now;
+  sigaction(SIGSEGV, nullptr, &now);
+  return now.sa_sigaction == OnFault;
+}
+
 }  // namespace
 
 HostFaultWatch::HostFaultWatch() {
   const GpuLock lock;
-  if (watches++) return;
+  ++watches;
+  if (IsInstalled()) return;
   struct sigaction action = {};
   action.sa_sigaction = OnFault;
   // Not on the signal stack, which is too small for a report.
@@ -89,10 +96,9 @@ HostFaultWatch::HostFaultWatch() {
 
 HostFaultWatch::~HostFaultWatch() {
   const GpuLock lock;
-  if (--watches) return;
   for (Address page : copied_pages) Map(page, PROT_NONE);
   copied_pages.clear();
-  sigaction(SIGSEGV, &previous, nullptr);
+  if (!--watches && IsInstalled()) sigaction(SIGSEGV, &previous, nullptr);
 }
 
 }  // namespace tf_opkit::simulator

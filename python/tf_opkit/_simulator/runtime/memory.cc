@@ -50,15 +50,14 @@ struct AddressSpace {
 
   Address start, slots_start, end;
   std::vector<std::shared_ptr<Allocation>> slots;
-  size_t next = 0, used = 0;
+  size_t next = 0;
+  size_t used[kMaxDevices] = {}, used_of_heap[kMaxDevices] = {};
 };
 
 AddressSpace& Space() {
   static AddressSpace& space = *new AddressSpace;
   return space;
 }
-
-bool IsOnHost(Allocation::Kind kind) { return kind >= Allocation::kPinned; }
 
 std::vector<Finding>& origins = *new std::vector<Finding>(256);
 
@@ -114,13 +113,14 @@ bool IsMappedOnHost(Address address) {
 }
 
 size_t TotalBytes() { return Setting("OPKIT_GPU_MEMORY_MB", 4096) * (1 << 20); }
-size_t FreeBytes() {
-  return TotalBytes() - std::min(Space().used, TotalBytes());
+size_t FreeBytes(int device) {
+  return TotalBytes() - std::min(Space().used[device], TotalBytes());
 }
 
-Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name) {
+Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name,
+                     int device) {
   AddressSpace& space = Space();
-  if (size > FreeBytes()) return nullptr;
+  if (size > FreeBytes(device)) return nullptr;
   const size_t count = (size + kSlotBytes * 3 / 4) / kSlotBytes + 1;
   const ptrdiff_t first = space.FindSlots(count);
   if (first < 0) return nullptr;
@@ -132,19 +132,33 @@ Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name) {
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
-  if (IsOnHost(made->kind = kind) && size) {
+  made->kind = kind;
+  made->device = device;
+  if (made->IsOnHost() && size) {
     made->storage.reset();
     made->data = reinterpret_cast<char*>(base);
     if (mprotect(made->data, size, PROT_READ | PROT_WRITE)) return nullptr;
     memset(made->states.get(), kSet, size);  // Host writes are invisible.
   }
   std::fill_n(space.slots.begin() + first, count, made);
-  space.used += size;
+  space.used[device] += size;
   return made.get();
 }
 
+Allocation* AllocateOnHeap(size_t size, std::string name) {
+  Limit& limit = *FindLimit(cudaLimitMallocHeapSize);
+  limit.is_fixed = true;
+  size_t& used = Space().used_of_heap[CurrentDevice()];
+  if (size > limit.value - used) return nullptr;
+  Allocation* made = Allocate(Allocation::kDevice, size, std::move(name));
+  if (!made) return nullptr;
+  made->pool = Allocation::kHeap;
+  used += size;
+  return made;
+}
+
 void Free(Allocation& allocation) {
-  if (IsOnHost(allocation.kind) && allocation.size) {
+  if (allocation.IsOnHost() && allocation.size) {
     mmap(allocation.data, allocation.size, PROT_NONE,
          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   }
@@ -154,7 +168,10 @@ void Free(Allocation& allocation) {
   allocation.states.reset();
   allocation.uses = {};
   allocation.last_writer = nullptr;
-  Space().used -= allocation.size;
+  Space().used[allocation.device] -= allocation.size;
+  if (allocation.pool == Allocation::kHeap) {
+    Space().used_of_heap[allocation.device] -= allocation.size;
+  }
 }
 
 Allocation* Nearest(Address address) {

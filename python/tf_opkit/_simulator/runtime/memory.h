@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "devices.h"
 #include "findings.h"
 
 namespace tf_opkit::simulator {
@@ -81,9 +82,16 @@ struct Allocation : Region {
   // The host can access kPinned and kManaged memory.
   enum Kind { kDevice, kTensor, kVariable, kPinned, kManaged };
 
+  // kDevice memory may come from cudaMallocAsync, or from a kernel's malloc.
+  enum Pool { kNoPool, kStreamOrdered, kHeap };
+
   using Region::Region;
 
+  bool IsOnHost() const { return kind >= kPinned; }
+
   Kind kind = kDevice;
+  Pool pool = kNoPool;
+  int device = 0;
   bool is_freed = false;
   bool is_in_launch = false;
   std::vector<Use> uses;  // The uses that the host has not waited for.
@@ -99,15 +107,19 @@ bool IsGpuAddress(Address address);
 
 bool IsMappedOnHost(Address address);
 
-// Returns null if there is no room.
-Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name);
+// Both return null if there is no room. The heap is the current device's, and
+// has cudaLimitMallocHeapSize bytes.
+Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name,
+                     int device = CurrentDevice());
+Allocation* AllocateOnHeap(size_t size, std::string name);
 void Free(Allocation& allocation);
 
 // Returns the allocation that is, or was, at or near an address, or null.
 Allocation* Nearest(Address address);
 
+// Of one device.
 size_t TotalBytes();
-size_t FreeBytes();
+size_t FreeBytes(int device = CurrentDevice());
 
 // Returns a description such as "byte -4 of input 0, which has 12 bytes".
 std::string Where(const Region& region, Address address);

@@ -31,11 +31,25 @@ void OpScope::Run(const std::function<void()>& compute) {
     exit_ = &exit;
     if (sigsetjmp(exit, /*savemask=*/1)) throw Abandoned();
     compute();
+    if (CurrentDevice() != stream.device && device_change && findings.empty()) {
+      Report({"wrong-device", device_change->Place(),
+              Format("The op runs on GPU %d, and leaves GPU %d current. Remove "
+                     "this cudaSetDevice, or restore the device.",
+                     stream.device, CurrentDevice())});
+    }
   });
+  while (!callbacks.empty()) {
+    const auto due = std::exchange(callbacks, {});
+    Run([&] {
+      for (const auto& callback : due) callback();
+    });
+  }
 }
 
 void OpScope::RunUnwatched(const std::function<void()>& compute) {
   OpScope* outer = std::exchange(current, this);
+  const int outer_device = CurrentDevice();
+  SetCurrentDevice(stream.device);
   try {
     compute();
   } catch (const Abandoned&) {
@@ -46,6 +60,7 @@ void OpScope::RunUnwatched(const std::function<void()>& compute) {
     if (!is_broken) throw;
     was_abandoned = true;
   }
+  SetCurrentDevice(outer_device);
   current = outer;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,7 @@ class OpScope {
   // Returns the op that this thread is running, or null.
   static OpScope* Current();
 
-  // Runs the op's host code.
+  // Runs the op's host code, with the device of `stream` current.
   void Run(const std::function<void()>& compute);
 
   // Like Run, for the simulator's own code, which needs no HostFaultWatch.
@@ -59,6 +60,10 @@ class OpScope {
   std::vector<std::shared_ptr<const Work>> work_elsewhere;
   // Copies that the host must have waited for when the op ends.
   std::vector<std::shared_ptr<const Work>> copies_to_host;
+  // The last call of cudaSetDevice that changed the device.
+  std::optional<Backtrace> device_change;
+  // What to run as soon as the op's host code has returned.
+  std::vector<std::function<void()>> callbacks;
 
   // Whether a defect stopped one of its kernels. Later kernels are then
   // skipped.

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <deque>
+#include <optional>
 #include <set>
 #include <sys/mman.h>
 
+#include "host_faults.h"
 #include "op_scope.h"
 #include "streams.h"
 
@@ -13,9 +15,11 @@ namespace {
 constexpr size_t kMaxUses = 32;
 
 struct State {
-  std::deque<Stream> streams = {{0, true}};  // The first is the default one.
-  Clock host;
-  std::set<Address> protected_pinned;
+  std::deque<Stream> streams;
+  Stream* defaults[kMaxDevices] = {};
+  Clock host, polled, devices[kMaxDevices];
+  std::set<Address> protected_bases;
+  std::optional<HostFaultWatch> watch;  // While any memory is protected.
 };
 
 State& TheState() {
@@ -38,12 +42,19 @@ bool Covers(const Clock& clock, const Work& work) {
   return Covers(clock, work.stream, work.time);
 }
 
+bool Covers(const Clock& clock, const Clock& other) {
+  for (size_t i = 0; i < other.size(); ++i) {
+    if (other[i] > (i < clock.size() ? clock[i] : 0)) return false;
+  }
+  return true;
+}
+
 std::string Subject(const Work& work) {
   return work.name.rfind("the ", 0) ? work.name : "T" + work.name.substr(1);
 }
 
 const char* NameOf(const Stream& stream) {
-  return stream.number ? "a stream of its own" : "the default stream";
+  return stream.is_default ? "the default stream" : "a stream of its own";
 }
 
 template <typename Predicate>
@@ -52,19 +63,43 @@ void ForgetUses(Allocation& allocation, Predicate is_over) {
   uses.erase(std::remove_if(uses.begin(), uses.end(), is_over), uses.end());
 }
 
-// Makes the host fault on page-locked memory that the GPU may still be using.
+// Makes the host fault on its own memory while the GPU may still be using that.
 void Protect(Allocation& allocation) {
-  ForgetUses(allocation,
-             [](const Use& use) { return Covers(TheState().host, *use.work); });
-  if (allocation.kind != Allocation::kPinned || allocation.is_freed) return;
+  const bool is_pending = PendingUse(allocation);
+  if (!allocation.IsOnHost() || allocation.is_freed) return;
   int allowed = PROT_READ | PROT_WRITE;
   for (const Use& use : allocation.uses) {
     allowed &= use.kind == Use::kRead ? PROT_READ : PROT_NONE;
   }
   mprotect(allocation.data, allocation.size, allowed);
-  if (!allocation.uses.empty()) {
-    TheState().protected_pinned.insert(allocation.base);
+  if (!is_pending) return;
+  State& state = TheState();
+  state.protected_bases.insert(allocation.base);
+  if (!state.watch) state.watch.emplace();
+}
+
+Stream& DefaultStream() {
+  Stream*& stream = TheState().defaults[CurrentDevice()];
+  if (!stream) (stream = &NewStream(/*is_blocking=*/true))->is_default = true;
+  return *stream;
+}
+
+// Returns false, after a report, if the work cannot reach the allocation.
+bool CheckReach(const Allocation& allocation, const Use& use) {
+  const Work& work = *use.work;
+  if (allocation.device == work.stream.device || allocation.IsOnHost() ||
+      work.may_cross_devices) {
+    return true;
   }
+  Report({"wrong-device", work.origin.Place(),
+          Format("%s runs on GPU %d, and uses %s and is on GPU %d. %s",
+                 Subject(work).c_str(), work.stream.device,
+                 Where(allocation, allocation.base + use.span.begin).c_str(),
+                 allocation.device,
+                 allocation.kind == Allocation::kTensor
+                     ? "Run it on the GPU that the op is placed on."
+                     : "Keep one buffer for each GPU.")});
+  return false;
 }
 
 // TensorFlow hands out memory in the order of its own stream.
@@ -84,18 +119,18 @@ void CheckTensor(const Use& use, OpScope& op) {
 
 }  // namespace
 
-Stream& NewStream(bool is_blocking) {
+Stream& NewStream(bool is_blocking, int device) {
   std::deque<Stream>& streams = TheState().streams;
   for (Stream& old : streams) {
     // The clocks would grow without end if each op made a stream.
     if (old.is_destroyed &&
         Covers(TheState().host, old, old.clock[old.number])) {
-      return old = {old.number, is_blocking, false, old.clock};
+      return old = {old.number, device, is_blocking, false, false, old.clock};
     }
   }
   const size_t number = streams.size();
   return streams.emplace_back(
-      Stream{number, is_blocking, false, Clock(number + 1)});
+      Stream{number, device, is_blocking, false, false, Clock(number + 1)});
 }
 
 cudaStream_t HandleOf(Stream& stream) {
@@ -103,56 +138,89 @@ cudaStream_t HandleOf(Stream& stream) {
 }
 
 Stream& StreamOf(cudaStream_t handle) {
-  std::deque<Stream>& streams = TheState().streams;
-  if (!handle || handle == cudaStreamLegacy) return streams[0];
+  if (!handle || handle == cudaStreamLegacy) return DefaultStream();
   if (handle == cudaStreamPerThread) {
-    thread_local Stream& own = NewStream(/*is_blocking=*/true);
-    return own;
+    thread_local Stream* own[kMaxDevices];
+    Stream*& stream = own[CurrentDevice()];
+    return *(stream = stream ? stream : &NewStream(/*is_blocking=*/true));
   }
-  for (Stream& stream : streams) {
+  for (Stream& stream : TheState().streams) {
     if (HandleOf(stream) == handle && !stream.is_destroyed) return stream;
   }
   ReportHere("stream", "This stream was destroyed, or never created.");
-  return streams[0];
+  return DefaultStream();
 }
 
-uint64_t Advance(Stream& stream) {
-  Join(stream.clock, TheState().host);
-  for (const Stream& other : TheState().streams) {
-    const bool either_is_default = !stream.number || !other.number;
-    if (either_is_default && stream.is_blocking && other.is_blocking) {
+const Clock& QueuedOn(Stream& stream) {
+  const State& state = TheState();
+  Join(stream.clock, state.host);
+  Join(stream.clock, state.devices[stream.device]);
+  for (const Stream& other : state.streams) {
+    if (other.device == stream.device &&
+        (stream.is_default || other.is_default) && stream.is_blocking &&
+        other.is_blocking) {
       Join(stream.clock, other.clock);
     }
   }
-  if (stream.clock.empty()) stream.clock.resize(1);
+  return stream.clock;
+}
+
+Clock QueuedOnDevice(int device) {
+  Clock all = TheState().devices[device];
+  for (const Stream& stream : TheState().streams) {
+    if (stream.device == device) Join(all, stream.clock);
+  }
+  return all;
+}
+
+uint64_t Advance(Stream& stream) {
+  QueuedOn(stream);
   return ++stream.clock[stream.number];
 }
 
-std::shared_ptr<const Work> Queue(Stream& stream, std::string name) {
-  return std::make_shared<Work>(Work{std::move(name), stream, Advance(stream)});
+std::shared_ptr<const Work> Queue(Stream& stream, std::string name,
+                                  bool may_cross_devices) {
+  return std::make_shared<Work>(
+      Work{std::move(name), stream, Advance(stream), may_cross_devices});
 }
 
 void Wait(Stream& stream, const Clock& clock) { Join(stream.clock, clock); }
 
-void WaitOnHost(const Clock& clock) {
-  Join(TheState().host, clock);
-  std::set<Address> bases;
-  bases.swap(TheState().protected_pinned);
-  for (Address base : bases) Protect(*Nearest(base));
+void WaitOnDevice(int device, const Clock& clock) {
+  Join(TheState().devices[device], clock);
 }
 
-void WaitOnHostForAll() {
-  for (const Stream& stream : TheState().streams) WaitOnHost(stream.clock);
+void WaitOnHost(const Clock& clock) {
+  State& state = TheState();
+  Join(state.host, clock);
+  std::set<Address> bases;
+  bases.swap(state.protected_bases);
+  for (Address base : bases) Protect(*Nearest(base));
+  if (state.protected_bases.empty()) state.watch.reset();
+}
+
+bool Poll(const Clock& clock) {
+  State& state = TheState();
+  Join(state.polled, state.host);
+  if (Covers(state.polled, clock)) return WaitOnHost(clock), true;
+  return Join(state.polled, clock), false;
+}
+
+const Use* PendingUse(Allocation& allocation) {
+  ForgetUses(allocation,
+             [](const Use& use) { return Covers(TheState().host, *use.work); });
+  return allocation.uses.empty() ? nullptr : &allocation.uses.back();
 }
 
 void BeforeUse(Allocation& allocation) {
-  if (allocation.kind == Allocation::kPinned) {
+  if (allocation.IsOnHost()) {
     mprotect(allocation.data, allocation.size, PROT_READ | PROT_WRITE);
   }
 }
 
 void AfterUse(Allocation& allocation, Use use) {
   const Work& work = *use.work;
+  if (!CheckReach(allocation, use)) return;
   OpScope* op = OpScope::Current();
   if (op && allocation.kind == Allocation::kTensor) CheckTensor(use, *op);
   for (const Use& earlier : allocation.uses) {
@@ -182,7 +250,7 @@ void AfterUse(Allocation& allocation, Use use) {
 
 bool ReportIfPending(Allocation& allocation, Address address) {
   const size_t offset = address - allocation.base;
-  if (allocation.kind != Allocation::kPinned || allocation.uses.empty() ||
+  if (!allocation.IsOnHost() || allocation.is_freed ||
       offset >= allocation.size) {
     return false;
   }

@@ -34,6 +34,7 @@ from tf_opkit._toolchain import (
 _SKIPPED = 77  # As in tf_ops/common/launch_testing.cu.h.
 _FROM_AMPERE = ("-arch=sm_80", "-gencode=arch=compute_80,code=sm_90")
 _ONLY_SIMULATED = "defects_test.cu.cc"
+_NEEDS_TWO_GPUS = "devices_test.cu.cc"
 
 
 def _tool(*command: object) -> None:
@@ -171,7 +172,12 @@ def main() -> None:
     failed += _summary(
       "JAX and PyTorch", [_in_host(x) for x in ("jax", "torch")]
     )
-  if cuda.has_gpu() and any(real == _SKIPPED for _, real in results):
+  skipped = {
+    test.name
+    for test, (_, real) in zip(tests, results, strict=True)
+    if real == _SKIPPED
+  }
+  if cuda.has_gpu() and skipped - {_NEEDS_TWO_GPUS}:
     sys.exit("This machine has a GPU, but CUDA finds none. Check the driver.")
   sys.exit(bool(failed))
 

@@ -15,6 +15,13 @@ filegroup(
     visibility = ["//python/tf_opkit:__pkg__"],
 )
 
+cc_library(
+    name = "op_streams",
+    testonly = True,
+    hdrs = ["op_streams.h"],
+    visibility = ["//python/tests/simulator:__pkg__"],
+)
+
 # The CUDA runtime, with the default stream ordered with the ops' streams.
 cc_library(
     name = "default_stream",

@@ -17,7 +17,10 @@ _ONLY_CUDA = if_cuda(
 
 cc_library(
     name = "buffer",
-    hdrs = ["buffer.cu.h"],
+    hdrs = [
+        "api_testing.cu.h",
+        "buffer.cu.h",
+    ],
 )
 
 [
@@ -29,11 +32,16 @@ cc_library(
             "-arch=sm_80",
             "-w",
         ],
-        only_simulated = name == "defects_test",
-        deps = [":buffer"],
+        only_simulated = name in ("defects_test", "devices_test"),
+        deps = [
+            ":buffer",
+            "//tf_ops/streams:op_streams",
+        ],
     )
     for name in [
+        "api_test",
         "defects_test",
+        "devices_test",
         "instructions_test",
         "programs_test",
     ]
@@ -104,6 +112,19 @@ tf_py_test(
         "//python/tests:support",
         "//python/tf_opkit:cli",
         "//third_party/py/pytest",
+    ],
+)
+
+tf_py_test(
+    name = "two_gpus_test",
+    size = "medium",
+    srcs = ["two_gpus_test.py"],
+    data = ["two_gpus.cu.cc"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = [
+        ":planted",
+        "//python/tests:support",
     ],
 )
 

@@ -89,6 +89,11 @@ class ProgramTest(TestCase):
     op = self.ops.sound_on_default_stream
     self.assertAllEqual(calling.run(mode, lambda x: op(op(x)), X), 4 * X)
 
+  @parameterized.parameters(*calling.MODES)
+  def test_the_event_manager_keeps_a_pinned_tensor(self, mode):
+    for op in (self.ops.sound_callback, self.ops.sound_blocking):
+      self.assertAllEqual(calling.run(mode, op, X), 2 * X)
+
   def test_a_tensor_that_does_not_fit_is_an_error(self):
     with unittest.mock.patch.dict(os.environ, OPKIT_GPU_MEMORY_MB="1"):
       with self.assertRaises(tf.errors.OpError):
@@ -109,11 +114,18 @@ class ProgramTest(TestCase):
     testing.simulate_gpu()
     self.assertLen(tf.config.list_logical_devices("GPU"), 1)
 
+  @parameterized.parameters(0, 9, 2.0, "2")
+  def test_a_bad_number_of_devices_is_refused(self, devices):
+    with self.assertRaisesRegex(ValueError, "from 1 to 8"):
+      testing.simulate_gpu(devices)
+
 
 class DefectTest(TestCase):
   def fails(self, op, pattern):
     x = X[:0] if op == "EmptyLaunch" else X
-    with unittest.mock.patch.dict(os.environ, OPKIT_GPU_TIMEOUT="0.2"):
+    with unittest.mock.patch.dict(
+      os.environ, OPKIT_GPU_TIMEOUT="0.2", OPKIT_GPU_SEED="0"
+    ):
       with self.assertRaisesRegex(
         tf.errors.OpError, f"Simulated GPU: {pattern}"
       ) as raised:
@@ -129,7 +141,7 @@ class DefectTest(TestCase):
   @parameterized.parameters(
     ("HostInput", ".*thread 0 of block 0 reads the host's memory"),
     ("HostOutput", "Output 0 is in the host's memory"),
-    ("EventManager", r".*planted.cc:\d+: .*EventMgr.*\[unsupported\]"),
+    ("Executor", r".*planted.cc:\d+: .*StreamExecutor.*\[unsupported\]"),
   )
   def test_of_the_kernels_class(self, op, pattern):
     self.fails(op, pattern)

@@ -6,7 +6,10 @@
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
+#include <future>
+
 #include "planted.h"
+#include "tensorflow/core/common_runtime/device/device_event_mgr.h"
 #include "xla/stream_executor/stream.h"
 
 namespace {
@@ -58,12 +61,41 @@ struct HostOutputKernel : tf::OpKernel {
   }
 };
 
-struct EventManagerKernel : tf::OpKernel {
+// How an op keeps a pinned tensor until the GPU has read it.
+enum class Keeps { kNot, kInCallback, kByBlocking };
+
+template <Keeps kKeeps>
+struct PinnedKernel : tf::OpKernel {
   using OpKernel::OpKernel;
 
   void Compute(tf::OpKernelContext* context) override {
-    const auto* info = context->device()->tensorflow_accelerator_device_info();
-    *reinterpret_cast<volatile char*>(info->event_mgr) = 1;
+    const tf::Tensor& x = context->input(0);
+    tf::Tensor *y, pinned;
+    tf::AllocatorAttributes where;
+    where.set_on_host(true);
+    where.set_gpu_compatible(true);
+    OP_REQUIRES_OK(context, context->allocate_output(0, x.shape(), &y));
+    OP_REQUIRES_OK(
+        context, context->allocate_temp(x.dtype(), x.shape(), &pinned, where));
+    pinned.flat<float>() = 2.f * x.unaligned_flat<float>();
+    Upload({pinned.flat<float>().data(), y->flat<float>().data(),
+            int(x.NumElements()), ExecutorsStream(context)});
+    const auto* gpu = context->device()->tensorflow_accelerator_device_info();
+    const auto done = std::make_shared<std::promise<void>>();
+    const tf::Tensor kept =
+        kKeeps == Keeps::kInCallback ? pinned : tf::Tensor();
+    gpu->event_mgr->ThenExecute(gpu->stream,
+                                [kept, done] { done->set_value(); });
+    if (kKeeps == Keeps::kByBlocking) done->get_future().wait();
+  }
+};
+
+struct ExecutorKernel : tf::OpKernel {
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* context) override {
+    auto* executor = context->op_device_context()->stream()->parent();
+    *reinterpret_cast<volatile char*>(executor) = 1;
   }
 };
 
@@ -79,7 +111,10 @@ struct EventManagerKernel : tf::OpKernel {
 EACH_LAUNCHER(LAUNCHING)
 OP("HostInput", .HostMemory("x"), GpuKernel<Sound>)
 OP("HostOutput", , HostOutputKernel)
-OP("EventManager", , EventManagerKernel)
+OP("Executor", , ExecutorKernel)
+OP("PinnedFreed", .HostMemory("x"), PinnedKernel<Keeps::kNot>)
+OP("SoundCallback", .HostMemory("x"), PinnedKernel<Keeps::kInCallback>)
+OP("SoundBlocking", .HostMemory("x"), PinnedKernel<Keeps::kByBlocking>)
 
 REGISTER_OP("SoundOnlyOnGpu")
     .Input("x: float")

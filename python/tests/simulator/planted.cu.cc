@@ -27,7 +27,10 @@ void Order(cudaStream_t first, cudaStream_t second) {
 }
 
 cudaStream_t Side() {
-  static cudaStream_t stream;
+  static cudaStream_t streams[8];
+  int device;
+  cudaGetDevice(&device);
+  cudaStream_t& stream = streams[device];
   if (!stream) cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   return stream;
 }
@@ -98,6 +101,19 @@ void PinnedTooEarly(Call c) {
   cudaMemcpyAsync(first, c.x, 4, cudaMemcpyDefault, c.stream);
   if (*first != 12345) Sound(c);  // PinnedTooEarly: stream
   cudaFreeHost(first);
+}
+
+void QueryIsNoWait(Call c) {
+  float* first;
+  cudaMallocHost(&first, 4);
+  cudaMemcpyAsync(first, c.x, 4, cudaMemcpyDefault, c.stream);
+  cudaStreamQuery(c.stream);
+  if (*first != 12345) Sound(c);  // QueryIsNoWait: stream
+  cudaFreeHost(first);
+}
+
+void Upload(Call c) {
+  cudaMemcpyAsync(c.y, c.x, 4 * c.n, cudaMemcpyDefault, c.stream);  // PinnedFreed: stream
 }
 
 void Freed(Call c) {

@@ -12,9 +12,10 @@ from tests import pages, support
 from tf_opkit._toolchain import cuda
 
 # The kernel that the docs show, with a mistake and then without.
-PAGE = (support.ROOT / "docs/classic.md").read_text()
+PAGE = (support.ROOT / "docs/simulated-gpu.md").read_text()
 SOURCE, OP, PROGRAM = map(
-  pages.files_of("classic.md").get, ["twice.cu.cc", "twice.cc", "try_it.py"]
+  pages.files_of("simulated-gpu.md").get,
+  ["twice.cu.cc", "twice.cc", "try_it.py"],
 )
 FILES = ["twice.cc", "twice.cu.cc"]
 MENDED = SOURCE.replace("i <= n", "i < n")

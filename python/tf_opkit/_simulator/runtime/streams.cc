@@ -254,10 +254,18 @@ bool ReportIfPending(Allocation& allocation, Address address) {
       offset >= allocation.size) {
     return false;
   }
-  // The host may legally use another part meanwhile. We then miss its later
-  // uses.
-  for (const Use& use : allocation.uses) {
-    if (use.span.begin <= offset && offset < use.span.end) {
+  // The fault does not say whether the host reads or writes. So first lift the
+  // protection against reads, and see whether it faults again. The host may
+  // legally use another part meanwhile. We then miss its later uses.
+  const std::vector<Use>& uses = allocation.uses;
+  const bool is_written =
+      std::any_of(uses.begin(), uses.end(),
+                  [](const Use& use) { return use.kind != Use::kRead; });
+  const auto is_cause = [&](const Use& use) {
+    return !is_written || use.kind != Use::kRead;
+  };
+  for (const Use& use : uses) {
+    if (is_cause(use) && use.span.begin <= offset && offset < use.span.end) {
       ReportHere(
           "stream",
           Format("Host code uses %s, and does not wait for %s, which "
@@ -265,7 +273,7 @@ bool ReportIfPending(Allocation& allocation, Address address) {
                  Where(allocation, address).c_str(), use.work->name.c_str()));
     }
   }
-  allocation.uses.clear();
+  ForgetUses(allocation, is_cause);
   Protect(allocation);
   return true;
 }

@@ -14,6 +14,7 @@ class Buffer {
 
   Buffer(const std::vector<T>& values) : Buffer(values.size()) {
     Copy(array_.data, values.data());
+    tf_opkit::testing::RequireOk(cudaStreamSynchronize(nullptr));
   }
 
   operator T*() const { return array_.data; }

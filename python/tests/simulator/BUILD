@@ -43,6 +43,7 @@ cc_library(
         "defects_test",
         "devices_test",
         "instructions_test",
+        "limits_test",
         "programs_test",
     ]
 ]
@@ -126,6 +127,16 @@ tf_py_test(
         ":planted",
         "//python/tests:support",
     ],
+)
+
+tf_py_test(
+    name = "counters_test",
+    size = "medium",
+    srcs = ["counters_test.py"],
+    data = ["counted.cu.cc"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = ["//python/tests:support"],
 )
 
 tf_py_test(

@@ -1,10 +1,17 @@
-// A vector on the GPU, for these tests.
+// A vector on the GPU, and a pointer that nvcc cannot trace, for these tests.
 
 #pragma once
 
 #include <vector>
 
 #include "tf_ops/common/launch_testing.cu.h"
+
+// Hides from nvcc which state space a pointer is in, and what it points to.
+template <typename T>
+__device__ T* Opaque(T* p) {
+  asm volatile("" : "+l"(p)::"memory");
+  return p;
+}
 
 template <typename T>
 class Buffer {

@@ -178,6 +178,63 @@ bool SpinLocks() {
   return state.Fetch() == Ints{3, 0, 120};
 }
 
+// Whole warps store one value, twice, and each lane reads it back.
+__global__ void StoreAlike(int* x, int* y, int zero) {
+  int* own = x + Index() / 32;
+  *own = 1;
+  y[Index()] = 0;
+  own[zero] = 2 + __shfl_sync(~0u, Index(), 0);
+  y[Index() + zero] += *own;
+}
+
+bool UniformStores() {
+  const Buffer<int> x(4), y(128);
+  StoreAlike<<<2, 64>>>(x, y, 0);
+  return x.Fetch() == Ints{2, 34, 66, 98};
+}
+
+// The scope of a block is enough for what only that block uses.
+__global__ void WithinBlock(int* counts, int* flags, int* messages) {
+  atomicAdd_block(counts + blockIdx.x, 1);
+  if (threadIdx.x == 0) {
+    messages[blockIdx.x] = 5;
+    __threadfence_block();
+    atomicExch_block(flags + blockIdx.x, 1);
+  } else if (threadIdx.x == 32) {
+    while (!atomicAdd_block(flags + blockIdx.x, 0)) continue;
+    __threadfence_block();
+    atomicAdd_block(counts + blockIdx.x, messages[blockIdx.x]);
+  }
+}
+
+bool Scopes() {
+  const Buffer<int> counts(Ints(3)), flags(Ints(3)), messages(3);
+  WithinBlock<<<3, 64>>>(counts, flags, messages);
+  return counts.Fetch() == Ints(3, 69);
+}
+
+// The read-only cache may serve what the kernel writes only afterwards.
+__global__ void DoubleInPlace(int* x) { x[Index()] = 2 * __ldg(x + Index()); }
+
+bool ReadOnlyCache() {
+  const Buffer<int> x(Ints(128, 3));
+  DoubleInPlace<<<2, 64>>>(x);
+  return x.Fetch() == Ints(128, 6);
+}
+
+// Each block waits for the one before, and there are more than can be resident.
+__global__ void Chain(int* turn) {
+  if (threadIdx.x) return;
+  while (atomicAdd(turn, 0) != blockIdx.x) continue;
+  atomicAdd(turn, 1);
+}
+
+bool LookBack() {
+  const Buffer<int> turn(Ints(1));
+  Chain<<<40, 1024>>>(turn);
+  return turn.Fetch()[0] == 40;
+}
+
 struct Totals {
   float sum, largest;
   double wide;
@@ -378,6 +435,10 @@ int main() {
       NAMED(CooperativeGroups),
       NAMED(Fences),
       NAMED(SpinLocks),
+      NAMED(UniformStores),
+      NAMED(Scopes),
+      NAMED(ReadOnlyCache),
+      NAMED(LookBack),
       NAMED(Atomics),
       NAMED(Libdevice<float>),
       NAMED(Libdevice<double>),

@@ -20,6 +20,7 @@ ARCHITECTURE_FLAG = re.compile(
   "(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)(=|$)"
 )
 
+_CALLBACK = "EPN15stream_executor6StreamESt8functionIFvvEE"
 # Entry points of NVIDIA's other libraries. A call to one fails with an error that names
 # it.
 _OTHER_FUNCTIONS = (
@@ -34,6 +35,12 @@ _OTHER_FUNCTIONS = (
   ),
   *("curandCreateGenerator", "cusolverDnCreate", "ncclCommInitRank"),
   "_ZNK15stream_executor6Stream24platform_specific_handleEv",
+  # The simulator has these. See _simulator/device/event_manager.cc.
+  "_ZN10tensorflow8EventMgr16PopOrCreateEventEv",
+  f"_ZN10tensorflow8EventMgr11ThenExecute{_CALLBACK}",
+  f"_ZN10tensorflow8EventMgr15EnqueueCallback{_CALLBACK}",
+  f"_ZN10tensorflow8EventMgr15EnqueueCallback{_CALLBACK}"
+  "St10unique_ptrINS1_5EventESt14default_deleteIS8_EE",
 )
 
 

@@ -16,7 +16,6 @@ bool returns_defects = true;
 
 constexpr int kRegisters = 1 << 16, kConstantBytes = 1 << 16;
 constexpr int kCacheBytes = 4 << 20, kKilohertz = 1000000, kBusBits = 256;
-constexpr size_t kMaxStackBytes = 512 << 10;
 
 // Its name and its description.
 std::pair<const char*, const char*> TextOf(cudaError_t error) {
@@ -170,7 +169,9 @@ CUDA_API(cudaGetDeviceProperties)(cudaDeviceProp* p, int device) {
   std::copy_n(kLargestBlock.begin(), 3, p->maxThreadsDim);
   std::copy_n(kLargestGrid.begin(), 3, p->maxGridSize);
   p->sharedMemPerBlock = kDefaultSharedBytes;
-  p->sharedMemPerBlockOptin = p->sharedMemPerMultiprocessor = kMaxSharedBytes;
+  p->sharedMemPerBlockOptin = kMaxSharedBytes;
+  p->sharedMemPerMultiprocessor = kMaxSharedBytes + kReservedSharedBytes;
+  p->reservedSharedMemPerBlock = kReservedSharedBytes;
   p->regsPerBlock = p->regsPerMultiprocessor = kRegisters;
   p->l2CacheSize = kCacheBytes;
   p->memoryBusWidth = kBusBits;
@@ -203,8 +204,9 @@ CUDA_API(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr attribute,
       {cudaDevAttrMaxGridDimZ, kLargestGrid[2]},
       {cudaDevAttrMaxSharedMemoryPerBlock, kDefaultSharedBytes},
       {cudaDevAttrMaxSharedMemoryPerBlockOptin, kMaxSharedBytes},
-      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, kMaxSharedBytes},
-      {cudaDevAttrReservedSharedMemoryPerBlock, 0},
+      {cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+       kMaxSharedBytes + kReservedSharedBytes},
+      {cudaDevAttrReservedSharedMemoryPerBlock, kReservedSharedBytes},
       {cudaDevAttrTotalConstantMemory, kConstantBytes},
       {cudaDevAttrMaxRegistersPerBlock, kRegisters},
       {cudaDevAttrMaxRegistersPerMultiprocessor, kRegisters},

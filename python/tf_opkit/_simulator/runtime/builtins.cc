@@ -52,6 +52,7 @@ struct Call {
 
 // vprintf. Its arguments are packed in a buffer, each aligned to its size.
 void Print(const Call& call) {
+  FindLimit(cudaLimitPrintfFifoSize)->is_fixed = true;
   const std::string format = call.Text(call.Argument(0));
   Address next = call.Argument(1);
   int count = 0;
@@ -95,8 +96,8 @@ constexpr size_t kHeaderBytes = 16;
 
 void AllocateOnDevice(const Call& call) {
   const size_t size = std::min<uint64_t>(call.Argument(0), TotalBytes());
-  Allocation* made = Allocate(Allocation::kDevice, kHeaderBytes + size,
-                              "a buffer from malloc");
+  Allocation* made =
+      AllocateOnHeap(kHeaderBytes + size, "a buffer from malloc");
   if (made) made->header = kHeaderBytes;
   call.Return(made ? made->base + kHeaderBytes : 0);
 }

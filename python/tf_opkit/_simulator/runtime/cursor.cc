@@ -119,8 +119,8 @@ void Cursor::Prefetch() const {
   const size_t begin = request_.offsets[0] + kThreads * request_.size;
   const size_t end = std::min(region.size, begin + kWarpSize * request_.size);
   for (size_t at = begin; at < end; at += 64) {
-    __builtin_prefetch(region.data + at, 0, 2);
-    __builtin_prefetch(&region.states[at], 0, 2);
+    __builtin_prefetch(region.data + at);
+    __builtin_prefetch(&region.states[at]);
   }
 }
 

@@ -167,7 +167,7 @@ void Launch::RunBlocks() {
   const uint64_t blocks = uint64_t{grid_size[0]} * grid_size[1] * grid_size[2];
   const size_t max_resident =
       kMultiprocessors *
-      BlocksPerMultiprocessor(kernel, threads, dynamic_bytes);
+      std::max(1, BlocksPerMultiprocessor(kernel, threads, dynamic_bytes));
   std::deque<Resident> resident;
   std::vector<std::unique_ptr<Block>> spare;
   for (uint64_t next = 0; blocks_done_ < blocks;) {

@@ -24,9 +24,9 @@ size_t MaxResidentWarps(const Function& kernel) {
 }  // namespace
 
 size_t MaxThreads(const Function& kernel) {
-  return std::min<size_t>(
-      kernel.max_threads ? kernel.max_threads : kMaxBlockThreads,
-      MaxResidentWarps(kernel) * kWarpSize);
+  const size_t bound = kernel.max_threads ? kernel.max_threads : SIZE_MAX;
+  return std::min(
+      {bound, size_t{kMaxBlockThreads}, MaxResidentWarps(kernel) * kWarpSize});
 }
 
 int BlocksPerMultiprocessor(const Function& kernel, size_t threads,

@@ -118,7 +118,7 @@ class Warp {
   void Exit(const Step& step);
   bool ShouldYield(const Step& step);
 
-  std::shared_ptr<Frame> first_frame_;  // Null unless it has started and lives.
+  std::unique_ptr<Frame> first_frame_;  // Null unless it has started and lives.
   int polls_ = 0;
 };
 
@@ -187,7 +187,7 @@ class Launch {
   uint64_t clock = 0;
   std::map<int, uint8_t> origins;  // By line.
   // The frames of warps that have ended. They are still in the CPU's cache.
-  std::vector<std::shared_ptr<Frame>> spare_frames;
+  std::vector<std::unique_ptr<Frame>> spare_frames;
 
  private:
   void RunBlocks();

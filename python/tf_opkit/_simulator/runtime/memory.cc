@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ constexpr size_t kSlotBytes = size_t{1} << 26;
 constexpr size_t kWindowBytes = size_t{1} << 32;
 constexpr size_t kWindows = static_cast<size_t>(Window::kForbidden) + 1;
 constexpr size_t kHugePage = size_t{1} << 21;
+constexpr size_t kMaxSpareBytes = size_t{1} << 29;
 
 struct AddressSpace {
   AddressSpace() {
@@ -61,9 +63,61 @@ AddressSpace& Space() {
 
 std::vector<Finding>& origins = *new std::vector<Finding>(256);
 
+// Large arrays that were freed, oldest first. Clearing one is several times
+// faster than getting new pages from the system.
+class SpareArrays {
+ public:
+  // Returns one of about that size. Otherwise it frees as many bytes, so that
+  // spare arrays do not add to the peak, and returns null.
+  void* Take(size_t bytes) {
+    const auto found = std::find_if(
+        arrays_.begin(), arrays_.end(),
+        [=](void* x) { return malloc_usable_size(x) - bytes < bytes / 8; });
+    if (found != arrays_.end()) return Remove(found);
+    ShrinkTo(bytes_ - std::min(bytes, bytes_));
+    return nullptr;
+  }
+
+  void Keep(void* array) {
+    arrays_.push_back(array);
+    bytes_ += malloc_usable_size(array);
+    ShrinkTo(kMaxSpareBytes);
+  }
+
+ private:
+  void* Remove(std::vector<void*>::iterator at) {
+    void* array = *at;
+    arrays_.erase(at);
+    bytes_ -= malloc_usable_size(array);
+    return array;
+  }
+
+  void ShrinkTo(size_t bytes) {
+    while (bytes_ > bytes) free(Remove(arrays_.begin()));
+  }
+
+  std::vector<void*> arrays_;
+  size_t bytes_ = 0;
+};
+
+SpareArrays& Spares() {
+  static SpareArrays& spares = *new SpareArrays;
+  return spares;
+}
+
 }  // namespace
 
+void FreeZeros(void* zeros) {
+  if (malloc_usable_size(zeros) < kHugePage) return free(zeros);
+  const GpuLock lock;
+  Spares().Keep(zeros);
+}
+
 void* AllocateZeros(size_t bytes) {
+  if (bytes >= kHugePage) {
+    const GpuLock lock;
+    if (void* spare = Spares().Take(bytes)) return memset(spare, 0, bytes);
+  }
   void* zeros = calloc(bytes, 1);
   if (!zeros) throw std::bad_alloc();
   if (bytes >= 2 * kHugePage) {

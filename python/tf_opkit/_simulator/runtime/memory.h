@@ -22,12 +22,14 @@ struct Work;
 template <typename T>
 using ZeroedArray = std::unique_ptr<T[], void (*)(void*)>;
 
-// Returns zeroed memory, whose pages are committed only when they are used.
+// Returns zeroed memory. New pages are committed only when they are used.
 void* AllocateZeros(size_t bytes);
+void FreeZeros(void* zeros);
 
 template <typename T>
 ZeroedArray<T> Zeros(size_t n) {
-  return {n ? static_cast<T*>(AllocateZeros(n * sizeof(T))) : nullptr, free};
+  return {n ? static_cast<T*>(AllocateZeros(n * sizeof(T))) : nullptr,
+          FreeZeros};
 }
 
 // The state of a byte or a register: one of these values, or else the index of

@@ -246,8 +246,13 @@ bool RaceDetector::NoteLines(const Request& request, Access first) {
     const Event event = event_of(i);
     const size_t line = event.word / kLineWords;
     if (request.kind == Use::kRead) {
-      if (is_used) CheckRead(event);
-      AddReader(event.region, shadow.reads.Line(line, width), event.now);
+      Access& last = shadow.reads.Line(line, width);
+      if (is_used) {
+        CheckRead(event);
+        AddReader(event.region, last, event.now);
+      } else {
+        last = event.now;
+      }
     } else {
       if (is_used) CheckWrite(event);
       (first.IsStrong() ? shadow.atomics : shadow.writes).Line(line, width) =

@@ -137,7 +137,7 @@ void Warp::Reset() {
 
 void Warp::Start() {
   if (launch.spare_frames.empty()) {
-    first_frame_ = std::make_shared<Frame>(launch.program, launch.kernel,
+    first_frame_ = std::make_unique<Frame>(launch.program, launch.kernel,
                                            nullptr, nullptr);
   } else {
     first_frame_ = std::move(launch.spare_frames.back());
@@ -146,7 +146,9 @@ void Warp::Start() {
   Frame& frame = *first_frame_;
   std::fill_n(frame.local.states.get(), frame.local.lane_stride * kWarpSize,
               kNeverSet);
-  paths.push_back({first_frame_, frame.function.code.data(), alive});
+  // The paths do not share ownership, which would take atomic instructions.
+  paths.push_back(
+      {{std::shared_ptr<Frame>(), &frame}, frame.function.code.data(), alive});
 }
 
 void Warp::Add(Path path) {

@@ -16,7 +16,6 @@ bool returns_defects = true;
 
 constexpr int kRegisters = 1 << 16, kConstantBytes = 1 << 16;
 constexpr int kCacheBytes = 4 << 20, kKilohertz = 1000000, kBusBits = 256;
-constexpr size_t kMaxStackBytes = 512 << 10;
 
 // Its name and its description.
 std::pair<const char*, const char*> TextOf(cudaError_t error) {
@@ -104,6 +103,10 @@ CUDA_API(cudaSetDevice)(int device) {
   return SetCurrentDevice(device), cudaSuccess;
 }
 
+CUDA_API(cudaSetDeviceFlags)(unsigned flags) {
+  return CheckFlags("cudaSetDeviceFlags", flags, cudaDeviceMask);
+}
+
 CUDA_API(cudaDeviceCanAccessPeer)(int* can, int device, int peer) {
   *can = 0;
   const cudaError_t error = CheckDevice(device);
@@ -170,11 +173,14 @@ CUDA_API(cudaGetDeviceProperties)(cudaDeviceProp* p, int device) {
   std::copy_n(kLargestBlock.begin(), 3, p->maxThreadsDim);
   std::copy_n(kLargestGrid.begin(), 3, p->maxGridSize);
   p->sharedMemPerBlock = kDefaultSharedBytes;
-  p->sharedMemPerBlockOptin = p->sharedMemPerMultiprocessor = kMaxSharedBytes;
+  p->sharedMemPerBlockOptin = kMaxSharedBytes;
+  p->sharedMemPerMultiprocessor = kMaxSharedBytes + kReservedSharedBytes;
+  p->reservedSharedMemPerBlock = kReservedSharedBytes;
   p->regsPerBlock = p->regsPerMultiprocessor = kRegisters;
   p->l2CacheSize = kCacheBytes;
   p->memoryBusWidth = kBusBits;
   p->memPitch = INT32_MAX;
+  p->concurrentManagedAccess = 1;
   p->pciBusID = device;
   p->textureAlignment = 512;
   p->unifiedAddressing = p->managedMemory = p->canMapHostMemory = 1;
@@ -203,8 +209,9 @@ CUDA_API(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr attribute,
       {cudaDevAttrMaxGridDimZ, kLargestGrid[2]},
       {cudaDevAttrMaxSharedMemoryPerBlock, kDefaultSharedBytes},
       {cudaDevAttrMaxSharedMemoryPerBlockOptin, kMaxSharedBytes},
-      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, kMaxSharedBytes},
-      {cudaDevAttrReservedSharedMemoryPerBlock, 0},
+      {cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+       kMaxSharedBytes + kReservedSharedBytes},
+      {cudaDevAttrReservedSharedMemoryPerBlock, kReservedSharedBytes},
       {cudaDevAttrTotalConstantMemory, kConstantBytes},
       {cudaDevAttrMaxRegistersPerBlock, kRegisters},
       {cudaDevAttrMaxRegistersPerMultiprocessor, kRegisters},
@@ -214,6 +221,13 @@ CUDA_API(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr attribute,
       {cudaDevAttrGlobalMemoryBusWidth, kBusBits},
       {cudaDevAttrUnifiedAddressing, 1},
       {cudaDevAttrManagedMemory, 1},
+      {cudaDevAttrConcurrentManagedAccess, 1},
+      {cudaDevAttrCanMapHostMemory, 1},
+      {cudaDevAttrConcurrentKernels, 1},
+      {cudaDevAttrAsyncEngineCount, 1},
+      {cudaDevAttrGpuOverlap, 1},
+      {cudaDevAttrComputeMode, cudaComputeModeDefault},
+      {cudaDevAttrIntegrated, 0},
       {cudaDevAttrPciBusId, device},
       {cudaDevAttrMemoryPoolsSupported, 1},
       {cudaDevAttrCooperativeLaunch, 0},

@@ -103,6 +103,10 @@ CUDA_API(cudaSetDevice)(int device) {
   return SetCurrentDevice(device), cudaSuccess;
 }
 
+CUDA_API(cudaSetDeviceFlags)(unsigned flags) {
+  return CheckFlags("cudaSetDeviceFlags", flags, cudaDeviceMask);
+}
+
 CUDA_API(cudaDeviceCanAccessPeer)(int* can, int device, int peer) {
   *can = 0;
   const cudaError_t error = CheckDevice(device);
@@ -176,6 +180,7 @@ CUDA_API(cudaGetDeviceProperties)(cudaDeviceProp* p, int device) {
   p->l2CacheSize = kCacheBytes;
   p->memoryBusWidth = kBusBits;
   p->memPitch = INT32_MAX;
+  p->concurrentManagedAccess = 1;
   p->pciBusID = device;
   p->textureAlignment = 512;
   p->unifiedAddressing = p->managedMemory = p->canMapHostMemory = 1;
@@ -216,6 +221,13 @@ CUDA_API(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr attribute,
       {cudaDevAttrGlobalMemoryBusWidth, kBusBits},
       {cudaDevAttrUnifiedAddressing, 1},
       {cudaDevAttrManagedMemory, 1},
+      {cudaDevAttrConcurrentManagedAccess, 1},
+      {cudaDevAttrCanMapHostMemory, 1},
+      {cudaDevAttrConcurrentKernels, 1},
+      {cudaDevAttrAsyncEngineCount, 1},
+      {cudaDevAttrGpuOverlap, 1},
+      {cudaDevAttrComputeMode, cudaComputeModeDefault},
+      {cudaDevAttrIntegrated, 0},
       {cudaDevAttrPciBusId, device},
       {cudaDevAttrMemoryPoolsSupported, 1},
       {cudaDevAttrCooperativeLaunch, 0},

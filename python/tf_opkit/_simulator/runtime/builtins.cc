@@ -12,9 +12,15 @@ namespace {
 // One lane's call.
 struct Call {
   uint64_t Read(Address address, size_t size) const {
-    Cursor cursor(step, Use::kRead);
-    const size_t offset = cursor.Find(address, size, lane);
-    const Region& region = cursor.region();
+    uint64_t addresses[kWarpSize] = {};
+    addresses[lane] = address;
+    const Step own{step.warp, step.frame, step.instruction,
+                   LaneMask{1} << lane};
+    // As kParam, it may be to any memory, and is not counted.
+    Cursor cursor(own, Use::kRead, StateSpace::kParam, size, addresses, 0);
+    const Request& request = *cursor.Next();
+    const Region& region = *request.region;
+    const size_t offset = request.offsets[lane];
     uint64_t value = 0;
     memcpy(&value, region.data + offset + lane * region.lane_stride, size);
     return value;
@@ -46,6 +52,7 @@ struct Call {
 
 // vprintf. Its arguments are packed in a buffer, each aligned to its size.
 void Print(const Call& call) {
+  FindLimit(cudaLimitPrintfFifoSize)->is_fixed = true;
   const std::string format = call.Text(call.Argument(0));
   Address next = call.Argument(1);
   int count = 0;
@@ -89,8 +96,8 @@ constexpr size_t kHeaderBytes = 16;
 
 void AllocateOnDevice(const Call& call) {
   const size_t size = std::min<uint64_t>(call.Argument(0), TotalBytes());
-  Allocation* made = Allocate(Allocation::kDevice, kHeaderBytes + size,
-                              "a buffer from malloc");
+  Allocation* made =
+      AllocateOnHeap(kHeaderBytes + size, "a buffer from malloc");
   if (made) made->header = kHeaderBytes;
   call.Return(made ? made->base + kHeaderBytes : 0);
 }

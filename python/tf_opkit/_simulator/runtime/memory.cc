@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ constexpr size_t kSlotBytes = size_t{1} << 26;
 constexpr size_t kWindowBytes = size_t{1} << 32;
 constexpr size_t kWindows = static_cast<size_t>(Window::kForbidden) + 1;
 constexpr size_t kHugePage = size_t{1} << 21;
+constexpr size_t kMaxSpareBytes = size_t{1} << 29;
 
 struct AddressSpace {
   AddressSpace() {
@@ -50,7 +52,8 @@ struct AddressSpace {
 
   Address start, slots_start, end;
   std::vector<std::shared_ptr<Allocation>> slots;
-  size_t next = 0, used = 0;
+  size_t next = 0;
+  size_t used[kMaxDevices] = {}, used_of_heap[kMaxDevices] = {};
 };
 
 AddressSpace& Space() {
@@ -58,13 +61,63 @@ AddressSpace& Space() {
   return space;
 }
 
-bool IsOnHost(Allocation::Kind kind) { return kind >= Allocation::kPinned; }
-
 std::vector<Finding>& origins = *new std::vector<Finding>(256);
+
+// Large arrays that were freed, oldest first. Clearing one is several times
+// faster than getting new pages from the system.
+class SpareArrays {
+ public:
+  // Returns one of about that size. Otherwise it frees as many bytes, so that
+  // spare arrays do not add to the peak, and returns null.
+  void* Take(size_t bytes) {
+    const auto found = std::find_if(
+        arrays_.begin(), arrays_.end(),
+        [=](void* x) { return malloc_usable_size(x) - bytes < bytes / 8; });
+    if (found != arrays_.end()) return Remove(found);
+    ShrinkTo(bytes_ - std::min(bytes, bytes_));
+    return nullptr;
+  }
+
+  void Keep(void* array) {
+    arrays_.push_back(array);
+    bytes_ += malloc_usable_size(array);
+    ShrinkTo(kMaxSpareBytes);
+  }
+
+ private:
+  void* Remove(std::vector<void*>::iterator at) {
+    void* array = *at;
+    arrays_.erase(at);
+    bytes_ -= malloc_usable_size(array);
+    return array;
+  }
+
+  void ShrinkTo(size_t bytes) {
+    while (bytes_ > bytes) free(Remove(arrays_.begin()));
+  }
+
+  std::vector<void*> arrays_;
+  size_t bytes_ = 0;
+};
+
+SpareArrays& Spares() {
+  static SpareArrays& spares = *new SpareArrays;
+  return spares;
+}
 
 }  // namespace
 
+void FreeZeros(void* zeros) {
+  if (malloc_usable_size(zeros) < kHugePage) return free(zeros);
+  const GpuLock lock;
+  Spares().Keep(zeros);
+}
+
 void* AllocateZeros(size_t bytes) {
+  if (bytes >= kHugePage) {
+    const GpuLock lock;
+    if (void* spare = Spares().Take(bytes)) return memset(spare, 0, bytes);
+  }
   void* zeros = calloc(bytes, 1);
   if (!zeros) throw std::bad_alloc();
   if (bytes >= 2 * kHugePage) {
@@ -114,13 +167,14 @@ bool IsMappedOnHost(Address address) {
 }
 
 size_t TotalBytes() { return Setting("OPKIT_GPU_MEMORY_MB", 4096) * (1 << 20); }
-size_t FreeBytes() {
-  return TotalBytes() - std::min(Space().used, TotalBytes());
+size_t FreeBytes(int device) {
+  return TotalBytes() - std::min(Space().used[device], TotalBytes());
 }
 
-Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name) {
+Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name,
+                     int device) {
   AddressSpace& space = Space();
-  if (size > FreeBytes()) return nullptr;
+  if (size > FreeBytes(device)) return nullptr;
   const size_t count = (size + kSlotBytes * 3 / 4) / kSlotBytes + 1;
   const ptrdiff_t first = space.FindSlots(count);
   if (first < 0) return nullptr;
@@ -132,19 +186,33 @@ Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name) {
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
-  if (IsOnHost(made->kind = kind) && size) {
+  made->kind = kind;
+  made->device = device;
+  if (made->IsOnHost() && size) {
     made->storage.reset();
     made->data = reinterpret_cast<char*>(base);
     if (mprotect(made->data, size, PROT_READ | PROT_WRITE)) return nullptr;
     memset(made->states.get(), kSet, size);  // Host writes are invisible.
   }
   std::fill_n(space.slots.begin() + first, count, made);
-  space.used += size;
+  space.used[device] += size;
   return made.get();
 }
 
+Allocation* AllocateOnHeap(size_t size, std::string name) {
+  Limit& limit = *FindLimit(cudaLimitMallocHeapSize);
+  limit.is_fixed = true;
+  size_t& used = Space().used_of_heap[CurrentDevice()];
+  if (size > limit.value - used) return nullptr;
+  Allocation* made = Allocate(Allocation::kDevice, size, std::move(name));
+  if (!made) return nullptr;
+  made->pool = Allocation::kHeap;
+  used += size;
+  return made;
+}
+
 void Free(Allocation& allocation) {
-  if (IsOnHost(allocation.kind) && allocation.size) {
+  if (allocation.IsOnHost() && allocation.size) {
     mmap(allocation.data, allocation.size, PROT_NONE,
          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   }
@@ -154,7 +222,10 @@ void Free(Allocation& allocation) {
   allocation.states.reset();
   allocation.uses = {};
   allocation.last_writer = nullptr;
-  Space().used -= allocation.size;
+  Space().used[allocation.device] -= allocation.size;
+  if (allocation.pool == Allocation::kHeap) {
+    Space().used_of_heap[allocation.device] -= allocation.size;
+  }
 }
 
 Allocation* Nearest(Address address) {

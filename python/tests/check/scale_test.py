@@ -44,6 +44,8 @@ class ScaleTest(parameterized.TestCase):
   @parameterized.parameters(
     ("SharesSums", r"element 0 of output 0: call 0 writes .* call 1 reads"),
     ("ReadsNeighbor", r"call 0 writes .* call 4 reads"),
+    ("ZeroesLate", r"element 0 of output 0"),
+    ("SkipsPartials", r"a temporary or a variable"),
     ("SharesScratch", r"a temporary or a variable: call 0 writes .* 1 writes"),
   )
   def test_a_race_has_both_lines_and_a_small_input(self, op, message):
@@ -72,7 +74,7 @@ class ScaleTest(parameterized.TestCase):
 
   def test_no_false_alarm(self):
     sound = [x for x in report().ops if x.op.startswith("Sound")]
-    self.assertLen(sound, 8)
+    self.assertLen(sound, 9)
     for row in sound:
       self.assertEqual((row.status, findings(row.op)), ("passed", []), row.op)
       says_locked = any("takes a lock" in text for text in row.skipped)

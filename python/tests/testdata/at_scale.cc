@@ -60,14 +60,37 @@ void SharesScratch(Context& context, In x, Out y) {
 }
 OP(SharesScratch, opkit::SameAsInput);
 
-void SoundAtomic(Context& context, In x, Sums y) {
-  std::vector<int64_t> counts(y.size());
-  context.ParallelFor(x.size(), [&](int64_t i) {
-    __atomic_fetch_add(&counts[i % y.size()], x[i] > 0, __ATOMIC_RELAXED);
+void ZeroesLate(Context& context, In x, Sums y) {
+  std::fill(y.begin(), y.end(), 0);
+  context.ParallelFor(x.size(), [=](int64_t i) {
+    if (i == 0) y[0] = 0;          // ZeroesLate
+    opkit::AtomicAdd(y[0], x[i]);  // ZeroesLate
   });
-  std::copy(counts.begin(), counts.end(), y.begin());
+}
+OP(ZeroesLate, Columns);
+
+void SkipsPartials(Context& context, In x, Sums y) {
+  const auto total = context.Temporary<float>({1});
+  context.ParallelSum(x.size(), opkit::Into(y), [=](int64_t i, auto sum) {
+    total[0] = x[i];  // SkipsPartials
+    sum[i % y.size()] += total[0];
+  });
+}
+OP(SkipsPartials, Columns);
+
+void SoundAtomic(Context& context, In x, Sums y) {
+  std::fill(y.begin(), y.end(), 0);
+  context.ParallelFor(x.size(), [=](int64_t i) {
+    opkit::AtomicAdd(y[i % y.size()], x[i] > 0 ? 1.f : 0.f);
+  });
 }
 OP(SoundAtomic, Columns);
+
+void SoundPartials(Context& context, In x, Sums y) {
+  context.ParallelSum(x.size(), opkit::Into(y),
+                      [=](int64_t i, auto sum) { sum[i % y.size()] += x[i]; });
+}
+OP(SoundPartials, Columns);
 
 void SoundLocked(Context& context, In x, Sums y) {
   std::fill(y.begin(), y.end(), 0);
@@ -102,7 +125,7 @@ OP(SoundInPlace, opkit::Elementwise).InPlace("x", "y");
 
 // ---- Sizes in an int
 
-void IntSize(In x, Out y) {
+void IntSize(opkit::Input<float, 1> x, Sums y) {
   const unsigned n = x.size();
   std::copy_n(x.data(), n, y.data());
 }

@@ -99,7 +99,7 @@ def reach(
     else:  # Each size that Empty takes is an int32.
       shape = [MULTIPLE, math.prod(array.shape) // MULTIPLE]
       empty = tf.raw_ops.Empty(shape=shape, dtype=array.dtype, init=False)
-      tensor = tf.reshape(empty, np.int64(array.shape))
+      tensor = tf.reshape(empty, tf.constant(array.shape, tf.int64))
     tensors[f"input {len(tensors)}"] = tensor
     return tensor
 

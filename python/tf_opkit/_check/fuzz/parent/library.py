@@ -243,7 +243,7 @@ def _skipped(done: _Check, unguarded: str, has_lines: bool) -> Iterable[str]:
     return
   if not has_lines:
     yield "lines were not counted. That needs debug information, and binutils."
-  if not native.sees_accesses():
+  if done.code.has_loops and not native.sees_accesses():
     yield "races within a ParallelFor. That needs GCC 11 or clang, without --asan."
 
 

@@ -63,16 +63,19 @@ class Symbols:
   Attributes:
     span: The addresses that it occupies.
     is_instrumented: Whether it reports the blocks that it enters.
+    has_loops: Whether it lets the checker run a ParallelFor.
   """
 
   def __init__(self, library: str) -> None:
     self._library, self.span, self.is_instrumented = library, range(0), False
     self._frames: dict[int, list[tuple[str, Line]]] = {}
     self._locking: set[int] = set()
+    self.has_loops = False
     if library:
       file = elf.Elf(library)
       self._has_names = bool(file.section(".symtab"))
       self.is_instrumented = b"\0opkit_shared\0" in file.section(".dynstr")
+      self.has_loops = b"opkit_run_loop\0" in file.section(".dynstr")
       # A handle of glibc's starts with the library's address.
       start = ctypes.c_size_t.from_address(
         ctypes.CDLL(os.path.realpath(library), os.RTLD_NOLOAD)._handle

@@ -93,6 +93,7 @@ Cursor Begin(const Step& step, const Mode& mode, Use::Kind kind, size_t size) {
   if (warp.has_unset) step.RequireSet(step.Input(0), "an address");
   if (mode.strength != Access::kWeak) {
     RaceDetector& races = warp.launch.races;
+    warp.launch.order.NoteStrongAccess();
     if (mode.releases) races.Fence(mode.strength == Access::kDeviceScope);
     if (kind != Use::kRead) races.StrongWrite(kind == Use::kAtomic);
     if (kind != Use::kWrite) {

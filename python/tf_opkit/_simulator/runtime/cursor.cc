@@ -111,19 +111,6 @@ void Cursor::NoteSpan() const {
   touched = {begin, end};
 }
 
-// The CPU cannot predict the addresses of blocks that run in a random order. So
-// fetch what a thread that is not yet resident will probably need.
-void Cursor::Prefetch() const {
-  constexpr size_t kThreads = 2 * kMultiprocessors * kMaxResidentThreads;
-  const Region& region = *request_.region;
-  const size_t begin = request_.offsets[0] + kThreads * request_.size;
-  const size_t end = std::min(region.size, begin + kWarpSize * request_.size);
-  for (size_t at = begin; at < end; at += 64) {
-    __builtin_prefetch(region.data + at);
-    __builtin_prefetch(&region.states[at]);
-  }
-}
-
 uint8_t Cursor::Unset(uint8_t state, size_t offset, int lane) const {
   step_.warp.has_unset = true;
   if (state != kNeverSet) return state;

@@ -44,8 +44,11 @@ class Cursor {
     const size_t size = request_.size, last = region.size - size;
     size_t* __restrict offsets = request_.offsets;
     const uint64_t* __restrict bases = bases_;
-    for (int lane = 0; lane < kWarpSize; ++lane) {
+    size_t stray = ~left_;
+    size_t expected = ((bases[0] + displacement) & mask) - base;
+    for (int lane = 0; lane < kWarpSize; ++lane, expected += size) {
       offsets[lane] = ((bases[lane] + displacement) & mask) - base;
+      stray |= offsets[lane] ^ expected;
     }
     // The top bit is set if the offset is outside the region, and the low bits
     // if it is misaligned.
@@ -53,10 +56,10 @@ class Cursor {
       return ((offset | (last - offset)) & ~(SIZE_MAX >> 1)) |
              ((offset + base) & (size - 1));
     };
-    size_t flawed = ~left_, stray = 0, expected = offsets[0];
-    for (int lane = 0; lane < kWarpSize; ++lane, expected += size) {
-      flawed |= flaws(offsets[lane]);
-      stray |= offsets[lane] ^ expected;
+    size_t flawed = ~left_ | flaws(offsets[kWarpSize - 1]);
+    if (stray) {
+      for (int lane = 0; lane < kWarpSize; ++lane)
+        flawed |= flaws(offsets[lane]);
     }
     request_.lanes = left_;
     for (int lane : Lanes{flawed ? left_ & (left_ - 1) : 0}) {
@@ -66,7 +69,6 @@ class Cursor {
     request_.region = &region;
     request_.is_consecutive = !flawed && !stray && !region.lane_stride;
     if (region.space != Region::kShared) NoteSpan();
-    if (request_.is_consecutive) Prefetch();
     if (Counters* counters = step_.warp.launch.counters.get();
         counters && space_ != StateSpace::kParam) {
       counters->Count(step_, request_);
@@ -83,7 +85,6 @@ class Cursor {
   Region* RegionAt(Address address, int lane) const;
   void CheckSpace(const Region& region, Address address, int lane) const;
   void NoteSpan() const;
-  void Prefetch() const;
 
   const Step& step_;
   const StateSpace space_;

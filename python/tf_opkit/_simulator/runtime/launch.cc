@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <numeric>
 
 #include "counters.h"
 #include "machine.h"
@@ -58,7 +59,6 @@ Block::Block(Launch& launch) : launch(launch) {
   for (int first = 0; first < launch.threads; first += kWarpSize) {
     warps.emplace_back(*this, first / kWarpSize);
   }
-  for (Warp& warp : warps) turns_.push_back(&warp);
 }
 
 void Block::Reset(uint64_t number) {
@@ -76,11 +76,14 @@ bool Block::Run() {
   launch.races.Resume(ticks);
   for (;;) {
     bool is_alive = false, spins = false;
-    launch.order.Shuffle(turns_.data(), turns_.size());
-    for (Warp* warp : turns_) {
-      warp->Run();
-      is_alive |= warp->alive != 0;
-      for (const Path& path : warp->paths)
+    uint8_t turns[kMaxBlockThreads / kWarpSize];
+    std::iota(turns, turns + warps.size(), 0);
+    launch.order.Shuffle(turns, warps.size());
+    for (size_t turn = 0; turn < warps.size(); ++turn) {
+      Warp& warp = warps[turns[turn]];
+      warp.Run();
+      is_alive |= warp.alive != 0;
+      for (const Path& path : warp.paths)
         spins |= path.state == Path::kSpinning;
     }
     if (!is_alive) return true;
@@ -188,6 +191,7 @@ void Launch::RunBlocks() {
     races.Suspend(has_ended);
     if (has_ended) {
       ++blocks_done_;
+      order.NoteBlock();
       spare.push_back(std::move(block));
     } else {
       resident.push_back({number, std::move(block)});

@@ -54,6 +54,7 @@ struct alignas(32) Row {
   uint64_t values[kWarpSize];
   LaneMask unset;
   uint8_t origin;
+  bool is_final;  // Whether an invariant instruction has set it.
 };
 
 // One call of a function, by some lanes of a warp.
@@ -145,7 +146,6 @@ class Block {
   int exited_thread = 0;
 
  private:
-  std::vector<Warp*> turns_;
   std::map<size_t, Region> shared_;
 };
 

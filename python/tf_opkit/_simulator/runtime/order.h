@@ -19,9 +19,15 @@ class Order {
     is_ascending_ = !state_;
   }
 
+  // Without a race, order can change a result only through a strong access,
+  // such as an atomic. A large grid that has made none goes on in ascending
+  // order, which suits the CPU's caches.
+  void NoteBlock() { blocks_to_shuffle_ -= blocks_to_shuffle_ > 0; }
+  void NoteStrongAccess() { blocks_to_shuffle_ = UINT64_MAX; }
+
   // Returns a number below `count`. With the seed 0, it is always 0.
   uint32_t Below(uint32_t count) {
-    if (is_ascending_) return 0;
+    if (is_ascending_ || !blocks_to_shuffle_) return 0;
     uint64_t x = state_ += 0x9e3779b97f4a7c15;  // SplitMix64.
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;
@@ -34,7 +40,7 @@ class Order {
   }
 
  private:
-  uint64_t state_;
+  uint64_t state_, blocks_to_shuffle_ = 512;
   bool is_ascending_;
 };
 

@@ -79,6 +79,28 @@ Function ReadFunction(Reader& reader) {
   return function;
 }
 
+// Finds the loads of a kernel's parameters and sizes, and the conversions of
+// those pointers, which are much of a small kernel.
+void MarkInvariants(Function& function) {
+  std::vector<int> writers(function.rows);
+  std::vector<bool> is_invariant(function.rows);
+  for (const Instruction& instruction : function.code) {
+    for (int row : instruction.outputs) ++writers[row];
+  }
+  for (Instruction& instruction : function.code) {
+    const auto is = [&](const char* start) {
+      return instruction.opcode.rfind(start, 0) == 0;
+    };
+    if (instruction.guard >= 0 || instruction.outputs.size() != 1 ||
+        writers[instruction.outputs[0]] > 1) {
+      continue;
+    }
+    is_invariant[instruction.outputs[0]] = instruction.is_invariant =
+        is("ld.argument") || is("special.ntid") || is("special.nctaid") ||
+        (is("cvta") && is_invariant[instruction.inputs.at(0)]);
+  }
+}
+
 }  // namespace
 
 bool Program::IsProgram(const char* text) {
@@ -151,6 +173,7 @@ void Program::Decode(Function& function) {
     instruction.numbers = reader.Numbers<int64_t>();
     DecodeInstruction(instruction, *this);
   }
+  MarkInvariants(function);
 }
 
 Allocation& Program::MemoryOf(Variable& variable, Allocation::Kind kind) {

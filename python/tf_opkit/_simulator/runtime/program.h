@@ -47,6 +47,9 @@ struct Instruction {
   enum Reduction : uint8_t { kNone, kCount, kAll, kAny } reduction = kNone;
   bool is_aligned = false;  // Whether all threads must reach this barrier.
   bool only_arrives = false;
+  // Whether its outputs are the same for every thread of a launch, and nothing
+  // else writes them. It then runs only once in a frame.
+  bool is_invariant = false;
 };
 
 // A value that is known once the program is in memory.

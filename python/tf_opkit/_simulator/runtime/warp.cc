@@ -147,8 +147,10 @@ void Warp::Start() {
   std::fill_n(frame.local.states.get(), frame.local.lane_stride * kWarpSize,
               kNeverSet);
   // The paths do not share ownership, which would take atomic instructions.
-  paths.push_back(
-      {{std::shared_ptr<Frame>(), &frame}, frame.function.code.data(), alive});
+  Path& path = paths.emplace_back();
+  path.frame = {std::shared_ptr<Frame>(), &frame};
+  path.next = frame.function.code.data();
+  path.lanes = alive;
 }
 
 void Warp::Add(Path path) {
@@ -213,6 +215,10 @@ void Warp::Follow(Path path, const Instruction* meeting) {
     }
     if constexpr (kCounts) launch.counters->Count(step, path.lanes);
     if (!step.lanes) continue;
+    if (instruction.is_invariant) {
+      if (std::exchange(step.Output(0).is_final, true)) continue;
+      step.lanes = kAllLanes;
+    }
     if (instruction.flow == Instruction::kNext) {
       if (has_unset) SpreadUnset(step);
       instruction.operation(step);

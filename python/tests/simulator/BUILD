@@ -17,7 +17,10 @@ _ONLY_CUDA = if_cuda(
 
 cc_library(
     name = "buffer",
-    hdrs = ["buffer.cu.h"],
+    hdrs = [
+        "api_testing.cu.h",
+        "buffer.cu.h",
+    ],
 )
 
 [
@@ -29,12 +32,18 @@ cc_library(
             "-arch=sm_80",
             "-w",
         ],
-        only_simulated = name == "defects_test",
-        deps = [":buffer"],
+        only_simulated = name in ("defects_test", "devices_test"),
+        deps = [
+            ":buffer",
+            "//tf_ops/streams:op_streams",
+        ],
     )
     for name in [
+        "api_test",
         "defects_test",
+        "devices_test",
         "instructions_test",
+        "limits_test",
         "programs_test",
     ]
 ]
@@ -105,6 +114,29 @@ tf_py_test(
         "//python/tf_opkit:cli",
         "//third_party/py/pytest",
     ],
+)
+
+tf_py_test(
+    name = "two_gpus_test",
+    size = "medium",
+    srcs = ["two_gpus_test.py"],
+    data = ["two_gpus.cu.cc"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = [
+        ":planted",
+        "//python/tests:support",
+    ],
+)
+
+tf_py_test(
+    name = "counters_test",
+    size = "medium",
+    srcs = ["counters_test.py"],
+    data = ["counted.cu.cc"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = ["//python/tests:support"],
 )
 
 tf_py_test(

@@ -10,22 +10,26 @@
 #include <string>
 #include <vector>
 
+#include "devices.h"
 #include "findings.h"
 
 namespace tf_opkit::simulator {
 
 using Address = uint64_t;
+struct Shadow;
 struct Work;
 
 template <typename T>
 using ZeroedArray = std::unique_ptr<T[], void (*)(void*)>;
 
-// Returns zeroed memory, whose pages are committed only when they are used.
+// Returns zeroed memory. New pages are committed only when they are used.
 void* AllocateZeros(size_t bytes);
+void FreeZeros(void* zeros);
 
 template <typename T>
 ZeroedArray<T> Zeros(size_t n) {
-  return {n ? static_cast<T*>(AllocateZeros(n * sizeof(T))) : nullptr, free};
+  return {n ? static_cast<T*>(AllocateZeros(n * sizeof(T))) : nullptr,
+          FreeZeros};
 }
 
 // The state of a byte or a register: one of these values, or else the index of
@@ -36,12 +40,6 @@ enum : uint8_t { kNeverSet, kSet };
 // `finding` describes.
 uint8_t NewOrigin(Finding finding);
 const Finding& OriginOf(uint8_t state);
-
-// The last access to four bytes. races.h explains it.
-struct Access {
-  uint64_t tick : 32;  // 0 if there was none.
-  uint64_t thread : 10, site : 16, bytes : 4, is_strong : 1, flag : 1;
-};
 
 // Bytes that a kernel can reach by one range of addresses.
 struct Region {
@@ -63,8 +61,7 @@ struct Region {
   ZeroedArray<uint8_t> states{nullptr, free};
 
   // The running kernel's last accesses to each word. Allocated on first use.
-  ZeroedArray<Access> reads{nullptr, free}, writes{nullptr, free},
-      atomics{nullptr, free};
+  std::shared_ptr<Shadow> shadow;
   struct Span {
     size_t begin = SIZE_MAX, end = 0;
   } touched[3];  // By `Use::Kind`.
@@ -81,9 +78,16 @@ struct Allocation : Region {
   // The host can access kPinned and kManaged memory.
   enum Kind { kDevice, kTensor, kVariable, kPinned, kManaged };
 
+  // kDevice memory may come from cudaMallocAsync, or from a kernel's malloc.
+  enum Pool { kNoPool, kStreamOrdered, kHeap };
+
   using Region::Region;
 
+  bool IsOnHost() const { return kind >= kPinned; }
+
   Kind kind = kDevice;
+  Pool pool = kNoPool;
+  int device = 0;
   bool is_freed = false;
   bool is_in_launch = false;
   std::vector<Use> uses;  // The uses that the host has not waited for.
@@ -99,15 +103,19 @@ bool IsGpuAddress(Address address);
 
 bool IsMappedOnHost(Address address);
 
-// Returns null if there is no room.
-Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name);
+// Both return null if there is no room. The heap is the current device's, and
+// has cudaLimitMallocHeapSize bytes.
+Allocation* Allocate(Allocation::Kind kind, size_t size, std::string name,
+                     int device = CurrentDevice());
+Allocation* AllocateOnHeap(size_t size, std::string name);
 void Free(Allocation& allocation);
 
 // Returns the allocation that is, or was, at or near an address, or null.
 Allocation* Nearest(Address address);
 
+// Of one device.
 size_t TotalBytes();
-size_t FreeBytes();
+size_t FreeBytes(int device = CurrentDevice());
 
 // Returns a description such as "byte -4 of input 0, which has 12 bytes".
 std::string Where(const Region& region, Address address);

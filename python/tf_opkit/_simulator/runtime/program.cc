@@ -79,6 +79,28 @@ Function ReadFunction(Reader& reader) {
   return function;
 }
 
+// Finds the loads of a kernel's parameters and sizes, and the conversions of
+// those pointers, which are much of a small kernel.
+void MarkInvariants(Function& function) {
+  std::vector<int> writers(function.rows);
+  std::vector<bool> is_invariant(function.rows);
+  for (const Instruction& instruction : function.code) {
+    for (int row : instruction.outputs) ++writers[row];
+  }
+  for (Instruction& instruction : function.code) {
+    const auto is = [&](const char* start) {
+      return instruction.opcode.rfind(start, 0) == 0;
+    };
+    if (instruction.guard >= 0 || instruction.outputs.size() != 1 ||
+        writers[instruction.outputs[0]] > 1) {
+      continue;
+    }
+    is_invariant[instruction.outputs[0]] = instruction.is_invariant =
+        is("ld.argument") || is("special.ntid") || is("special.nctaid") ||
+        (is("cvta") && is_invariant[instruction.inputs.at(0)]);
+  }
+}
+
 }  // namespace
 
 bool Program::IsProgram(const char* text) {
@@ -107,6 +129,11 @@ Program::Program(const char* text) {
         address = {reader.Number(), reader.ReadConstant()};
       }
       variables_.push_back(std::move(variable));
+    } else if (item == "read-only") {
+      variables_[reader.Number()].is_constant = true;
+    } else if (item == "resources") {
+      functions.back().resources = {reader.Number(), reader.Number(),
+                                    reader.Number(), reader.Number()};
     } else {
       functions.push_back(ReadFunction(reader));
     }
@@ -146,6 +173,7 @@ void Program::Decode(Function& function) {
     instruction.numbers = reader.Numbers<int64_t>();
     DecodeInstruction(instruction, *this);
   }
+  MarkInvariants(function);
 }
 
 Allocation& Program::MemoryOf(Variable& variable, Allocation::Kind kind) {
@@ -156,6 +184,7 @@ Allocation& Program::MemoryOf(Variable& variable, Allocation::Kind kind) {
   }
   Allocation* memory = variable.memory = Allocate(kind, variable.size, name);
   if (!memory) throw std::bad_alloc();
+  if (variable.is_constant) memory->space = Region::kReadOnly;
   memset(memory->states.get(), kSet, variable.size);
   for (size_t i = 0; i < variable.hex.size() / 2; ++i) {
     const char* digits = &variable.hex[2 * i];
@@ -198,11 +227,12 @@ std::string Program::Place(int line, bool only_own) const {
 }
 
 uint32_t Program::NewSite(int line) {
-  if (sites_.back() != line) {
-    if (sites_.size() >> 16) return 0;
+  uint32_t& site = site_of_line_[line];
+  if (!site && !(sites_.size() >> 15)) {
+    site = sites_.size();
     sites_.push_back(line);
   }
-  return sites_.size() - 1;
+  return site;
 }
 
 std::string ShortName(const std::string& mangled) {

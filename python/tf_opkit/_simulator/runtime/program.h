@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,9 @@ struct Instruction {
   enum Reduction : uint8_t { kNone, kCount, kAll, kAny } reduction = kNone;
   bool is_aligned = false;  // Whether all threads must reach this barrier.
   bool only_arrives = false;
+  // Whether its outputs are the same for every thread of a launch, and nothing
+  // else writes them. It then runs only once in a frame.
+  bool is_invariant = false;
 };
 
 // A value that is known once the program is in memory.
@@ -60,9 +64,15 @@ struct Function {
     size_t offset, size;
   };
 
+  // What ptxas reports.
+  struct Resources {
+    size_t registers, stack_bytes, spill_store_bytes, spill_load_bytes;
+  };
+
   std::string name;
   bool is_kernel;
   size_t max_threads, shared_bytes, local_bytes, param_bytes, rows;
+  Resources resources = {};
   std::vector<Parameter> parameters, results;
   std::string_view text;  // Empty if it is only declared.
 
@@ -86,6 +96,7 @@ class Program {
     std::string_view hex;
     std::vector<std::pair<size_t, Constant>> addresses;
     Allocation* memory = nullptr;
+    bool is_constant = false;
   };
   struct SharedVariable {
     std::string name;
@@ -116,7 +127,7 @@ class Program {
   // returns the library's line, or "" with `only_own`.
   std::string Place(int line, bool only_own = false) const;
 
-  // Returns a 16-bit id for a line with a memory access, or 0 if ids run out.
+  // Returns a 15-bit id for a line with a memory access, or 0 if ids run out.
   uint32_t NewSite(int line);
   int LineOfSite(uint32_t site) const { return sites_[site]; }
 
@@ -132,6 +143,7 @@ class Program {
   std::vector<std::string> files_;
   std::vector<Line> lines_ = {{}};
   std::vector<int> sites_ = {0};
+  std::map<int, uint32_t> site_of_line_;
   std::vector<Variable> variables_;
 };
 

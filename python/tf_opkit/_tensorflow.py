@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.framework import (
+  config,
   kernels,
   op_callbacks,
   op_def_registry,
@@ -31,6 +32,11 @@ def has_kernel(op: str, device: str) -> bool:
 def has_xla_kernel(op: str) -> bool:
   """Whether XLA can compile an op for the CPU."""
   return has_kernel(op, "XLA_CPU_JIT")
+
+
+def needs_determinism() -> bool:
+  """Whether op determinism is enabled."""
+  return bool(config.is_op_determinism_enabled())
 
 
 def must_compile(function: Any) -> bool:

@@ -56,3 +56,8 @@ def across_devices(inputs: Iterable[Any], least_scale: float = 0) -> Tolerance:
 def repeated(dtype: tf.DType, scale: float) -> tuple[float, float]:
   """For two runs of a large random call, whose threads may add in any order."""
   return 1e-2, 1e-3
+
+
+def exact(dtype: tf.DType, scale: float) -> tuple[float, float]:
+  """For two runs that must agree in every digit."""
+  return 0, 0

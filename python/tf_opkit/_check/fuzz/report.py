@@ -12,6 +12,7 @@ ERRORS = (
   "gradient",
   "hang",
   "input-changed",
+  "invalid-call",
   "launch",
   "leak",
   "memory",
@@ -27,6 +28,7 @@ ERRORS = (
   "unwritten-output",
   "use-after-free",
   "warp-mask",
+  "wrong-device",
   "wrong-memory",
 )
 WARNINGS = (
@@ -38,6 +40,7 @@ WARNINGS = (
   "no-shape-function",
   "no-vectorizing-rule",
   "no-xla-kernel",
+  "order-dependent",
   "slow",
 )
 

@@ -14,7 +14,9 @@ from tf_opkit._check.fuzz.request import Request
 
 _FINDING = re.compile(r"Simulated GPU: (?:(.*?:\d+): )?(.*) \[([a-z-]+)\]")
 
-_device = "CPU"
+_SEED = "OPKIT_GPU_SEED"
+
+_device, _gpu = "CPU", "GPU:0"
 _is_real = False
 # Whether a fault has left a real GPU unusable in this process.
 gpu_is_unusable = False
@@ -41,6 +43,7 @@ def choose(request: Request) -> None:
   os.environ["OPKIT_GPU_MEMORY_MB"] = str(request.memory_mb // 32)
   # Sooner than the checker's own limit, so that a hang has its line.
   os.environ["OPKIT_GPU_TIMEOUT"] = str(request.timeout / 2)
+  os.environ[_SEED] = "0"  # So that a call repeats bit for bit.
   tf.config.set_soft_device_placement(False)
   tf.device("CPU:0").__enter__()  # For the checker's own ops.
 
@@ -61,10 +64,37 @@ def on_cpu() -> Iterator[None]:
     _device = before
 
 
+@functools.cache
+def has_second_gpu() -> bool:
+  """Whether `on_second_gpu` can be used."""
+  return len(tf.config.list_logical_devices("GPU")) > 1
+
+
+@contextlib.contextmanager
+def on_second_gpu() -> Iterator[None]:
+  """Makes the calls inside the block run on GPU:1."""
+  global _gpu
+  before, _gpu = _gpu, "GPU:1"
+  try:
+    yield
+  finally:
+    _gpu = before
+
+
+@contextlib.contextmanager
+def in_order(seed: int) -> Iterator[None]:
+  """Chooses the order of the simulated GPU's blocks and atomics, inside the block."""
+  before, os.environ[_SEED] = os.environ[_SEED], str(seed)
+  try:
+    yield
+  finally:
+    os.environ[_SEED] = before
+
+
 def placing(op: str) -> contextlib.AbstractContextManager[object]:
   """Returns the context in which to call an op."""
   if is_gpu() and _has_kernel(op, "GPU"):
-    scope: contextlib.AbstractContextManager[object] = tf.device("GPU:0")
+    scope: contextlib.AbstractContextManager[object] = tf.device(_gpu)
     return scope
   return contextlib.nullcontext()
 
@@ -73,7 +103,7 @@ def moved(tensor: tf.Tensor) -> tf.Tensor:
   """Returns an input on the device, so that a change to it shows."""
   if not is_gpu() or tensor.dtype == tf.string:
     return tensor
-  with tf.device("GPU:0"):
+  with tf.device(_gpu):
     return tf.identity(tensor)
 
 

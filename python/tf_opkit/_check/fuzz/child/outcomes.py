@@ -56,6 +56,7 @@ class Outcome:
     knows_shapes: Whether the shape function gave any output's rank, or refused.
     handles: For each resource or variant output, its index and type.
     race: A race between the calls of a loop, unless the loop takes a lock.
+    order: If the order of a GPU's threads changes the result, a warning of that.
   """
 
   refusal: str | None = None
@@ -67,6 +68,7 @@ class Outcome:
   knows_shapes: bool = False
   handles: list[tuple[int, str]] = dataclasses.field(default_factory=list)
   race: Race | None = None
+  order: Defect | None = None
 
 
 class DefectError(Exception):

@@ -1,5 +1,6 @@
-"""Makes calls that are large enough to show a narrow sum or a narrow index."""
+"""Makes calls that are large enough to show a narrow sum or index, or a tall grid."""
 
+import contextlib
 import dataclasses
 import math
 
@@ -10,6 +11,7 @@ from tf_opkit._check.core import comparison
 from tf_opkit._check.fuzz.child import invoke, native, outputs
 from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import axes, calls
+from tf_opkit._simulator import counters
 
 # A sum of this many of _VALUES is far past where float16 stops growing.
 _MANY = 8209
@@ -17,6 +19,13 @@ _MANY = 8209
 _VALUES = (16 + np.arange(61) * 29 % 48) / 64
 _CLOSE, _FAR = 0.03, 0.1
 MULTIPLE = 256  # Of each length that `reach` takes.
+
+
+@dataclasses.dataclass
+class Grid(Outcome):
+  """What `tallest_grid` found."""
+
+  height: int = 0
 
 
 def _errors(
@@ -51,6 +60,14 @@ def _errors(
         error = float(np.linalg.norm(gaps) / np.linalg.norm(b)), text
     errors.append(error)
   return errors
+
+
+def tallest_grid(op: str, arguments: calls.Arguments) -> Outcome:
+  """Returns a Grid with the most blocks that a launch has along y or z."""
+  native.lay_out(native.FIRST)
+  with counters.collect() as launches, contextlib.suppress(*invoke.REFUSALS):
+    invoke.outputs(op, arguments, invoke.fresh_tensor)
+  return Grid(height=max((max(x.grid[1:]) for x in launches), default=0))
 
 
 def compare_with_float(

@@ -334,6 +334,47 @@ def _check_against_cpu(
     raise DefectError("cpu-vs-gpu", text)
 
 
+def _check_second_gpu(
+  op: str, arguments: calls.Arguments, first: list[calls.Array]
+) -> None:
+  """Repeats on GPU:1 a call that has run on GPU:0."""
+  is_stateful = _tensorflow.op_def(op).is_stateful
+  try:
+    with devices.on_second_gpu():
+      second = _eager(op, arguments, _FIRST, Outcome())
+    text = comparison.difference(second, first, tolerances.repeated, "on GPU:0")
+  except invoke.REFUSALS as error:
+    text = str(error)[-300:]
+  if text and not is_stateful:
+    raise DefectError("wrong-device", f"It goes wrong on GPU:1. {text}")
+
+
+def _order_defect(
+  op: str, arguments: calls.Arguments, first: list[calls.Array], orders: int
+) -> Defect | None:
+  """Runs blocks and atomics in other orders. Under op determinism, a change raises."""
+  for seed in range(1, 1 + orders):
+    try:
+      with devices.in_order(seed):
+        again = _eager(op, arguments, _FIRST, Outcome())
+    except invoke.REFUSALS:
+      raise _nondeterministic(op) from None
+    text = comparison.difference(again, first, tolerances.exact, "in another")
+    if not text:
+      continue
+    text = f"Its result depends on the order of its blocks or atomics. {text}"
+    if _tensorflow.needs_determinism():
+      raise DefectError(
+        "order-dependent",
+        f"{text} Op determinism is on, so it must use a fixed order, or refuse.",
+      )
+    return Defect(
+      "order-dependent",
+      f"{text} Under op determinism, it must use a fixed order, or refuse.",
+    )
+  return None
+
+
 def _first(
   op: str, arguments: calls.Arguments, outcome: Outcome
 ) -> list[calls.Array] | None:
@@ -390,6 +431,8 @@ def run(
     outputs.check_bools(first)
     if not op_def.HasField("deprecation"):
       _check_shapes(op, arguments, first, outcome)
+    if in_graph and devices.is_gpu() and devices.has_second_gpu():
+      _check_second_gpu(op, arguments, first)
     has_handles = any(
       isinstance(v, dict)
       for value in arguments.values()
@@ -404,6 +447,9 @@ def run(
         raise _nondeterministic(op)
       if compares:
         _check_against_cpu(op, arguments, first)
+      if devices.is_gpu():
+        orders = 3 if in_graph else 1
+        outcome.order = _order_defect(op, arguments, first, orders)
       if (
         in_graph
         and first

@@ -42,7 +42,7 @@ def _main(descriptor: int) -> None:
         gc.freeze()
         gc.enable()
         if request.simulator:
-          startup.install(pathlib.Path(request.simulator))
+          startup.install(pathlib.Path(request.simulator), devices=2)
         found = library.check(request, folder, unguarded)
     except (OpLibraryError, OSError) as error:
       found = str(error)

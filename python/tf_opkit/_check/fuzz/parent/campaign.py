@@ -112,7 +112,8 @@ class Campaign:
     searching = search.Search(generator, words)
     probe.observe = searching.observe
 
-    if samples:  # Their handles may come from an imported library.
+    # The samples' handles may come from an import, which may also enable determinism.
+    if samples or op.device == "GPU":
       probe.child.run(user_code.run_imports, self._request, seconds=120)
     with probe.phase("the samples", len(samples) + 1):
       for sample in samples:
@@ -174,7 +175,7 @@ class Campaign:
   def _search(self, searching: search.Search) -> None:
     probe, repeats = self._prober, 0
     # If the CPU kernel passed, its accepted calls seed a shorter search on the GPU.
-    is_guided = probe.code.is_instrumented and not self._request.compares
+    is_guided = bool(probe.child.blocks) and not self._request.compares
     max_stale = _STALE_IF_INSTRUMENTED if is_guided else _STALE
     deadline, searching.stale = time.monotonic() + self._request.budget, 0
     for is_first in (True, False):

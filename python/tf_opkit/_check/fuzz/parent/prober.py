@@ -210,6 +210,8 @@ class Prober:
       trial.run, arguments, in_graph, self.request.compares
     )
     self._learn(arguments, outcome)
+    if outcome.order and not self.found.knows(outcome.order):
+      self.found.add("warning", outcome.order, arguments)
     if not outcome.defect and outcome.refusal is None:
       self.checked.append((arguments, outcome, len(self._blocks)))
       if in_graph:

@@ -1,5 +1,6 @@
 """Looks for what goes wrong only on large inputs."""
 
+import dataclasses
 import functools
 
 import tensorflow as tf
@@ -14,6 +15,9 @@ _MAX_WIDTH = 300
 # The elements of the largest input. An int or an unsigned holds the last as a small
 # number, so that a kernel which narrows it ends soon.
 _SIZES = (2**16, 2**17, 2**32 + 1)
+_MAX_GRID = 65_535  # Along y and z.
+_LONG, _PROBE = 70_001, 1024
+_MAX_GPU_BYTES = 20 * 10**6
 _ADVICE = "Keep sizes and indexes in an int64_t, or refuse such a call."
 
 
@@ -44,15 +48,59 @@ class Scale:
     self._check_half_types()
     if op.device == "CPU":
       self._check_indexes()
+    else:
+      self._check_launches()
+
+  def _accepts(self, arguments: calls.Arguments) -> bool:
+    outcome = self._prober.outcome(trial.once, arguments)
+    return outcome.refusal is None and not outcome.defect
 
   @functools.cached_property
   def _axes(self) -> list[axes.Axis]:
-    def accepts(arguments: calls.Arguments) -> bool:
-      outcome = self._prober.outcome(trial.once, arguments)
-      return outcome.refusal is None and not outcome.defect
-
-    found = axes.free(self._seed, accepts)
+    found = axes.free(self._seed, self._accepts)
     return [x for x in found if axes.width(self._seed, x) <= _MAX_WIDTH]
+
+  def _check_launches(self) -> None:
+    """Makes each axis in turn too long for a grid's y or z, a block or its memory."""
+    thin = self._seed
+    for axis in self._axes:
+      if self._accepts(thinner := axes.stretched(thin, axis, 1)):
+        thin = thinner
+    for axis in self._axes:
+      for length in self._lengths_for_launches(thin, axis):
+        shown = axes.stretched(thin, axis, length, axes.zeros)
+        if sum(array.nbytes for array in calls.arrays(shown)) > _MAX_GPU_BYTES:
+          self._skipped.append(
+            f"the launch for {axes.shapes(shown)}, as too large."
+          )
+          break
+        arguments = axes.stretched(thin, axis, length)
+        defect = self._prober.outcome(trial.once, arguments).defect
+        if defect and defect.check in ("hang", "memory"):
+          self._skipped.append(
+            f"the launch for {axes.shapes(shown)}, as too slow."
+          )
+          return
+        if defect:
+          message = f"{defect.message} That takes {axes.shapes(shown)}."
+          defect = dataclasses.replace(defect, message=message)
+          return self._prober.note(arguments, defect, shrink=False)
+
+  def _lengths_for_launches(
+    self, thin: calls.Arguments, axis: axes.Axis
+  ) -> list[int]:
+    """Adds a second length where each block along y or z takes a tile of the axis."""
+    if self._prober.request.gpu != "simulated":
+      return [_LONG, 32 * _LONG]
+    heights = []
+    for length in (_PROBE, 2 * _PROBE):
+      arguments = axes.stretched(thin, axis, length)
+      grid = self._prober.outcome(sizes.tallest_grid, arguments)
+      heights.append(grid.height if isinstance(grid, sizes.Grid) else 0)
+    growth = heights[1] - heights[0]
+    if 0 < growth < _PROBE:
+      return [_LONG, -(-_PROBE // growth) * (_MAX_GRID + 1)]
+    return [_LONG]
 
   def _check_half_types(self) -> None:
     typings = self._generator.typings

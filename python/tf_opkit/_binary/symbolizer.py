@@ -13,7 +13,7 @@ Line = tuple[str, int]
 _OTHERS_FILE = re.compile(
   r"tensorflow/(include|core|compiler)/|opkit_tensorflow/|tf_ops/common/"
   r"|_check/fuzz/native/|_reload/reloadable|tf_opkit/_toolchain/|-linux/include/"
-  r"|opkit_cuda/|cudafe1|tf_ops/portable/"
+  r"|opkit_cuda/|cudafe1|/include/crt/|tf_ops/portable/"
   r"|^/usr/(local/)?include/|/include/(c\+\+|absl|google)/|/lib/(gcc|clang)/|^\?\?"
 )
 _OTHERS_FUNCTION = re.compile(

@@ -370,7 +370,8 @@ def _order_defect(
       )
     return Defect(
       "order-dependent",
-      f"{text} Under op determinism, it must use a fixed order, or refuse.",
+      f"{text} That is allowed only while op determinism is off. Check it again "
+      "with TF_DETERMINISTIC_OPS=1.",
     )
   return None
 

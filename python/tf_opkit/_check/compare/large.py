@@ -54,7 +54,8 @@ def _tolerance(dtype: tf.DType, scale: float) -> tuple[float, float]:
 
 def check(sample: Sample) -> None:
   """Raises AssertionError if equal calls on a longer input give different results."""
-  main = max(sample.tensors, key=_size, default=None)
+  # The first input most likely has a batch, whose length the others do not limit.
+  main = next(iter(sample.tensors), None)
   if main is None or not (main.shape.rank and _size(main)):
     return
   with tf.device("CPU:0"):

@@ -13,6 +13,7 @@ ERRORS = (
   "gradient",
   "hang",
   "input-changed",
+  "invalid-call",
   "launch",
   "leak",
   "memory",
@@ -28,6 +29,7 @@ ERRORS = (
   "unwritten-output",
   "use-after-free",
   "warp-mask",
+  "wrong-device",
   "wrong-memory",
 )
 WARNINGS = (
@@ -39,6 +41,7 @@ WARNINGS = (
   "no-shape-function",
   "no-vectorizing-rule",
   "no-xla-kernel",
+  "order-dependent",
   "slow",
 )
 

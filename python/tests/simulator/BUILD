@@ -117,6 +117,19 @@ tf_py_test(
 )
 
 tf_py_test(
+    name = "hardware_test",
+    size = "large",
+    srcs = ["hardware_test.py"],
+    data = ["hardware.cu.cc"],
+    tags = tf_cuda_tests_tags() + ["noasan"],
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = [
+        "//python/tests:support",
+        "//python/tf_opkit:cli",
+    ],
+)
+
+tf_py_test(
     name = "two_gpus_test",
     size = "medium",
     srcs = ["two_gpus_test.py"],

@@ -28,7 +28,9 @@ namespace opkit::internal {
 using Handle = void*;  // Any of the C API's opaque pointers.
 using Text = const char*;
 
-// Each name lacks its TF_.
+// Each name lacks its TF_. Only some ops call the last kOptionalFunctions,
+// which are null if a program was linked without them.
+constexpr size_t kOptionalFunctions = 6;
 // clang-format off
 #define OPKIT_PRIVATE_C_API(F) \
   F(Version, Text, ()) \
@@ -43,12 +45,10 @@ using Text = const char*;
   F(OpDefinitionBuilderAddInput, void, (Handle, Text)) \
   F(OpDefinitionBuilderAddOutput, void, (Handle, Text)) \
   F(OpDefinitionBuilderAddAttr, void, (Handle, Text)) \
-  F(OpDefinitionBuilderSetIsStateful, void, (Handle, bool)) \
   F(OpDefinitionBuilderSetShapeInferenceFunction, void, (Handle, void (*)(Handle, Handle))) \
   F(RegisterOpDefinition, void, (Handle, Handle)) \
   F(NewKernelBuilder, Handle, (Text, Text, Handle (*)(Handle), void (*)(Handle, Handle), void (*)(Handle))) \
   F(KernelBuilder_TypeConstraint, void, (Handle, Text, Type, Handle)) \
-  F(KernelBuilder_HostMemory, void, (Handle, Text)) \
   F(RegisterKernelBuilder, void, (Text, Handle, Handle)) \
   F(GetRegisteredKernelsForOp, Bytes*, (Text, Handle)) \
   F(NewShapeHandle, Handle, ()) \
@@ -69,12 +69,14 @@ using Text = const char*;
   F(OpKernelContext_Failure, void, (Handle, Handle)) \
   F(GetInput, void, (Handle, int, Handle*, Handle)) \
   F(ForwardInputOrAllocateOutput, Handle, (Handle, const int*, int, int, const int64_t*, int, int*, Handle)) \
-  F(AllocateTemp, Handle, (Handle, Type, const int64_t*, int, const void*, Handle)) \
   F(NumDims, int, (Handle)) \
   F(Dim, int64_t, (Handle, int)) \
   F(TensorData, void*, (Handle)) \
   F(TensorByteSize, size_t, (Handle)) \
   F(DeleteTensor, void, (Handle)) \
+  F(OpDefinitionBuilderSetIsStateful, void, (Handle, bool)) \
+  F(KernelBuilder_HostMemory, void, (Handle, Text)) \
+  F(AllocateTemp, Handle, (Handle, Type, const int64_t*, int, const void*, Handle)) \
   F(StringGetDataPointer, Text, (const String*)) \
   F(StringGetSize, size_t, (const String*)) \
   F(StringCopy, void, (String*, Text, size_t))
@@ -201,6 +203,7 @@ OPKIT_PRIVATE_COLD void FindExtras() {
     BindExtras(kBindings, minor);
   if (!extras.data || !extras.dim_size || !extras.forward || !extras.allocate)
     extras.input = nullptr;
+  if (!tf.KernelBuilder_HostMemory || !tf.AllocateTemp) extras.gpu_of = nullptr;
   // The offset depends on protobuf's release, which is known only if protobuf
   // is inside TensorFlow's own library.
   if (!extras.find_attr || !extras.serialize ||
@@ -212,30 +215,38 @@ OPKIT_PRIVATE_COLD void FindExtras() {
 #endif
 }
 
+// Whether the user asks what a preloaded library does.
+OPKIT_PRIVATE_COLD bool IsVerbose() {
+  Text value = std::getenv("OPKIT_SHOW_OPS");
+  return value && *value && *value != '0';
+}
+
 // Returns whether there is a TensorFlow to register with.
 OPKIT_PRIVATE_COLD bool FindTensorFlow() {
   if (tf.Version) return true;
   Dl_info file;
   Text end = dladdr(&tf, &file) ? std::strrchr(file.dli_fname, '.') : nullptr;
-  if ((end && !std::strcmp(end, OPKIT_WITHOUT_TENSORFLOW)) ||
-      !Symbol("TF_NewKernelBuilder")) {
-    return false;
-  }
+  if (end && !std::strcmp(end, OPKIT_WITHOUT_TENSORFLOW)) return false;
+  if (!Symbol("TF_NewKernelBuilder") && !IsVerbose()) return false;
 #define OPKIT_PRIVATE_NAME(name, ...) "TF_" #name "\0"
-  void* found[sizeof tf / sizeof(void*)];
+  constexpr size_t kCount = sizeof tf / sizeof(void*);
+  void* found[kCount];
   Text name = OPKIT_PRIVATE_C_API(OPKIT_PRIVATE_NAME);
-  for (void*& function : found) {
-    if (!(function = Symbol(name))) {
-      std::fprintf(stderr,
-                   "opkit: this TensorFlow lacks %s. Use 2.16 or later.\n",
-                   name);
-      return false;
-    }
-    name += std::strlen(name) + 1;
+  for (size_t i = 0; i < kCount; ++i, name += std::strlen(name) + 1) {
+    if ((found[i] = Symbol(name)) || i >= kCount - kOptionalFunctions) continue;
+    std::fprintf(stderr,
+                 "opkit: an op is not registered, as this program lacks %s. "
+                 "It must export the C API of TensorFlow 2.16 or later.\n",
+                 name);
+    return false;
   }
   std::memcpy(&tf, found, sizeof tf);
   FindExtras();
   return true;
+}
+
+OPKIT_PRIVATE_COLD bool HasStrings() {
+  return tf.StringGetDataPointer && tf.StringGetSize && tf.StringCopy;
 }
 
 // A TF_Status.

@@ -57,8 +57,16 @@ OPKIT_PRIVATE_COLD Handle CreateKernel(Op& op, int device,
                                        Handle construction) {
   const TfStatus status;
   Bytes* def = tf.OpKernelConstruction_GetNodeDef(construction, status.handle);
-  Handle node = def ? NewKernel(op, device, *def, status.handle) : nullptr;
+  auto* node = static_cast<OpkitNode*>(
+      def ? NewKernel(op, device, *def, status.handle) : nullptr);
   if (def) tf.DeleteBuffer(def);
+  for (int i = 0; node && i < node->inputs + node->outputs; ++i) {
+    if (Type(node->types[i]) != Type::kString || HasStrings()) continue;
+    tf.SetStatus(status.handle, Code::kUnimplemented,
+                 "String tensors need TF_StringCopy, TF_StringGetDataPointer "
+                 "and TF_StringGetSize. Link this program with them.");
+    DeleteKernel(node), node = nullptr;
+  }
   if (!node) tf.OpKernelConstruction_Failure(construction, status.handle);
   return node;
 }
@@ -96,6 +104,13 @@ OPKIT_PRIVATE_COLD bool HasKernels(const Op& op, Handle status) {
 }
 
 OPKIT_PRIVATE_COLD void Register(Op& op) {
+  if (op.is_stateful && !tf.OpDefinitionBuilderSetIsStateful) {
+    std::fprintf(stderr,
+                 "opkit: %s is not registered, as this program lacks "
+                 "TF_OpDefinitionBuilderSetIsStateful.\n",
+                 op.name);
+    return;
+  }
   const TfStatus status;
   // TensorFlow would keep both libraries' kernels, and then could use neither.
   if (HasKernels(op, status.handle) && !op.problem) {
@@ -105,6 +120,13 @@ OPKIT_PRIVATE_COLD void Register(Op& op) {
                         op.name);
   }
   tf.RegisterOpDefinition(OpBuilder(op, op.name), status.handle);
+  if (IsVerbose()) {
+    std::fprintf(stderr, "opkit: %s in TensorFlow %s: %s\n", op.name,
+                 tf.Version(),
+                 op.problem     ? op.problem
+                 : HasStrings() ? "registered"
+                                : "registered, but not for string tensors");
+  }
   if (op.problem) return;
   for (const Kernel* kernel = Own(op.kernels); kernel;
        kernel = Own(kernel->next)) {

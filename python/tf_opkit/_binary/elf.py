@@ -112,10 +112,14 @@ class Elf:
     return b"\0opkit_table\0" in names or b"\0opkit_describe_1\0" in names
 
   @property
-  def is_for_litert(self) -> bool:
-    """Whether `opkit build --litert` made it."""
-    name = b"\0tflite_plugin_create_delegate\0"
-    return self.is_portable and name in self.section(".dynstr")
+  def adapter(self) -> str:
+    """Names the runtime whose adapter is linked into it, or is ""."""
+    entries = {
+      b"\0tflite_plugin_create_delegate\0": "LiteRT",
+      b"\0RegisterCustomOps\0": "ONNX Runtime",
+    }
+    names = self.section(".dynstr") if self.is_portable else b""
+    return next((x for entry, x in entries.items() if entry in names), "")
 
   @property
   def is_simulated(self) -> bool:

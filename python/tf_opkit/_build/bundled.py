@@ -19,6 +19,9 @@ from tf_opkit._toolchain.options import CUDA_SUFFIXES, BuildOptions
 # These must match the BUILD files. We cannot ask a compiler, as there may be none.
 _PORTABLE = ("portable/", "examples/nms")
 
+# The hosts that load one file, which holds both their adapter and the ops.
+RUNTIMES = {"litert": "LiteRT", "onnxruntime": "ONNX Runtime"}
+
 
 def options_of(folder: str) -> BuildOptions:
   """Returns how to build a folder under tf_ops/. One folder is one library."""
@@ -34,18 +37,18 @@ def options_of(folder: str) -> BuildOptions:
   )
 
 
-def with_litert(options: BuildOptions) -> BuildOptions:
-  """Adds the adapter that makes a library a delegate for LiteRT."""
+def with_adapter(options: BuildOptions, host: str) -> BuildOptions:
+  """Links the adapter for one of `RUNTIMES` to a library's ops."""
   if not (options := builder.surveyed(options)).portable:
     raise BuildError(
-      f"LiteRT runs only portable ops. Write {options.name} with opkit/op.h, and "
-      "include nothing of TensorFlow's."
+      f"{RUNTIMES[host]} runs only portable ops. Write {options.name} with "
+      "opkit/op.h, and include nothing of TensorFlow's."
     )
   return dataclasses.replace(
     options,
-    srcs=options.srcs + options_of("portable/litert").srcs,
+    srcs=options.srcs + options_of(f"portable/{host}").srcs,
     defines=(*options.defines, "OPKIT_FOR_LITERT"),
-    cuda=options.cuda or False,  # LiteRT would never run a GPU kernel.
+    cuda=options.cuda or False,  # Neither would run a GPU kernel.
     title=options.name,
   )
 

@@ -6,7 +6,8 @@ import runpy
 from typing import Any
 
 from tf_opkit import _layout
-from tf_opkit._inspect import libraries
+from tf_opkit._binary import elf
+from tf_opkit._inspect import libraries, onnx_checks
 from tf_opkit._toolchain import target
 
 # Other projects' ops: a pattern for their names, and the import that provides them.
@@ -32,13 +33,18 @@ def provider(op: str) -> str | None:
 
 def describe(path: pathlib.Path) -> dict[str, Any]:
   """Returns what `--json` prints."""
+  if onnx_checks.is_model(path):
+    used = {node.type for node, _ in onnx_checks.uses_in(path)}
+    return {"kind": "onnx", "ops": sorted(used)}
   return _library(path) if libraries.is_library(path) else _graph(path)
 
 
 def _library(path: pathlib.Path) -> dict[str, Any]:
   version, registered = libraries.read(path)
+  runtime = elf.Elf(str(path)).adapter
   return {
     "kind": "library",
+    **({"runtime": runtime} if runtime else {}),
     "tensorflow": version,
     "ops": registered.ops,
     "kernels": [
@@ -68,6 +74,11 @@ def _graph(path: pathlib.Path) -> dict[str, Any]:
 
 def as_text(found: dict[str, Any]) -> str:
   """Formats the result of `describe` as readable text."""
+  if found["kind"] == "onnx":
+    if not found["ops"]:
+      return "It has no portable op."
+    first = "Portable ops, whose library `opkit build --onnxruntime` makes:"
+    return "\n  ".join([first, *found["ops"]])
   if found["kind"] == "graph":
     if not found["missing_ops"]:
       return f"TensorFlow {found['tensorflow']} has all of its ops."
@@ -83,7 +94,7 @@ def as_text(found: dict[str, Any]) -> str:
   if version == target.PORTABLE.version:
     version = "any, as it is portable"
   lines = [
-    f"Built for TensorFlow: {version}",
+    f"Built for {found.get('runtime') or f'TensorFlow: {version}'}",
     "Ops:",
     *(f"  {op}" for op in found["ops"]),
     "Kernels:",

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Sequence
 
 from tf_opkit._errors import OpLibraryError
-from tf_opkit._inspect import exports, libraries
+from tf_opkit._inspect import exports, libraries, onnx_checks
 from tf_opkit._opdef import compatibility, contents
 from tf_opkit._toolchain import target
 
@@ -30,7 +30,13 @@ def _contents_for(
 def changes(
   old: pathlib.Path, new: Sequence[pathlib.Path]
 ) -> list[compatibility.Change]:
-  """Compares a library, a wheel or a SavedModel with libraries and wheels."""
+  """Compares a library, a wheel or a model with libraries and wheels."""
+  if onnx_checks.is_model(old):
+    with tempfile.TemporaryDirectory() as folder:
+      files = [
+        x for path in new for x in libraries.portable_files(path, folder)
+      ]
+      return sorted(set(onnx_checks.changes(old, files)))
   packages = [libraries.by_release(path) for path in new]
   releases = sorted({release for package in packages for release in package})
   found = []

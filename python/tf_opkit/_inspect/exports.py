@@ -1,4 +1,4 @@
-"""Whether new portable libraries still run what JAX and PyTorch exported.
+"""Whether new portable libraries still run what was exported for other hosts.
 
 The libraries are asked in a child process, which runs this module.
 """
@@ -33,6 +33,7 @@ def _described(file: str) -> _Ops:
       "is_elementwise": op.is_elementwise,
       "JAX": op.obstacle(),
       "PyTorch": op.obstacle(allows_dynamic=True),
+      "is_for_onnx": bool(op.signature.outputs) and not op.entry.obstacle,
       "old_name": old_name,
       "is_old": op.entry.is_named_by_hash,
     }
@@ -40,10 +41,11 @@ def _described(file: str) -> _Ops:
   }
 
 
-def _ask(files: Sequence[str]) -> _Ops:
+def ask(module: str, files: Sequence[str]) -> Any:
+  """Runs a module in a child process, and returns the JSON that it prints last."""
   path = os.pathsep.join([str(_layout.PACKAGE.parent), *sys.path])
   child = subprocess.run(
-    [sys.executable, "-m", __name__, *files],
+    [sys.executable, "-m", module, *files],
     env=os.environ | {"PYTHONPATH": path},
     capture_output=True,
     text=True,
@@ -52,8 +54,7 @@ def _ask(files: Sequence[str]) -> _Ops:
   )
   if child.returncode:
     raise OSError(child.stderr.strip().rpartition("\n")[2])
-  found: _Ops = json.loads(child.stdout.splitlines()[-1])
-  return found
+  return json.loads(child.stdout.splitlines()[-1])
 
 
 def _breaks(was: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
@@ -86,7 +87,7 @@ def _breaks(was: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
   """Compares portable libraries, apart from what their OpDefs tell."""
   try:
-    was, now = _ask(old), _ask(new)
+    was, now = ask(__name__, old), ask(__name__, new)
   except OSError as error:
     text = (
       f"their exports were not compared, as a library does not load: {error}"
@@ -102,6 +103,10 @@ def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
     found.append(
       Change("JAX and PyTorch", f"they no longer have {', '.join(gone)}")
     )
+  if gone := sorted(
+    k for k in was.keys() - now.keys() if was[k]["is_for_onnx"]
+  ):
+    found.append(Change("ONNX Runtime", f"it no longer has {', '.join(gone)}"))
   if any(
     op["is_old"] and op["old_name"] != now.get(name, op)["old_name"]
     for name, op in runnable.items()

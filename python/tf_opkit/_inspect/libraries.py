@@ -9,6 +9,7 @@ from tf_opkit._binary import elf, probe, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
 from tf_opkit._runtime import filenames
+from tf_opkit._runtime.portable import onnxruntime_file
 from tf_opkit._toolchain import target
 
 
@@ -20,9 +21,23 @@ def is_library(path: pathlib.Path) -> bool:
     return file.read(4) == b"\x7fELF" or ".so" in path.suffixes
 
 
+def _with_the_ops(path: pathlib.Path, folder: str) -> elf.Elf:
+  """Reads a library, or the one that is appended to it for ONNX Runtime."""
+  library = elf.Elf(str(path.resolve()))
+  if not (appended := onnxruntime_file.library_in(library.data)):
+    return library
+  file = pathlib.Path(tempfile.mkdtemp(dir=folder), path.name).resolve()
+  file.write_bytes(appended)
+  return elf.Elf(str(file))
+
+
 def read(path: pathlib.Path) -> tuple[str | None, contents.Contents]:
   """Returns the TensorFlow version in a library's record, if any, and its contents."""
-  library = elf.Elf(str(path.resolve()))
+  with tempfile.TemporaryDirectory() as folder:
+    return _read(_with_the_ops(path, folder))
+
+
+def _read(library: elf.Elf) -> tuple[str | None, contents.Contents]:
   built = record.read(library, as_built=True)
   registered = built and built.contents
   if not registered and library.is_portable:
@@ -59,7 +74,8 @@ def portable_files(path: pathlib.Path, folder: str) -> list[str]:
     if is_library(path)
     else _unpacked(path, tempfile.mkdtemp(dir=folder))
   )
-  return [str(x.resolve()) for x in files if elf.Elf(str(x)).is_portable]
+  found = (_with_the_ops(file, folder) for file in files)
+  return [library.path for library in found if library.is_portable]
 
 
 def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:

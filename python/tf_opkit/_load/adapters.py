@@ -14,7 +14,7 @@ from tf_opkit._runtime import filenames
 
 @functools.cache
 def own(name: str) -> ctypes.CDLL:
-  """Loads this package's adapter for "xla", "torch" or "litert"."""
+  """Loads this package's adapter for "xla", "torch", "litert" or "onnxruntime"."""
   with _forks.held_off:  # Most loads need no adapter, and this import is slow.
     from tf_opkit._build import bundled
   try:

@@ -8,7 +8,7 @@ import types
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tf_opkit._binary import dynamic_linker
+from tf_opkit._binary import dynamic_linker, elf
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
 
@@ -30,6 +30,8 @@ class Library(NamedTuple):
 
 
 libraries: dict[str, Library] = {}  # By real path.
+# The file of each library that has portable ops, in any host, by its handle.
+portable_files: dict[int, elf.Elf] = {}
 _dependencies: dict[
   str, bytes
 ] = {}  # The digest of each library that they link to.

@@ -54,10 +54,10 @@ def load(path: str | os.PathLike[str], on_load: _OnLoad) -> types.ModuleType:
   built = record.read(library)
   if built:
     built.require(tensorflow, library.path)
-  if library.is_for_litert:
+  if library.adapter:
     raise OpLibraryError(
-      f"{library.path} is a delegate for LiteRT. For TensorFlow, build the same "
-      "sources without --litert."
+      f"{library.path} was built for {library.adapter}. For TensorFlow, build the "
+      f"same sources without --{library.adapter.lower().replace(' ', '')}."
     )
   if library.needs_a_real_gpu:
     _refuse_on_simulated_gpu(library)

@@ -97,4 +97,6 @@ def load(library: elf.Elf, data: bytes) -> ctypes.CDLL:
   loaded.remember_dependencies(needed)
   data = format2.without_tensorflow(data)
   copy = copies.load(library.path, data, abi.WITHOUT_TENSORFLOW)
-  return ctypes.CDLL(copy, os.RTLD_NOLOAD)
+  code = ctypes.CDLL(copy, os.RTLD_NOLOAD)
+  loaded.portable_files[code._handle] = library
+  return code

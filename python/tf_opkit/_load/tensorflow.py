@@ -9,10 +9,9 @@ from typing import Any
 
 from tf_opkit import _forks
 from tf_opkit._binary import elf
-from tf_opkit._load import loader
+from tf_opkit._load import loaded, loader
 
-# The file of each library that has portable ops, by its handle.
-files: dict[int, elf.Elf] = {}
+files = loaded.portable_files
 
 
 def serve(

@@ -8,7 +8,7 @@ import re
 
 PORTABLE = "portable.so"  # The one binary for every TensorFlow.
 # Directories of tf_ops/portable, whose binaries are shipped with a portable one.
-ADAPTERS = ("torch", "xla")
+ADAPTERS = ("onnxruntime", "torch", "xla")
 SOURCES = "sources"  # A directory.
 OPTIONS = "sources.json"  # The arguments of `build_library` for the sources.
 

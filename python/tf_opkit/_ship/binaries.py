@@ -60,7 +60,7 @@ def build(
 
 
 def add_adapters(folder: pathlib.Path, library: settings.Library) -> None:
-  """Adds to a portable library's folder what XLA, JAX and PyTorch need."""
+  """Adds to a portable library's folder what hosts other than TensorFlow need."""
   config = BuildConfig(
     target.PORTABLE, _REBUILD, project=library.root or os.getcwd()
   )

@@ -1,15 +1,17 @@
 """`pip install -e`: each import builds the library that pyproject.toml describes."""
 
+import contextlib
 import functools
 import pathlib
 import sys
 import types
+from collections.abc import Iterator
 
 from tf_opkit import _text
 from tf_opkit._build import builder
 from tf_opkit._build.config import BuildConfig
 from tf_opkit._errors import BuildError
-from tf_opkit._load import debugging, other_hosts
+from tf_opkit._load import debugging, onnxruntime, other_hosts
 from tf_opkit._runtime.portable import functions
 from tf_opkit._runtime.wheel import deferring
 from tf_opkit._ship import binaries, settings
@@ -68,20 +70,35 @@ def fill(module: types.ModuleType, root: str) -> None:
     load()
 
 
+@contextlib.contextmanager
+def _binary(library: settings.Library) -> Iterator[str | pathlib.Path]:
+  if isinstance(library, BuildOptions):
+    options = debugging.for_debugging(library)
+    with builder.built(options, _config(library)) as built:
+      yield built.file
+  else:
+    binaries.run(library, _config(library))
+    yield library.output
+
+
 def fill_for_host(module: types.ModuleType, root: str) -> None:
-  """Like `fill`, for a submodule `jax`, `keras` or `torch`."""
+  """Like `fill`, for a submodule `jax`, `keras`, `onnxruntime` or `torch`."""
   package, _, host = module.__name__.rpartition(".")
   if not (library := _library(package, root)).portable:
     raise ImportError(
       f"{package} has classic ops, which only TensorFlow can run."
     )
-  if host == "keras":
-    ops = other_hosts.for_keras(package)
-  elif isinstance(library, BuildOptions):
-    options = debugging.for_debugging(library)
-    with builder.built(options, _config(library)) as built:
-      ops = other_hosts.load_library(host, built.file, package)
+
+  def get_library_path() -> str:
+    """Returns the file for `SessionOptions.register_custom_ops_library`."""
+    with _binary(library) as file:
+      return onnxruntime.library_for(file)
+
+  if host == "onnxruntime":
+    vars(module)["get_library_path"] = get_library_path
+  elif host == "keras":
+    functions.export(other_hosts.for_keras(package), vars(module))
   else:
-    binaries.run(library, _config(library))
-    ops = other_hosts.load_library(host, library.output, package)
-  functions.export(ops, vars(module))
+    with _binary(library) as file:
+      ops = other_hosts.load_library(host, file, package)
+    functions.export(ops, vars(module))

@@ -20,7 +20,8 @@ class Finder:
   ) -> importlib.machinery.ModuleSpec | None:
     """Claims the project's modules, and no other."""
     package, _, last = name.rpartition(".")
-    is_host = package in self._modules and last in ("jax", "keras", "torch")
+    hosts = "jax", "keras", "onnxruntime", "torch"
+    is_host = package in self._modules and last in hosts
     if name not in self._modules and not is_host:
       return None
     return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]

@@ -60,6 +60,7 @@ def python_files(
   return {
     "__init__.py": templates / "library.py.in",
     **{f"{x}.py": templates / "host.py.in" for x in deferring.HOSTS},
+    "onnxruntime.py": templates / "onnxruntime.py.in",
     **{f"_opkit/{x}": runtime / x for x in names if not x.startswith(unused)},
   }
 

@@ -13,11 +13,6 @@
 namespace opkit::internal::litert {
 namespace {
 
-template <size_t kCount>
-int64_t TypeIn(const Type (&types)[kCount], uint64_t number) {
-  return static_cast<int64_t>(number < kCount ? types[number] : Type::kAny);
-}
-
 OpkitValue ValueOf(const Flex& flex, const OpkitSpec& spec) {
   if (spec.kind == kOpkitFloat) return {0, flex.Real(), nullptr};
   if (spec.kind == kOpkitString)
@@ -102,8 +97,7 @@ class Step : Host {
       if (!(*node_)->specs[i]->is_constant ||
           (given.allocation != kInModel && given.allocation != kFolded))
         continue;
-      const size_t count = BytesOf(input) / (input.dtype.bits / 8);
-      for (size_t k = 0; k < count; ++k) {
+      for (size_t k = 0, count = CountOf(input); k < count; ++k) {
         constants[i].push_back(input.dtype.bits == 32
                                    ? static_cast<int32_t*>(given.data)[k]
                                    : static_cast<int64_t*>(given.data)[k]);
@@ -206,15 +200,9 @@ class Step : Host {
       attrs[i] = {static_cast<int64_t>(values[i].size()), values[i].data()};
     }
     auto made = std::make_unique<OwnedNode>(table_, op_, false, attrs);
-    const OpkitNode& node = *made->get();
-    Require(node.inputs == inputs_ &&
-                node.outputs == static_cast<int>(is_read_.size()),
-            kMisfit);
-    for (size_t i = 0; i < indexes_.size(); ++i) {
-      Require(TypeAt(i) == node.types[i], node.specs[i]->name, " is of ",
-              Type(TypeAt(i)), " in the model, and must be of ",
-              Type(node.types[i]));
-    }
+    std::vector<int64_t> types;
+    for (size_t i = 0; i < indexes_.size(); ++i) types.push_back(TypeAt(i));
+    made->CheckModel(inputs_, types);
     node_ = std::move(made);
   }
 
@@ -249,9 +237,6 @@ class Step : Host {
   } catch (...) {
     return Report(host), false;
   }
-
-  static constexpr char kMisfit[] =
-      "The model gives it other tensors than it declares";
 
   const OpkitTable& table_;
   const OpkitOp& op_;

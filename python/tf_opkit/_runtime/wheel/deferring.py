@@ -7,7 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-HOSTS = ("jax", "keras", "torch")  # Submodules of a library's package.
+# Submodules of a library's package.
+HOSTS = ("jax", "keras", "onnxruntime", "torch")
 
 
 class _AfterTensorFlow:

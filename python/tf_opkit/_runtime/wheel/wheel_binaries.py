@@ -1,4 +1,4 @@
-"""Loads a wheel's ops into JAX, PyTorch or Keras, where no installed tf-opkit does."""
+"""Loads a wheel's ops into hosts other than TensorFlow, without tf-opkit."""
 
 import ctypes
 import functools
@@ -12,7 +12,7 @@ import types
 from typing import Any
 
 from .. import filenames
-from ..portable import abi, functions, identity
+from ..portable import abi, functions, identity, onnxruntime_file
 
 _FOLDER = pathlib.Path(__file__).absolute().parents[2]
 _BINARY = _FOLDER / filenames.PORTABLE
@@ -55,6 +55,14 @@ def _code() -> ctypes.CDLL:
   with tempfile.TemporaryDirectory() as scratch:
     copy = f"{scratch}/{_FOLDER.name}{abi.WITHOUT_TENSORFLOW}"
     return _load_copy(shutil.copyfile(_BINARY, copy))
+
+
+def onnxruntime_library() -> str:
+  """Returns the path of the file that gives the ops to ONNX Runtime."""
+  _code()  # So the wheel's shared libraries are loaded, where that file needs them.
+  own = (_FOLDER / filenames.adapter("onnxruntime")).read_bytes()
+  data = onnxruntime_file.joined(own, _BINARY.read_bytes())
+  return onnxruntime_file.cached(data, _FOLDER.name)
 
 
 def fill(namespace: dict[str, Any]) -> None:

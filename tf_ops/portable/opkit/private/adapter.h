@@ -1,5 +1,5 @@
-// What the adapters for XLA, PyTorch and LiteRT share. They take messages and
-// types from op.h, but reach a library's ops only through its table.
+// What the adapters share. They take messages and types from op.h, but reach a
+// library's ops only through its table.
 
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_ADAPTER_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_ADAPTER_H_
@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "opkit/op.h"
 
@@ -28,6 +29,14 @@ struct Host : OpkitHost {
   Status status;
 };
 
+// Returns the type that has a number in a host's list, or 0.
+template <size_t kCount>
+int64_t TypeIn(const Type (&types)[kCount], uint64_t number) {
+  return static_cast<int64_t>(number < kCount ? types[number] : Type::kAny);
+}
+
+constexpr char kMisfit[] = "The model gives it other tensors than it declares";
+
 // A node of some library.
 class OwnedNode {
  public:
@@ -46,6 +55,20 @@ class OwnedNode {
 
   OpkitNode* get() const { return node_; }
   const OpkitNode* operator->() const { return node_; }
+
+  // For a host that runs a model without knowing the op's declaration. `types`
+  // are those of the model's inputs and then outputs.
+  void CheckModel(int inputs, const std::vector<int64_t>& types) const {
+    const int outputs = static_cast<int>(types.size()) - inputs;
+    Require(node_->inputs == inputs && node_->outputs == outputs, kMisfit, ": ",
+            inputs, " and ", outputs, " inputs and outputs, for ",
+            node_->inputs, " and ", node_->outputs);
+    for (size_t i = 0; i < types.size(); ++i) {
+      Require(types[i] == node_->types[i], node_->specs[i]->name, " is of ",
+              Type(types[i]), " in the model, and must be of ",
+              Type(node_->types[i]));
+    }
+  }
 
   void Compute(const OpkitTensor* inputs, Host& host) const {
     if (table.compute(node_, inputs, &host)) host.Check();
@@ -79,10 +102,14 @@ class NodeCache {
   std::unordered_map<std::string, std::shared_ptr<OwnedNode>> nodes_;
 };
 
+inline size_t CountOf(const OpkitTensor& tensor) {
+  size_t count = 1;
+  for (int i = 0; i < tensor.ndim; ++i) count *= tensor.shape[i];
+  return count;
+}
+
 inline size_t BytesOf(const OpkitTensor& tensor) {
-  size_t bytes = tensor.dtype.bits / 8;
-  for (int i = 0; i < tensor.ndim; ++i) bytes *= tensor.shape[i];
-  return bytes;
+  return CountOf(tensor) * (tensor.dtype.bits / 8);
 }
 
 inline bool HasShape(const OpkitTensor& tensor, const OpkitTensor& other) {

@@ -3,6 +3,7 @@
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_TABLE_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_TABLE_H_
 
+#include "opkit/private/c_api.h"
 #include "opkit/private/calling.h"
 #include "opkit/private/nodes.h"
 
@@ -14,6 +15,18 @@ OPKIT_PRIVATE_VARIABLE OpkitTable table = {
 OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD const OpkitTable* opkit_table(
     int32_t version) {
   return version == OPKIT_TABLE_VERSION ? &table : nullptr;
+}
+
+// Lets a host other than TensorFlow have string tensors. It lays out each
+// String's 24 bytes as it likes, and these functions read and assign one.
+// Protected, so that an adapter that is linked in reaches its own library's.
+extern "C"
+    __attribute__((used, visibility("protected"))) OPKIT_PRIVATE_COLD void
+    opkit_use_strings(Text (*data)(const String*),
+                      size_t (*size)(const String*),
+                      void (*assign)(String*, Text, size_t)) {
+  tf.StringGetDataPointer = data, tf.StringGetSize = size;
+  tf.StringCopy = assign;
 }
 
 // For a host: tensors, each with room for its shape.

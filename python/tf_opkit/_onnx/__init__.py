@@ -1,0 +1,1 @@
+"""Exports models to ONNX, through the exporter of each framework."""

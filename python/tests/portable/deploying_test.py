@@ -70,6 +70,8 @@ class DeployingTest(parameterized.TestCase):
   @parameterized.parameters(*BACK_ENDS.items())
   def test_onnx_runtime_from_keras(self, backend, exporter):
     self.require(backend, exporter, "onnxruntime")
+    if backend != "tensorflow" and not os.environ.get("OPKIT_TEST_ALL"):
+      self.skipTest("it is slow, so only `.ci/run --all` runs it")
     code = (examples() / "to_onnx.py").read_text() + KERAS_OWN
     library.python("-c", code, folder=examples(), KERAS_BACKEND=backend)
     self.assert_onnx_runs(

@@ -40,7 +40,12 @@ def convert(
     function,
     [jax.ShapeDtypeStruct(tuple(x.named_shape), x.dtype) for x in inputs],
     input_names=[x.name for x in inputs],
-    output_names=outputs,
     **({"opset": opset} if opset else {}),
   )
+  # Its `output_names` cannot name an input, or one value twice.
+  for value, name in zip(model.graph.output, outputs, strict=True):
+    model.graph.node.add(op_type="Identity", input=[value.name], output=[name])
+    if all(value.name != x.name for x in model.graph.input):
+      model.graph.value_info.append(value)
+    value.name = name
   return model, jax_onnx.ops

@@ -64,9 +64,19 @@ def _is_built_in(name: str) -> bool:
 
 
 def _stand_in(
-  nodes: Sequence[Any], calls: set[str], originals: dict[str, tuple[Op, str]]
+  nodes: Sequence[Any],
+  inferred: Any,
+  calls: set[str],
+  originals: dict[str, tuple[Op, str]],
 ) -> dict[str, str]:
-  """Replaces portable nodes. Returns the new name of each output in a function."""
+  """Replaces portable nodes. Returns the new name of each output in a function.
+
+  Args:
+    nodes: NodeDefs.
+    inferred: A tf.Graph of those nodes, which knows their shapes.
+    calls: The names of functions.
+    originals: Gets the op and the attrs that each stand-in's token stands for.
+  """
   renamed = {}
   for node in nodes:
     if not (op := tensorflow_xla.served(node.op)):
@@ -80,8 +90,11 @@ def _stand_in(
     graphs.require_runnable(op, values)
     token = f"opkit_{len(originals)}"
     originals[token] = op, onnx_node.encode(op.signature, values)
-    for name in set(node.attr) - {"_output_shapes"}:
-      del node.attr[name]
+    node.ClearField("attr")
+    results = inferred.get_operation_by_name(node.name).outputs
+    node.attr["_output_shapes"].list.shape.extend(
+      x.shape.as_proto() for x in results
+    )
     node.op, node.attr["token"].s = _STAND_IN, token.encode()
     signature = op.signature
     for name, args in ("Tin", signature.inputs), ("Tout", signature.outputs):
@@ -99,12 +112,16 @@ def _stand_in(
 
 
 def _hide_ops(graph: Any) -> dict[str, tuple[Op, str]]:
-  """Returns the op and the attrs that each stand-in's token stands for."""
+  """Does `_stand_in` for a whole GraphDef, and returns its `originals`."""
   originals: dict[str, tuple[Op, str]] = {}
   calls = {function.signature.name for function in graph.library.function}
-  _stand_in(graph.node, calls, originals)
-  for function in graph.library.function:
-    renamed = _stand_in(function.node_def, calls, originals)
+  with tf.Graph().as_default() as inferred:
+    tf.import_graph_def(graph, name="")
+    functions = graph.library.function
+    bodies = list(map(tf2onnx.tf_loader.function_def_to_graph, functions))
+  _stand_in(graph.node, inferred, calls, originals)
+  for function, body in zip(functions, bodies, strict=True):
+    renamed = _stand_in(function.node_def, body, calls, originals)
     for node in function.node_def:
       node.input[:] = [renamed.get(name, name) for name in node.input]
     for key, name in list(function.ret.items()):

@@ -58,6 +58,10 @@ class JaxTest(exported.TestCase):
     for n, y in enumerate([X, -X / 4, X**2 / 16, -(X**2) / 64]):
       self.assert_close(run(X, np.array(n, "int32"))["output"], y)
 
+  def test_results_that_are_the_input_or_each_other(self):
+    run = self.export(jax.jit(lambda x: (x, *[self.ops.cube(x)] * 2)), X)
+    self.assert_close(np.stack(list(run(X).values())), [X, X**3, X**3])
+
   def test_a_gradient_and_a_batch(self):
     gradient = jax.grad(
       lambda x: self.ops.windows(self.ops.cube(x)[None]).sum()

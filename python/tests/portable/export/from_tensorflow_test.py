@@ -74,6 +74,21 @@ class TensorFlowTest(exported.TestCase):
     for n, y in enumerate([X, -X / 4, X**2 / 16, -(X**2) / 64]):
       self.assert_close(run(X, np.array(n, "int32"))["output"], y)
 
+  def test_tf2onnx_knows_the_shapes_of_results(self):
+    def first(x):  # It cannot translate this for an unknown rank.
+      return self.ops.cube(x)[..., :1]
+
+    def model(x):
+      branch = tf.cond(x[0, 0] > 0, lambda: first(x), lambda: -first(x))
+      loop = tf.while_loop(
+        lambda _: True, lambda y: [y + first(y)], [x], maximum_iterations=1
+      )
+      return first(x) + branch + loop[0]
+
+    self.assert_close(
+      self.export(traced(model))(X)["output"], X + 3 * X[:, :1] ** 3
+    )
+
   def test_variables_xla_and_a_map(self):
     w = tf.Variable(3.0)
     inner = tf.function(lambda x: self.ops.cube(x * w), jit_compile=True)

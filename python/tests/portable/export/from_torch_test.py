@@ -4,7 +4,7 @@ import importlib.util
 from unittest import mock
 
 import numpy as np
-from absl.testing import absltest, parameterized
+from absl.testing import absltest
 
 from tests.portable.export import exported
 from tests.portable.export.exported import LARGER, X
@@ -32,34 +32,39 @@ class TorchTest(exported.TestCase):
     super().setUp()
     self.awkward, self.ops = map(tf_opkit.torch.load_library, exported.paths())
 
-  def every_kind(self, x):
-    found = exported.every_kind(self.awkward, self.ops, x, x.shape)
+  def every_kind(self, x, shape=None):
+    found = exported.every_kind(self.awkward, self.ops, x, shape or x.shape)
     return tuple(found[name] for name in sorted(found))
 
   def test_every_kind_of_attr_input_and_output(self):
     run = self.export(module_of(self.every_kind), X, shapes=ANY)
     self.assert_every_kind(run(x=LARGER), LARGER)
 
-  @parameterized.parameters(True, False)
-  def test_pytorchs_own_function(self, dynamo):
-    if not dynamo:  # TorchScript cannot trace a list of strings.
-      text = self.awkward.names(torch.tensor(X), ["", "c d"])
-      self.enter_context(
-        mock.patch.object(self.awkward, "names", lambda *_: text.clone())
-      )
-    sizes = {0: "rows", 1: "columns"}
-    torch.onnx.export(
-      module_of(self.every_kind).eval(),
-      (torch.tensor(X),),
-      self.file,
-      dynamo=dynamo,
-      input_names=["x"],
-      verbose=False,
-      **{"dynamic_shapes": [sizes]}
-      if dynamo
-      else {"dynamic_axes": {"x": sizes}},
+  def own_export(self, function, **options):
+    model, example = module_of(function).eval(), (torch.tensor(X),)
+    torch.onnx.export(model, example, self.file, verbose=False, **options)
+    return self.runner()
+
+  def test_pytorchs_own_function(self):
+    sizes = [{0: "rows", 1: "columns"}]
+    run = self.own_export(self.every_kind, dynamo=True, dynamic_shapes=sizes)
+    self.assert_every_kind(run(LARGER), LARGER)
+
+  def test_the_exporter_that_is_based_on_torchscript(self):
+    # It cannot trace a list of strings.
+    text = self.awkward.names(torch.tensor(X), ["", "c d"])
+    self.enter_context(
+      mock.patch.object(self.awkward, "names", lambda *_: text.clone())
     )
-    self.assert_every_kind(self.runner()(x=LARGER), LARGER)
+    options = {
+      "dynamo": False,
+      "input_names": ["x"],
+      "dynamic_axes": {"x": {0: "rows", 1: "columns"}},
+    }
+    run = self.own_export(lambda x: self.every_kind(x, LARGER.shape), **options)
+    self.assert_every_kind(run(LARGER), LARGER)
+    with self.assertRaisesRegex(ValueError, "would fix the value of size"):
+      self.own_export(self.every_kind, **options)
 
   def test_a_branch_and_a_size_that_depends_on_data(self):
     cube, shrink = self.ops.cube, self.awkward.shrink

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -29,6 +30,8 @@ def _attrs(
   for name in op.signature.given_attrs:
     if op.signature.attrs[name].kind == "type":
       named[name] = _each(dtype_of, named[name])
+  for name, rank in op.constants.items():  # They may be computed.
+    named[name] = [[] if rank else 0]
   tensors = [
     torch.empty(0, dtype=dtype_of(x), device="meta")
     for x in operator.tensors(named)
@@ -49,7 +52,8 @@ def _inputs(
     if isinstance(value, list | tuple):
       parts = [node("Reshape", item, [1]) for item in value]
       value = node("Concat", *parts, axis=0) if parts else []
-    value = node("Reshape", value, [-1] * rank, allowzero=0)
+    if not rank:
+      value = node("Squeeze", value)
     to = torch.onnx.TensorProtoDataType.__members__[arg.type.upper()]
     found.append(node("Cast", value, to=int(to)))
   return found
@@ -172,10 +176,17 @@ def _register_symbolic(operator: torch_op.Operator) -> None:
 
 
 def _register_translation(operator: torch_op.Operator) -> None:
+  from onnxscript import values
   from onnxscript.function_libs.torch_lib import registration
 
-  name = operator.tracked.name()
-  registration.torch_op(name, trace_only=True)(translation(operator))
+  class Translation(values.TracedOnnxFunction):  # type: ignore[misc]
+    # Otherwise each export would parse the function's source, and warn of *given.
+    function_ir = SimpleNamespace(domain=torch_op.NAMESPACE)
+
+  opset = values.Opset(torch_op.NAMESPACE, onnx_node.OPSET)
+  registration.default_registry.register(
+    Translation(opset, translation(operator)), operator.tracked.name()
+  )
 
 
 def serve(operator: torch_op.Operator) -> None:

@@ -77,7 +77,7 @@ def _stand_in(
     calls: The names of functions.
     originals: Gets the op and the attrs that each stand-in's token stands for.
   """
-  renamed = {}
+  renamed: dict[str, str] = {}
   for node in nodes:
     if not (op := tensorflow_xla.served(node.op)):
       if node.op in calls or _is_built_in(node.op):
@@ -88,6 +88,13 @@ def _stand_in(
       )
     values = tensorflow_xla.attr_values(op, node)
     graphs.require_runnable(op, values)
+    signature = op.signature
+    for arg in *signature.inputs, *signature.outputs:
+      if "bfloat16" in arg.types(values):
+        raise NotImplementedError(
+          f"tf2onnx would make float16 of {arg.name}, a bfloat16 tensor of {op.name}. "
+          "Export the model in float32, or from JAX or PyTorch."
+        )
     token = f"opkit_{len(originals)}"
     originals[token] = op, onnx_node.encode(op.signature, values)
     node.ClearField("attr")
@@ -96,7 +103,6 @@ def _stand_in(
       x.shape.as_proto() for x in results
     )
     node.op, node.attr["token"].s = _STAND_IN, token.encode()
-    signature = op.signature
     for name, args in ("Tin", signature.inputs), ("Tout", signature.outputs):
       node.attr[name].list.SetInParent()
       node.attr[name].list.type.extend(

@@ -148,6 +148,12 @@ class TensorFlowTest(exported.TestCase):
 
   @parameterized.parameters(
     (lambda ops, x: tf.abs(ops.sums([tf.complex(x, x)])[0]), "Sums, as xs is"),
+    (
+      lambda _, x: tf_opkit.load_library(library.path()).convert(
+        x, to=tf.bfloat16
+      ),
+      "a bfloat16 tensor of Convert",
+    ),
     (lambda ops, x: tf.math.digamma(x), "tf2onnx cannot translate Digamma"),
     (
       lambda ops, x: tf.numpy_function(np.sin, [x], x.dtype),

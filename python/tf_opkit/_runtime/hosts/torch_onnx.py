@@ -154,7 +154,7 @@ def _symbolic(operator: torch_op.Operator, graph: Any, *given: Any) -> Any:
     **{f"{onnx_node.ATTR}_s": onnx_node.encode(op.signature, values)},
   )
   outputs = [made] if len(types) == 1 else list(made)
-  likes = []
+  likes: list[Any] = []
   for arg, output in zip(args, traced.outputs(), strict=True):
     likes += output.uses()[0].user.outputs() if arg.is_list else [output]
   for output, like in zip(outputs, likes, strict=True):

@@ -18,7 +18,12 @@ from tests.portable import library
 from tests.portable.expected import N, W, X, Z
 from tf_opkit import _layout, testing
 
-HOSTS = {"jax": "JAX", "torch": "PyTorch", "ai_edge_litert": "LiteRT"}
+HOSTS = {
+  "jax": "JAX",
+  "torch": "PyTorch",
+  "ai_edge_litert": "LiteRT",
+  "onnxruntime": "ONNX Runtime",
+}
 INSTALLED = {
   title for name, title in HOSTS.items() if importlib.util.find_spec(name)
 }
@@ -163,12 +168,12 @@ class HostsTest(parameterized.TestCase):
     for function, sample, lacking in [
       (lambda x: ops.windows(ops.cube(x, 2)), (X,), set()),
       (lambda x: ops.cube(x), (X[:0].astype(float),), set()),
-      (lambda z: ops.sums([z, 2 * z]), (Z,), set()),
+      (lambda z: ops.sums([z, 2 * z]), (Z,), {"ONNX Runtime"}),
       (lambda x, w, n: ops.weigh(x, w, n), (X, W, N), set()),
       (lambda x: ops.spread(x, [2, 7], 2), (X,), set()),
       (lambda x: ops.positive(x), (X[0],), {"JAX"}),
     ]:
-      ran = testing.check_op(function, [sample], gradients=not lacking)
+      ran = testing.check_op(function, [sample], gradients="JAX" not in lacking)
       self.assertEqual(ran & set(HOSTS.values()), INSTALLED - lacking)
 
   def test_check_op_holds_only_constants_fixed(self):

@@ -40,8 +40,8 @@ def check_op(
     The checks that ran, out of "reference", "tf.function", "gradient",
     "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs.
     "GPU" is among them if a custom op ran there, on a real or the simulated one.
-    A portable op is also compared in each of "JAX", "PyTorch" and "LiteRT" that is
-    installed, on the CPU.
+    A portable op is also compared in each of "JAX", "PyTorch", "LiteRT" and
+    "ONNX Runtime" that is installed, on the CPU.
 
   Raises:
     AssertionError: A check failed. The message names it and the sample.

@@ -1,4 +1,4 @@
-"""Runs portable ops in JAX or in PyTorch, for hosts.py. It imports no TensorFlow."""
+"""Runs portable ops in another host, for hosts.py. It imports no TensorFlow."""
 
 import ctypes
 import functools
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf_opkit._binary import elf
+from tf_opkit._check.compare import in_onnxruntime
 from tf_opkit._load import adapters, loaded, other_hosts
 from tf_opkit._runtime.opdef import signatures
 from tf_opkit._runtime.portable import gradients, identity, table
@@ -99,6 +100,9 @@ def _answer(
   values: dict[str, Any],
   *rest: Any,
 ) -> list[Any] | None:
+  if host == "onnxruntime":
+    op = table.ops_of(_code(path, data))[name]
+    return in_onnxruntime.run(op.signature, values, *rest)
   try:
     code, module = _load(host, path, data)
   except ImportError:  # That release of the framework is too old.

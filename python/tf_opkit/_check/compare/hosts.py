@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import pathlib
 import pickle
 import subprocess
 import sys
@@ -17,14 +18,27 @@ import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2
 
 from tf_opkit import _layout, _text
+from tf_opkit._binary import elf
 from tf_opkit._check.compare.sample import Sample
 from tf_opkit._check.core import comparison, derivatives
-from tf_opkit._load import adapters, tensorflow
+from tf_opkit._load import adapters, onnxruntime, tensorflow
 from tf_opkit._runtime.hosts import tensorflow_xla
-from tf_opkit._runtime.portable import gradients, table
+from tf_opkit._runtime.portable import (
+  gradients,
+  onnx_node,
+  onnxruntime_file,
+  table,
+)
 from tf_opkit._runtime.portable.portable_op import Op
 
-_TITLES = {"jax": "JAX", "torch": "PyTorch"}
+# By module.
+_TITLES = {
+  "jax": "JAX",
+  "torch": "PyTorch",
+  "ai_edge_litert": "LiteRT",
+  "onnxruntime": "ONNX Runtime",
+}
+_WITH_GRADIENTS = ("jax", "torch")
 
 
 class _Call(NamedTuple):
@@ -49,7 +63,7 @@ class _Call(NamedTuple):
     return tf.function(function, specs, autograph=False)
 
 
-def _calls(sample: Sample) -> Iterator[_Call]:
+def calls_in(sample: Sample, with_strings: bool = False) -> Iterator[_Call]:
   """Yields the calls outside control flow whose types other frameworks have."""
   nodes: list[Any] = []
 
@@ -69,8 +83,14 @@ def _calls(sample: Sample) -> Iterator[_Call]:
       [x.dtype for x in (*inputs, *node.outputs)],
     )
     assert op
-    is_plain = not any(x.is_quantized or x == tf.string for x in types)
-    if is_plain and not (op.entry.obstacle or op.obstacle(allows_dynamic=True)):
+    is_plain = not any(x.is_quantized for x in types) and (
+      with_strings or tf.string not in types
+    )
+    if (
+      is_plain
+      and op.signature.outputs
+      and not (op.entry.obstacle or op.is_stateful)
+    ):
       attrs = {
         k: v for k, v in node.node_def.attr.items() if k in op.signature.attrs
       }
@@ -191,37 +211,67 @@ def _in_litert(call: _Call) -> list[Any] | None:
   return [found[name] for name in sorted(found)]
 
 
+@functools.cache
+def _for_onnxruntime(file: elf.Elf) -> tuple[str, object]:
+  """Returns a path, and what keeps it. The user's cache would fill with each edit."""
+  folder = tempfile.TemporaryDirectory()
+  path = pathlib.Path(folder.name, "ops.so")
+  return onnxruntime_file.write(onnxruntime.with_adapter(file), path), folder
+
+
+def _in_host(
+  host: str, call: _Call, values: dict[str, Any], *gradient: Any
+) -> list[Any] | None:
+  """Returns the outputs and any gradients, or None if the host cannot run the call."""
+  op, file = call.op, tensorflow.files[call.op.code._handle]
+  arrays = [
+    np.asarray(x.numpy(), object if x.dtype == tf.string else None)
+    for x in call.inputs
+  ]
+  request = file.path, file.data, op.name, values, arrays
+  args = [*op.signature.inputs, *op.signature.outputs]
+  has_strings = any("string" in arg.types(values) for arg in args)
+  found: list[Any] | None = None
+  if not file.is_portable:
+    return None
+  if host == "onnxruntime":
+    if not onnx_node.obstacle(op, values):
+      found = _child(host).ask(*request, _for_onnxruntime(file)[0])
+  elif has_strings or op.obstacle(allows_dynamic=host != "jax"):
+    return None
+  elif host in _WITH_GRADIENTS:
+    found = _child(host).ask(*request, *gradient)
+  elif call.inputs and call.node.op == op.name:  # A reload may rename an op.
+    found = _in_litert(call)
+  return found
+
+
 def check(sample: Sample, with_gradients: bool) -> set[str]:
   """Returns the names of the hosts in which an op gave what it does in TensorFlow."""
-  hosts = [
-    x for x in (*_TITLES, "ai_edge_litert") if importlib.util.find_spec(x)
-  ]
+  hosts = list(filter(importlib.util.find_spec, _TITLES))
   ran = set()
   with tf.device("CPU:0"), sample.check("other hosts'"):
-    calls = list(_calls(sample)) if hosts and tensorflow.files else []
+    with_strings = "onnxruntime" in hosts
+    calls = (
+      list(calls_in(sample, with_strings)) if hosts and tensorflow.files else []
+    )
   for call in calls:
-    op, file = call.op, tensorflow.files[call.op.code._handle]
+    op = call.op
     values = tensorflow_xla.attr_values(op, call.node)
     with tf.device("CPU:0"), sample.check(f"{op.name} in TensorFlow"):
       wanted, sources, weights = _with_gradients(call, values, with_gradients)
     count = len(wanted) - len(sources)
     for host in hosts:
-      title = _TITLES.get(host, "LiteRT")
-      with sample.check(f"{op.name} in {title}"):
-        if not file.is_portable or (host == "jax" and op.dynamic):
-          continue
-        if host in _TITLES:
-          arrays = list(map(np.asarray, call.inputs))
-          found = _child(host).ask(
-            file.path, file.data, op.name, values, arrays, sources, weights
-          )
-        else:
-          is_renamed = call.node.op != op.name
-          found = _in_litert(call) if call.inputs and not is_renamed else None
-        if found is not None:
+      with sample.check(f"{op.name} in {_TITLES[host]}"):
+        if (
+          found := _in_host(host, call, values, sources, weights)
+        ) is not None:
+          expected = wanted if host in _WITH_GRADIENTS else wanted[:count]
           with tf.device("CPU:0"):
-            tensors = list(map(tf.constant, found))
-          expected = wanted if host in _TITLES else wanted[:count]
+            tensors = [
+              tf.constant(x, tf.string if x.dtype == object else None)
+              for x in found
+            ]
           sample.compare(tensors, expected, "in TensorFlow", on_cpu=True)
-          ran.add(title)
+          ran.add(_TITLES[host])
   return ran

@@ -104,4 +104,6 @@ def obstacle(op: Op, values: Mapping[str, Any]) -> str:
     for name in arg.types(values):
       if name.startswith(("complex", "q")):
         return f"{arg.name} is of {name}, which ONNX Runtime lacks"
+      if name == "string" and not hasattr(op.code, "opkit_use_strings"):
+        return "its library is too old for string tensors there. Build it again"
   return ""

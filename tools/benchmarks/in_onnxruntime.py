@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import itertools
 import os
 import pathlib
 import shutil
@@ -23,12 +24,16 @@ from tf_opkit._toolchain.options import BuildOptions
 
 _HEADERS = "onnxruntime-cpp=1.24"
 _ROUNDS = 21
+_SESSIONS = (
+  5  # Where a session's tensors lie in memory changes its time by a tenth.
+)
 _CHAINS = {4: 1000, 4096: 1000, 1_000_000: 20}  # Their lengths, by size.
 _SHAPES = (64, 1024), (1024, 1024), (4096, 4096)
 
 _TIMES = """
 #include "opkit/op.h"
-void Times(opkit::Context& context, opkit::Input<float> x, opkit::Output<float> y, float k) {
+using opkit::Context, opkit::Input, opkit::Output;
+void Times(Context& context, Input<float> x, Output<float> y, float k) {
   context.ParallelFor(x.size(), [=](int64_t i) { y[i] = k * x[i]; });
 }
 OPKIT_OP("Times").Input("x: float").Output("y: float").Attr("k: float")
@@ -94,13 +99,20 @@ def _work(
   # Otherwise one session's idle threads would slow the other down.
   options.add_session_config_entry("session.force_spinning_stop", "1")
   options.register_custom_ops_library(str(library))
-  session = runtime.InferenceSession(model.SerializeToString(), options)
-  binding = session.io_binding()
-  for name, array in inputs.items():
-    binding.bind_cpu_input(name, array)
-  binding.bind_output("y")
-  (run := functools.partial(session.run_with_iobinding, binding))()
-  return measure.timer(run), binding.copy_outputs_to_cpu()[0]
+  timers = []
+  for _ in range(_SESSIONS):
+    session = runtime.InferenceSession(model.SerializeToString(), options)
+    binding = session.io_binding()
+    for name, array in inputs.items():
+      binding.bind_cpu_input(name, array)
+    binding.bind_output("y")
+    for _ in range(2):  # The second run moves the tensors into one block.
+      session.run_with_iobinding(binding)
+    timers.append(
+      measure.timer(functools.partial(session.run_with_iobinding, binding))
+    )
+  turns = itertools.cycle(timers)
+  return lambda: next(turns)(), binding.copy_outputs_to_cpu()[0]
 
 
 def _compare(
@@ -154,7 +166,7 @@ def _nodes(folder: pathlib.Path) -> None:
   make_node = importlib.import_module("onnx.helper").make_node
   for size, length in _CHAINS.items():
     names = ["x", *(f"t{i}" for i in range(length - 1)), "y"]
-    steps = list(zip(names, names[1:], strict=False))
+    steps = list(itertools.pairwise(names))
     inputs = {"x": np.ones(size, np.float32)}
     ours = [_ours("Times", x, y, k=0.999) for x, y in steps]
     theirs = [

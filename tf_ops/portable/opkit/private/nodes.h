@@ -68,12 +68,11 @@ OPKIT_PRIVATE_COLD void LayOut(Node& node) {
     }
   }
   node.outputs = tensors - node.inputs;
-  auto* specs =
-      static_cast<const OpkitSpec**>(node.arena.Take(tensors * sizeof(void*)));
-  auto* types =
-      static_cast<int32_t*>(node.arena.Take(tensors * sizeof(int32_t)));
-  auto* dtypes = static_cast<OpkitDataType*>(
-      node.arena.Take(tensors * sizeof(OpkitDataType)));
+  // Each call reads all three, so they share a cache line where they can.
+  auto* specs = static_cast<const OpkitSpec**>(node.arena.Take(
+      tensors * (sizeof(void*) + sizeof(int32_t) + sizeof(OpkitDataType))));
+  auto* types = reinterpret_cast<int32_t*>(specs + tensors);
+  auto* dtypes = reinterpret_cast<OpkitDataType*>(types + tensors);
   node.specs = specs, node.types = types, node.dtypes = dtypes;
   for (int role = kOpkitInput, k = 0; role <= kOpkitOutput; ++role) {
     for (int i = 0; i < op.counts[role]; ++i) {

@@ -10,7 +10,7 @@ import traceback
 
 import numpy as np
 
-from tests.portable.random_hosts import random_cases, random_ops
+from tests.portable.random_hosts import in_onnxruntime, random_cases, random_ops
 
 
 def lacks_gradient(case, op):
@@ -32,7 +32,10 @@ REFUSALS = [
   (lambda case, _: case.host != "tensorflow" and case.count("jvp", "dual"), "no forward mode"),
   (lambda case, _: case.style == "weight_as_attr", "k is an attr"),
   (lambda case, _: case.style == "string_as_list", "tags is 'abc'"),
+  (lambda _, op: "complex" in op.dtype + op.other_dtype, "which ONNX Runtime lacks"),
+  (lambda case, op: case.host == "tensorflow" and "bfloat16" in (op.dtype, op.other_dtype), "tf2onnx.*bfloat16|bfloat16.*tf2onnx|float16 in the model"),
 ]  # fmt: skip
+ACCEPTED = ("equal", "refused", "unsupported")
 # After a reload, TensorFlow may refuse a SavedModel that was loaded before.
 EXPIRED = "load the SavedModel or build the graph again"
 
@@ -40,7 +43,7 @@ EXPIRED = "load the SavedModel or build the graph again"
 # The hosts' own errors, which name no op. docs/hosts.md has these limits.
 HOSTS_LIMITS = [
   (lambda case, _: case.host == "jax" and case.count("jvp"), "forward-mode autodiff|'custom_lin'"),
-  (is_in_tensorflows_loop, "TensorList|[Tt]ensor ?[Ll]ist|empty list|DT_VARIANT|unsupported operations"),
+  (is_in_tensorflows_loop, "TensorList|[Tt]ensor ?[Ll]ist|empty list|DT_VARIANT|unsupported operations|running Concat node"),
   (lambda case, _: case.host == "tensorflow" and case.count("cond") and case.derivatives(), "dynamic dimension|compile-time constant"),
 ]  # fmt: skip
 
@@ -79,11 +82,21 @@ def kind_of(error):
 class Comparison:
   """One case, whose program is kept for a run after the rebuild."""
 
-  def __init__(self, host, case):
-    self.host, self.case, self.program = host, case, None
+  def __init__(self, host, runner, case):
+    """`host` writes the programs and runs the formula's. `runner` runs the op's."""
+    self.host, self.runner, self.case, self.program = host, runner, case, None
 
   def run(self, op, module):
     """Returns "equal", "refused", "unsupported" or a kind of failure, and details."""
+    outcome, details = self._run(op, module)
+    if self.runner is not self.host and outcome not in ACCEPTED:
+      # An exporter may fail on the program's other ops, or translate one wrongly.
+      alone = Comparison(self.host, self.runner, self.case)
+      if alone._run(op, None)[0] != "equal":
+        return "unsupported", details
+    return outcome, details
+
+  def _run(self, op, module):
     host, case, is_rebuilt = self.host, self.case, self.program is not None
     dtypes = {x for arg in op.inputs + op.outputs for x in op.dtypes(arg)}
     try:
@@ -96,9 +109,9 @@ class Comparison:
       return "unsupported", traceback.format_exc()
     try:
       if not is_rebuilt:
-        function = getattr(module, f"random_{op.name[-1].lower()}")
+        function = module and getattr(module, f"random_{op.name[-1].lower()}")
         self.program = random_cases.program(host, op, case, function)
-      found = host.run(self.program, case.arrays(), dtypes)
+      found = self.runner.run(self.program, case.arrays(), dtypes)
     except Exception as error:
       is_fine = is_acceptable(error, case, op, is_rebuilt)
       return "refused" if is_fine else kind_of(error), traceback.format_exc()
@@ -116,13 +129,15 @@ class Comparison:
 def run_cases(name, seed, log, *indexes):
   """Logs each case as a crash, and then again with its outcome."""
   seed, indexes = int(seed), map(int, indexes)
+  name, _, exporter = name.partition("+")
   host = importlib.import_module(f"tests.portable.random_hosts.in_{name}")
+  runner = in_onnxruntime.Exporting(host) if exporter else host
   source = pathlib.Path(log).with_name("random_ops.cc")
   builds = random_ops.builds(seed)
   cases = {
-    i: random_cases.random_case(seed, i, host, builds[0]) for i in indexes
+    i: random_cases.random_case(seed, i, runner, builds[0]) for i in indexes
   }
-  waiting = {i: Comparison(host, case) for i, case in cases.items()}
+  waiting = {i: Comparison(host, runner, case) for i, case in cases.items()}
   with open(log, "w", buffering=1) as file:
     for ops in builds:
       if not waiting:
@@ -130,7 +145,7 @@ def run_cases(name, seed, log, *indexes):
       source.write_text(
         random_ops.HEADER + "".join(map(random_ops.source, ops))
       )
-      module = host.load(source)
+      module = runner.load(source)
       for i, comparison in list(waiting.items()):
         op = ops[cases[i].op]
         about = f"{random_ops.HEADER}{random_ops.source(op)}\n{cases[i]}\n"

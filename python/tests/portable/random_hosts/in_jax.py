@@ -1,5 +1,7 @@
 """JAX as a host of random programs."""
 
+import contextlib
+
 import jax
 import numpy as np
 from jax import numpy as jnp
@@ -51,8 +53,18 @@ def load(source):
   return tf_opkit.jax.load_library(library)
 
 
+def _with_types(dtypes):
+  return jax.enable_x64(bool(dtypes & {"float64", "int64", "complex128"}))
+
+
+@contextlib.contextmanager
+def as_model(function, dtypes):
+  with _with_types(dtypes):
+    yield jax.jit(lambda x, w: function(x, w))
+
+
 def run(function, arrays, dtypes):
-  with jax.enable_x64(bool(dtypes & {"float64", "int64", "complex128"})):
+  with _with_types(dtypes):
     ys = function(*map(jnp.asarray, arrays))
   # JAX cannot gather an empty array that is sharded.
   return [np.asarray(y) if y.size else np.zeros(y.shape) for y in ys]

@@ -1,5 +1,6 @@
 """TensorFlow as a host of random programs."""
 
+import contextlib
 import functools
 import tempfile
 
@@ -39,6 +40,10 @@ def load(source):
 
 def run(function, arrays, _):
   return [y.numpy() for y in function(*map(tf.constant, arrays))]
+
+
+def as_model(function, _):
+  return contextlib.nullcontext(_traced(lambda x, w: function(x, w)))
 
 
 def _signature(step):

@@ -1,5 +1,6 @@
 """PyTorch as a host of random programs."""
 
+import contextlib
 import io
 import os
 
@@ -87,6 +88,10 @@ class _Module(torch.nn.Module):
 
   def forward(self, x, w):
     return self.function(x, w)
+
+
+def as_model(function, _):
+  return contextlib.nullcontext(_Module(function))
 
 
 def _examples(step):

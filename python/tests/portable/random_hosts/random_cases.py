@@ -106,6 +106,7 @@ def random_case(seed, index, host, ops):
 
   attrs = {x: rng.choice([*random_ops.ATTRS[x].factors]) for x in op.attrs}
   possible = {
+    "pickled": not hasattr(host, "ALWAYS_TRACES"),
     "weight_as_attr": "k" in attrs,
     "list_as_input": op.rank,
     "string_as_list": attrs.get("tags"),

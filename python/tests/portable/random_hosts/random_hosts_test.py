@@ -23,8 +23,12 @@ from absl import flags
 from absl.testing import absltest, parameterized
 
 from tests import support
+from tests.portable.random_hosts import comparing
 
 HOSTS = ["tensorflow", "jax", "torch"]
+# A framework with its exporter stands for ONNX Runtime.
+SLOW_HOSTS = ["jax+jax2onnx", "torch+onnxscript"]
+HOSTS += ["tensorflow+tf2onnx", *SLOW_HOSTS]
 # Each seed runs in a new process, which bounds memory and contains a crash.
 WORKER = [sys.executable, "-m", "tests.portable.random_hosts.comparing"]
 ENVIRONMENT = {
@@ -40,6 +44,12 @@ HOST = flags.DEFINE_multi_enum("host", HOSTS, HOSTS, "Runs only these hosts.")
 SECONDS = flags.DEFINE_float(
   "seconds", 0, "Goes on to later seeds for this long."
 )
+
+
+def lacking(host):
+  """Returns the modules that a host needs and this Python lacks."""
+  needed = host.split("+") + ["onnxruntime"] * ("+" in host)
+  return [x for x in needed if not importlib.util.find_spec(x)]
 
 
 def outcomes(host, seed):
@@ -74,9 +84,13 @@ class RandomHostsTest(parameterized.TestCase):
   def test_equal_or_refused_by_name(self, host):
     if host not in HOST.value:
       self.skipTest("--host leaves it out")
-    if not importlib.util.find_spec(host):
-      self.skipTest(f"this Python lacks {host}")
-    hosts = [x for x in HOST.value if importlib.util.find_spec(x)]
+    if host in SLOW_HOSTS and not (
+      os.environ.get("OPKIT_TEST_ALL") or flags.FLAGS["host"].present
+    ):
+      self.skipTest("it is slow, so only `.ci/run --all` and --host run it")
+    if missing := lacking(host):
+      self.skipTest(f"this Python lacks {missing[0]}")
+    hosts = [x for x in HOST.value if not lacking(x)]
     end = time.monotonic() + SECONDS.value / len(hosts)
     counts, examples = collections.Counter(), {}
     for seed in itertools.count(SEED.value):
@@ -92,12 +106,13 @@ class RandomHostsTest(parameterized.TestCase):
     failures = [
       f"---- {outcome}\n{report}"
       for outcome, report in examples.items()
-      if outcome not in ("equal", "refused", "unsupported")
+      if outcome not in comparing.ACCEPTED
     ]
     if failures:
       self.fail("\n\n".join([summary, *failures]))
     if CASE.value is None:
-      self.assertGreater(counts["equal"], counts.total() / 2, summary)
+      share = 1 / 4 if "+" in host else 1 / 2  # Exporters have many limits.
+      self.assertGreater(counts["equal"], counts.total() * share, summary)
 
 
 if __name__ == "__main__":

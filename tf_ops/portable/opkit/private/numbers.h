@@ -4,6 +4,7 @@
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_NUMBERS_H_
 
 #include "opkit/private/base.h"
+#include "opkit/private/bits.h"
 
 namespace opkit {
 
@@ -19,37 +20,49 @@ class String;
 
 namespace internal {
 
-template <typename To, typename From>
-OPKIT_PRIVATE_ANYWHERE To SameBits(From from) {
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 // Both formats round to the nearest, and a tie to the even.
 
 struct HalfFormat {
   static constexpr Type kType = Type::kFloat16;
   static constexpr int kDigits = 11, kMaxExponent = 16;
 
+  // GCC does not vectorize F16C's conversions, so these use arithmetic. They
+  // have no branch, and no subnormal float, which a framework may flush to
+  // zero.
   OPKIT_PRIVATE_ANYWHERE static float Widen(uint16_t bits) {
-    const uint32_t rest = bits & 0x7fff, shifted = rest << 13;
-    const uint32_t wide = rest >= 0x7c00  ? shifted | 0x7f800000
-                          : rest >= 0x400 ? shifted + (112 << 23)
-                                          : SameBits<uint32_t>(rest * 0x1p-24f);
-    return SameBits<float>(wide | (bits & 0x8000u) << 16);
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    const uint32_t shifted = static_cast<uint32_t>(int16_t(bits)) << 13;
+    const float normal =
+        SameBits<float>((shifted & 0xfffe000) | 0x70000000) * 0x1p-112f;
+    // A subnormal half lacks the leading 1 that `normal` gave it.
+    const uint32_t size =
+        AtMost(SameBits<uint32_t>(normal),
+               SameBits<uint32_t>(normal + normal - 0x1p-14f));
+    return SameBits<float>(size | (shifted & 0x80000000));
+#endif
   }
 
   OPKIT_PRIVATE_ANYWHERE static uint16_t Narrow(float value) {
-    const uint32_t bits = SameBits<uint32_t>(value), rest = bits & 0x7fffffff;
-    // Adding 0.5 leaves the last bit worth 2^-24, as that of a tiny half is.
-    const uint32_t narrow =
-        rest > 0x7f800000    ? 0x7e00
-        : rest >= 0x47800000 ? 0x7c00
-        : rest >= 0x38800000
-            ? (rest - (112 << 23) + 0xfff + (rest >> 13 & 1)) >> 13
-            : SameBits<uint32_t>(SameBits<float>(rest) + 0.5f) - 0x3f000000;
-    return static_cast<uint16_t>(narrow | (bits >> 16 & 0x8000));
+#ifdef __CUDA_ARCH__
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
+    const uint32_t bits = SameBits<uint32_t>(value);
+    const uint32_t size = AtMost(bits & 0x7fffffff, 0x47800000u);
+    const uint32_t exponent = AtLeast(size & 0x7f800000, 113u << 23);
+    // Adding this rounds off the bits that a half lacks, and leaves the half in
+    // the sum's lower 16 bits.
+    const uint32_t rounder = exponent + (exponent >> 13) +
+                             (bits >> 16 & 0x8000) + ((13 << 23) - (113 << 10));
+    const float sum = SameBits<float>(size) + SameBits<float>(rounder);
+    return static_cast<uint16_t>(
+        SameBits<uint32_t>(value != value ? SameBits<float>(0x7e00) : sum));
+#endif
   }
 };
 
@@ -63,9 +76,10 @@ struct BFloat16Format {
 
   OPKIT_PRIVATE_ANYWHERE static uint16_t Narrow(float value) {
     const uint32_t bits = SameBits<uint32_t>(value);
-    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    const float rounded = SameBits<float>(bits + 0x7fff + (bits >> 16 & 1));
+    const float nan = SameBits<float>(0x7fc00000);
     return static_cast<uint16_t>(
-        (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+        SameBits<uint32_t>(value != value ? nan : rounded) >> 16);
   }
 };
 

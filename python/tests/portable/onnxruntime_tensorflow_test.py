@@ -1,4 +1,4 @@
-"""ONNX Runtime beside TensorFlow: `check_op`, and libraries from `load_sources`."""
+"""ONNX Runtime beside TensorFlow: `check_op` and `benchmark_op`."""
 
 import importlib.util
 import os
@@ -62,6 +62,23 @@ class CheckOpTest(absltest.TestCase):
       AssertionError, "Biased in ONNX Runtime check failed"
     ):
       testing.check_op(biased, [(X,)], gradients=False)
+
+
+class BenchmarkOpTest(absltest.TestCase):
+  def test_times_the_op_beside_the_exported_reference(self):
+    if not all(map(importlib.util.find_spec, ["onnxruntime", "tf2onnx"])):
+      self.skipTest("this Python lacks onnxruntime or tf2onnx")
+    pool = tf_opkit.load_library(library.path()).pool
+
+    def reference(x):
+      windows = np.reshape(x, (len(x), 2, 2))
+      return np.sum(windows, 2), np.max(windows, 2)
+
+    report = testing.benchmark_op(
+      pool, [(X,)], reference, sizes=(), hosts=["onnxruntime"], seconds=0.2
+    )
+    found = [(x.host, x.passes, x.reference_mode) for x in report.rows]
+    self.assertEqual(found, [("ONNX Runtime", "forward", "graph")], report)
 
 
 if __name__ == "__main__":

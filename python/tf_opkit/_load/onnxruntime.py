@@ -2,12 +2,16 @@
 
 import os
 import pathlib
+import tempfile
 
 from tf_opkit._binary import elf
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import adapters, loaded, other_hosts
 from tf_opkit._runtime.portable import onnxruntime_file
 from tf_opkit._runtime.portable.portable_op import Op
+
+# By the digest of a library.
+_folders: dict[bytes, "tempfile.TemporaryDirectory[str]"] = {}
 
 
 def with_adapter(library: elf.Elf) -> bytes:
@@ -27,6 +31,14 @@ def with_adapter(library: elf.Elf) -> bytes:
 def _cached(library: elf.Elf) -> str:
   name = os.path.basename(library.path).partition(".")[0]
   return onnxruntime_file.cached(with_adapter(library), name)
+
+
+def temporary(library: elf.Elf) -> str:
+  """Returns a file that lasts for this process, so that edits do not fill the cache."""
+  if (digest := loaded.digest(library.data)) not in _folders:
+    _folders[digest] = tempfile.TemporaryDirectory()
+  file = pathlib.Path(_folders[digest].name, "ops.so")
+  return onnxruntime_file.write(with_adapter(library), file)
 
 
 def library_for(path: str | os.PathLike[str]) -> str:

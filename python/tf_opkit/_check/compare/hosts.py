@@ -4,7 +4,6 @@ import functools
 import importlib
 import importlib.util
 import os
-import pathlib
 import pickle
 import subprocess
 import sys
@@ -18,7 +17,6 @@ import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2
 
 from tf_opkit import _layout, _text
-from tf_opkit._binary import elf
 from tf_opkit._check.compare.sample import Sample
 from tf_opkit._check.core import comparison, derivatives
 from tf_opkit._load import adapters, onnxruntime, tensorflow
@@ -26,7 +24,6 @@ from tf_opkit._runtime.hosts import tensorflow_xla
 from tf_opkit._runtime.portable import (
   gradients,
   onnx_node,
-  onnxruntime_file,
   table,
 )
 from tf_opkit._runtime.portable.portable_op import Op
@@ -211,14 +208,6 @@ def _in_litert(call: _Call) -> list[Any] | None:
   return [found[name] for name in sorted(found)]
 
 
-@functools.cache
-def _for_onnxruntime(file: elf.Elf) -> tuple[str, object]:
-  """Returns a path, and what keeps it. The user's cache would fill with each edit."""
-  folder = tempfile.TemporaryDirectory()
-  path = pathlib.Path(folder.name, "ops.so")
-  return onnxruntime_file.write(onnxruntime.with_adapter(file), path), folder
-
-
 def _in_host(
   host: str, call: _Call, values: dict[str, Any], *gradient: Any
 ) -> list[Any] | None:
@@ -236,7 +225,7 @@ def _in_host(
     return None
   if host == "onnxruntime":
     if not onnx_node.obstacle(op, values):
-      found = _child(host).ask(*request, _for_onnxruntime(file)[0])
+      found = _child(host).ask(*request, onnxruntime.temporary(file))
   elif has_strings or op.obstacle(allows_dynamic=host != "jax"):
     return None
   elif host in _WITH_GRADIENTS:

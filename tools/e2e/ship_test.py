@@ -238,7 +238,12 @@ class ShipTest(absltest.TestCase):
       names = zipfile.ZipFile(wheel).namelist()
       self.assertCountEqual(
         [name.rpartition("/")[2] for name in names if name.endswith(".so")],
-        ["portable.so", "torch-adapter.so", "xla-adapter.so"],
+        [
+          "portable.so",
+          "onnxruntime-adapter.so",
+          "torch-adapter.so",
+          "xla-adapter.so",
+        ],
       )
       for python in PYTHONS if build == "pip" else PYTHONS[1:2]:
         self.assertIn("[0.01 0.25]", self.use(python, [wheel], UNDER_XLA))

@@ -69,7 +69,7 @@ struct Library {
   }
 
   const OpkitTable* table = &internal::table;
-  decltype(&opkit_use_strings) use_strings = opkit_use_strings;
+  decltype(&UseStrings) use_strings = UseStrings;
 };
 
 // One call of a node. A session may make several at once.
@@ -299,6 +299,15 @@ void Mark(Handle options, const std::string& key) {
     AddSessionConfigEntry(options, key.c_str(), "");
 }
 
+// ONNX Runtime prints a line if it is asked for an API that it lacks.
+void BindApi(const ApiBase& base) {
+  Text release = base.release();
+  const int64_t major = Integer(release);
+  Token(release);
+  api_version = major > 1 ? kNewestApi : Min(Integer(release), kNewestApi);
+  api = base.api(api_version);
+}
+
 void Register(Handle options) {
   static const std::vector<Handle>& domains = *MakeDomains();
   Message self;
@@ -321,12 +330,7 @@ void Register(Handle options) {
 
 OPKIT_PRIVATE_EXPORT Error RegisterCustomOps(Handle options,
                                              const ApiBase* base) try {
-  // ONNX Runtime prints a line if it is asked for an API that it lacks.
-  Text release = base->release();
-  const int64_t major = Integer(release),
-                minor = (Token(release), Integer(release));
-  [[maybe_unused]] static const bool is_bound = api =
-      base->api(api_version = major > 1 ? kNewestApi : Min(minor, kNewestApi));
+  [[maybe_unused]] static const bool is_bound = (BindApi(*base), true);
   Require(api_version >= kOldestApi, "Portable ops need ONNX Runtime 1.",
           kOldestApi, " or later, and this is ", base->release());
   return Register(options), nullptr;

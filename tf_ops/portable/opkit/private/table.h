@@ -17,16 +17,19 @@ OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD const OpkitTable* opkit_table(
   return version == OPKIT_TABLE_VERSION ? &table : nullptr;
 }
 
-// Lets a host other than TensorFlow have string tensors. It lays out each
-// String's 24 bytes as it likes, and these functions read and assign one.
-// Protected, so that an adapter that is linked in reaches its own library's.
-extern "C"
-    __attribute__((used, visibility("protected"))) OPKIT_PRIVATE_COLD void
-    opkit_use_strings(Text (*data)(const String*),
-                      size_t (*size)(const String*),
-                      void (*assign)(String*, Text, size_t)) {
+OPKIT_PRIVATE_INLINE void UseStrings(Text (*data)(const String*),
+                                     size_t (*size)(const String*),
+                                     void (*assign)(String*, Text, size_t)) {
   tf.StringGetDataPointer = data, tf.StringGetSize = size;
   tf.StringCopy = assign;
+}
+
+// Lets a host other than TensorFlow have string tensors. It lays out each
+// String's 24 bytes as it likes, and these functions read and assign one.
+OPKIT_PRIVATE_EXPORT OPKIT_PRIVATE_COLD void opkit_use_strings(
+    Text (*data)(const String*), size_t (*size)(const String*),
+    void (*assign)(String*, Text, size_t)) {
+  UseStrings(data, size, assign);
 }
 
 // For a host: tensors, each with room for its shape.

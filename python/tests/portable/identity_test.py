@@ -200,6 +200,7 @@ say(traced, x)
     ("batched", "first", "Norm: it is no longer Elementwise"),
     ("first", "typed", r"Norm: exports from PyTorch call it as \(Tensor x\)"),
     ("first", "grown", "JAX and PyTorch: they no longer have Both"),
+    ("first", "grown", "ONNX Runtime: it no longer has Both"),
   )
   @NEEDS_TENSORFLOW
   def test_diff_speaks_for_exports(self, old, new, message):

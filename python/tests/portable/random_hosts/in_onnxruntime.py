@@ -12,7 +12,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 STEPS = {
   "tensorflow": ["grad", "grad", "vmap", "function", "xla", "cond", "loop", "loop_over"],
   "jax": ["grad", "grad", "vmap", "jit", "cond", "loop", "loop_over"],
-  "torch": ["vmap", "cond"],
+  "torch": ["vmap"],
 }  # fmt: skip
 
 

@@ -4,7 +4,8 @@
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_MODEL_H_
 
 #include <pthread.h>
-#include <sys/mman.h>
+
+#include "opkit/private/pages.h"
 
 namespace opkit::internal {
 
@@ -62,6 +63,11 @@ struct Op : OpkitOp {
   const OpkitSpec* listed_specs[3][kOpkitMaxSpecs];
   void (*rule)(Shapes&);
   Status (*rule_with_status)(Shapes&);
+  // Null unless it is Batched(). See batches.h.
+  void (*complete_batch)(Op&);
+  void (*merge_outputs)(Call&);
+  void (*merged_rule)(Shapes&);
+  Status (*merged_rule_with_status)(Shapes&);
   // TensorFlow gives its callbacks no argument of ours, so each op has its own.
   void* (*create[2])(void* construction);  // For the CPU, and for a GPU.
   void (*infer)(void* context, void* status);
@@ -98,19 +104,6 @@ struct Arena {
 
   void* last = nullptr;
 };
-
-// In a new buffer this large, page faults can cost more than the kernel's work.
-constexpr size_t kHugeBytes = 32 << 20;
-
-OPKIT_PRIVATE_COLD void AdviseHugePages(void* data, size_t bytes) {
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (address + kPage - 1) / kPage * kPage;
-  if (bytes >= kHugeBytes) {
-    madvise(reinterpret_cast<void*>(begin),
-            (address + bytes) / kPage * kPage - begin, MADV_HUGEPAGE);
-  }
-}
 
 struct Node : OpkitNode {
   OPKIT_PRIVATE_COLD ~Node() {
@@ -183,6 +176,7 @@ struct Access {
     view.state_ = static_cast<S*>(state);
     return view;
   }
+  static Call& CallOf(Shapes& shapes) { return *shapes.call_; }
   static Op*& OpOf(Declaration& declaration) { return declaration.op_; }
 };
 

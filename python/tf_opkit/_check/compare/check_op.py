@@ -41,8 +41,8 @@ def check_op(
     "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs,
     and so does that of a portable op's `Batched()` or `Elementwise`.
     "GPU" is among them if a custom op ran there, on a real or the simulated one.
-    A portable op is also compared in each of "JAX", "PyTorch" and "LiteRT" that is
-    installed, on the CPU.
+    A portable op is also compared in each of "JAX", "PyTorch", "LiteRT" and
+    "ONNX Runtime" that is installed, on the CPU.
 
   Raises:
     AssertionError: A check failed. The message names it and the sample.

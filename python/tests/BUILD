@@ -74,6 +74,7 @@ py_library(
         "//python/tests/build:project",
         "//python/tests/port:library",
         "//python/tests/portable:library",
+        "//python/tests/portable/export:exported",
         "//python/tests/portable/random_hosts:library",
         "//python/tests/simulator:planted",
         "//python/tf_opkit:cli",

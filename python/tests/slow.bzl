@@ -19,6 +19,7 @@ SLOW_TESTS = [
     "//python/tests/reload:reload_test",
     "//python/tests/reload:reload_xla_test",
     "//python/tests/portable:batch_tools_test",
+    "//python/tests/portable:deploying_test",
     "//python/tests/portable:hosts_test",
     "//python/tests/portable:litert_test",
     "//python/tests/portable:tools_test",

@@ -23,6 +23,7 @@ _INLINE = re.compile(
 _NOT_OURS = {
   *("cd", "cp", "do", "done", "export", "for", "g++", "gcc", "gdb", "git"),
   *("micromamba", "mkdir", "pip", "protoc", "python", "serve", "twine"),
+  *("ldd", "tensorflow_model_server", "tritonserver"),
 }
 # What keeps a program short that would run for minutes.
 _SHORTENED = {

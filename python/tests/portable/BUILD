@@ -13,6 +13,7 @@ py_library(
     data = [
         "mock_hosts.cc",
         "//python/tests/testdata:batched.so",
+        "server.c",
         "//python/tests/testdata:everywhere.so",
         "//python/tests/testdata:portable.so",
         "//python/tests/testdata:portable_sources",
@@ -42,6 +43,7 @@ py_library(
         "batch_test": ["noasan"],
         "batch_tools_test": ["noasan"],
         "determinism_test": ["noasan"],
+        "deploying_test": ["noasan"],
         "gpu_test": tf_cuda_tests_tags(),
         "gradient_test": [],
         "header_test": [],
@@ -50,6 +52,7 @@ py_library(
         "jax_test": ["noasan"],
         "litert_test": ["noasan"],
         "mock_gpu_test": tf_cuda_tests_tags(),
+        "preload_test": ["noasan"],
         "private_names_test": ["noasan"],
         "specs_test": ["noasan"],
         "tools_test": ["noasan"],

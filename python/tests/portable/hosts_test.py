@@ -6,7 +6,6 @@ import os
 import pathlib
 import re
 import subprocess
-import sys
 
 import numpy as np
 import tensorflow as tf
@@ -88,12 +87,6 @@ def examples():
   return folder
 
 
-@functools.cache
-def converted():
-  library.python("convert.py", folder=examples())
-  return examples()
-
-
 def promised(name):
   return re.findall(r"print.*  (?:#|//) (.*)", (examples() / name).read_text())
 
@@ -108,22 +101,6 @@ class HostsTest(parameterized.TestCase):
     self.require(host)
     said = library.python(name := f"in_{host}.py", folder=examples())
     self.assertEqual(said.splitlines(), promised(name))
-
-  def test_the_docs_example_of_litert(self):
-    self.require("ai_edge_litert")
-    support.opkit("build", "--litert", "scale.cc", folder=converted())
-    said = library.python("in_litert.py", folder=examples())
-    self.assertEqual(said.splitlines(), promised("in_litert.py"))
-
-  def test_the_docs_example_of_serving(self):
-    python = f'python() {{ "{sys.executable}" "$@"; }}'
-    said = subprocess.check_output(
-      ["sh", "-ec", f"{python}; . ./serve.sh"],
-      cwd=converted(),
-      env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-      text=True,
-    )
-    self.assertEqual(said.splitlines(), promised("serve.c"))
 
   def test_the_docs_gpu_kernel_needs_no_nvcc(self):
     ops = tf_opkit.load_inline(

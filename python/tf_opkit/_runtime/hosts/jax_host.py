@@ -14,7 +14,7 @@ import jax.ffi
 from ..opdef import signatures
 from ..portable import batches, functions, gradients, identity, table
 from ..portable.portable_op import Op
-from . import jax_arguments, jax_call, jax_primitive
+from . import jax_arguments, jax_call, jax_onnx, jax_primitive
 
 # For each custom call, the library whose handler XLA has. XLA takes no second.
 _handlers: dict[str, ctypes.CDLL] = {}
@@ -85,6 +85,7 @@ def _module_of(
       _serve(old, f"{old}/{op.name}", op, adapter)
   if earlier:
     jax.clear_caches()  # They hold what the last build's declarations said.
+  jax_onnx.serve(ops)
   declared = {name: gradients.of(op, ops) for name, op in ops.items()}
 
   def bound(

@@ -13,7 +13,12 @@ import tensorflow as tf
 from ..opdef import signatures, wrappers
 from ..portable import batches, gradients, table
 from ..portable.portable_op import Op
-from . import tensorflow_arguments, tensorflow_gradients, tensorflow_xla
+from . import (
+  tensorflow_arguments,
+  tensorflow_gradients,
+  tensorflow_onnx,
+  tensorflow_xla,
+)
 
 # This attribute marks a function as ours, whichever copy of this file made it. It
 # holds what the op declared. The first wheels look for another attribute, so they take
@@ -180,6 +185,7 @@ def serve(
       continue
     tensorflow_arguments.serve(op, function)
     tensorflow_xla.serve(name, op, functools.partial(adapter, "xla"), kernels)
+    tensorflow_onnx.serve(name)
     _replace(_converters(), name, _converter(op))
     if last := _declare(name, op, ops, module):
       replaced[op.name] = last

@@ -74,6 +74,15 @@ def _constant(op: str, name: str, rank: int, value: Any) -> Any:
       return [*value]
   if isinstance(value, torch.fx.Proxy):
     return value
+  if (
+    torch.jit.is_tracing()
+    and torch.onnx.is_in_onnx_export()
+    and any(isinstance(x, torch.Tensor) for x in _leaves(value))
+  ):
+    raise ValueError(
+      f"{op}: TorchScript's exporter would fix the value of {name}. Use "
+      "tf_opkit.onnx.export, or dynamo=True"
+    )
   return arguments.constant(op, name, rank, _HOST, value)
 
 

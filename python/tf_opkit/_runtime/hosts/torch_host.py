@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from ..opdef import signatures
 from ..portable import batches, functions, gradients, identity, table
 from ..portable.portable_op import Op
-from . import torch_arguments, torch_eager, torch_op, torch_schema
+from . import torch_arguments, torch_eager, torch_onnx, torch_op, torch_schema
 from .torch_autograd import Autograd
 
 _OLDEST = "2.10"  # Its stable ABI has lists, strings and threads.
@@ -199,6 +199,7 @@ def _module_of(
       )
     served.autograd = Autograd(served.operator, gradients.of(op, ops), run)
     served.inputs = torch_arguments.Inputs(op)
+    torch_onnx.serve(served.operator)
     if old:
       _serve_old_exports(old, served.operator)
     return _function(served, function_of)

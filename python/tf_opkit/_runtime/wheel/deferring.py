@@ -1,42 +1,15 @@
 """Defers a portable library's load into TensorFlow, which a process may never use."""
 
-import contextlib
-import importlib.util
+import importlib
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
+from ..hosts import imports
+
 # Submodules of a library's package.
 HOSTS = ("jax", "keras", "onnxruntime", "torch")
-
-
-class _AfterTensorFlow:
-  """Calls a function as soon as TensorFlow has been imported."""
-
-  def __init__(self, callback: Callable[[], None]) -> None:
-    self._callback, self._is_looking = callback, False
-    sys.meta_path.insert(0, self)
-
-  def find_spec(self, name: str, *_: object) -> Any:
-    if name != "tensorflow" or self._is_looking:
-      return None
-    self._is_looking = True
-    try:
-      spec: Any = importlib.util.find_spec(name)
-    finally:
-      self._is_looking = False
-    if spec and spec.loader:
-      execute = spec.loader.exec_module
-
-      def exec_module(module: Any) -> None:
-        execute(module)
-        # Using an op tries again, and raises the error then.
-        with contextlib.suppress(Exception):
-          self._callback()
-
-      spec.loader.exec_module = exec_module
-    return spec
 
 
 def fill(namespace: dict[str, Any], load: Callable[[], None]) -> None:
@@ -70,4 +43,4 @@ def fill(namespace: dict[str, Any], load: Callable[[], None]) -> None:
   if sys.modules.get("tensorflow"):
     ensure()
   else:
-    _AfterTensorFlow(ensure)
+    imports.after("tensorflow", ensure)  # Using an op raises any error.

@@ -12,8 +12,8 @@ py_library(
     ],
     data = [
         "mock_hosts.cc",
-        "//python/tests/testdata:batched.so",
         "server.c",
+        "//python/tests/testdata:batched.so",
         "//python/tests/testdata:everywhere.so",
         "//python/tests/testdata:portable.so",
         "//python/tests/testdata:portable_sources",

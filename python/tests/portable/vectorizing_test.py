@@ -18,9 +18,20 @@ EACH = (
 ROWS = (
   "c.ParallelFor(n, [=](opkit::Row row) {{ const int64_t at = row * n; {} }});"
 )
-FUNCTIONS = (
-  ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Sqrt", "Rsqrt", "Sin", "Cos", "Floor"]
-)
+FUNCTIONS = [
+  "Exp",
+  "Expm1",
+  "Log",
+  "Log1p",
+  "Tanh",
+  "Sigmoid",
+  "Erf",
+  "Sqrt",
+  "Rsqrt",
+  "Sin",
+  "Cos",
+  "Floor",
+]
 # Each body multiplies, and does so in no other loop. It has x, y and z of a type.
 BODIES = {
   **{

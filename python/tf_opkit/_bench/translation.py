@@ -25,7 +25,12 @@ def _or_why_not(make: Callable[[], Formula]) -> Formula | str:
 class Translation:
   """One case. Where there can be no formula, a method returns the reason."""
 
-  def __init__(self, case: Case, own_references: Mapping[str, _Function], gradients: bool | None) -> None:
+  def __init__(
+    self,
+    case: Case,
+    own_references: Mapping[str, _Function],
+    gradients: bool | None,
+  ) -> None:
     self.case, self._own_references = case, own_references
     self._gradients = gradients
 
@@ -46,7 +51,9 @@ class Translation:
   @functools.cached_property
   def _op_elsewhere(self) -> Formula | str:
     sample = self.case.sample
-    return _or_why_not(lambda: from_graph.formula_of(sample.call, sample.tensors))
+    return _or_why_not(
+      lambda: from_graph.formula_of(sample.call, sample.tensors)
+    )
 
   @functools.cached_property
   def _reference_anywhere(self) -> Formula | str:
@@ -54,7 +61,9 @@ class Translation:
     assert reference
     if not case.reference_is_numpy:
       call = self._sample(reference).call
-      return _or_why_not(lambda: from_graph.formula_of(call, case.sample.tensors))
+      return _or_why_not(
+        lambda: from_graph.formula_of(call, case.sample.tensors)
+      )
     if not case.is_plain:
       return "it takes a ragged or sparse tensor"
     function = self._calling(reference).compiled(str, lambda x: x)
@@ -81,14 +90,18 @@ class Translation:
     """Returns what calls the reference on the case's arrays."""
     assert self.case.subject.reference
     given = self.case.sample.arguments(x.copy() for x in self.case.arrays)
-    return functools.partial(self.case.subject.reference, *given.args, **given.kwargs)
+    return functools.partial(
+      self.case.subject.reference, *given.args, **given.kwargs
+    )
 
   @functools.cached_property
   def backward(self) -> hosts.Backward | str:
     """The gradient that the op has, or "" if it has nothing to differentiate."""
     found = "" if self._gradients is False else self._find_backward()
     if self._gradients and isinstance(found, str):
-      raise AssertionError(f"gradients=True, but the op has no gradient. {found}".strip())
+      raise AssertionError(
+        f"gradients=True, but the op has no gradient. {found}".strip()
+      )
     return found
 
   def _find_backward(self) -> hosts.Backward | str:

@@ -86,7 +86,9 @@ class Plan:
   def _portable_flags(self) -> tuple[str, ...]:
     if not self.host.version:  # The flags must suit any compiler.
       return flags.PORTABLE
-    own = flags.PORTABLE_FOR_GCC if self.host.is_gcc else flags.PORTABLE_FOR_CLANG
+    own = (
+      flags.PORTABLE_FOR_GCC if self.host.is_gcc else flags.PORTABLE_FOR_CLANG
+    )
     return flags.PORTABLE + own
 
   def _flags(self, language: str, users: Sequence[str]) -> list[str]:

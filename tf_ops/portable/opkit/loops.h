@@ -147,8 +147,8 @@ class Loops {
   // `work` also takes a Sum for each output. The sums start at zero, and are
   // written to the outputs at the end. Half types add up in float.
   //
-  // On a GPU, the order of the additions varies, unless the framework is set to
-  // be deterministic. That setting makes the loop much slower there.
+  // On a GPU, the order of the additions may vary, unless the framework is set
+  // to be deterministic. That setting makes the loop much slower there.
   template <typename Outputs, typename Work>
   void ParallelSum(int64_t n, const Outputs& into, const Work& work,
                    int64_t cost = 1) const;

@@ -103,7 +103,11 @@ def for_remarks(remarks: Sequence[Remark]) -> str:
   for pattern, reason in _REASONS.items():
     for remark in remarks:
       if re.search(pattern, remark.text):
-        said = remark.text.partition("vectorized: ")[2].partition(":")[0].strip(". ")
-        return f'{_SCALAR}, as {reason}. The compiler says: "{said or remark.text}".'
+        said = (
+          remark.text.partition("vectorized: ")[2].partition(":")[0].strip(". ")
+        )
+        return (
+          f'{_SCALAR}, as {reason}. The compiler says: "{said or remark.text}".'
+        )
   said = f' The compiler says: "{remarks[0].text}".' if remarks else ""
   return f"{_SCALAR}.{said}"

@@ -21,7 +21,9 @@ _LEAST_SHARE, _LEAST_STACKS = 0.15, 6
 _IN_OUR_LOOP = re.compile(r"5opkit8internal\d+RangeOf")
 _COPIES = re.compile(r"(__)?mem(cpy|move|set)")
 
-_Finding = tuple[str, int, str, str, str]  # The fields of a SlowLoop, but its share.
+_Finding = tuple[
+  str, int, str, str, str
+]  # The fields of a SlowLoop, but its share.
 
 
 def _users_line(frames: Frames) -> symbolizer.Line | None:
@@ -38,15 +40,21 @@ def _about(remarks: Sequence[Remark], loop: Iterable[Frames]) -> list[Remark]:
     if found := [x for x in remarks if x[:2] in places]:
       return found
   # GCC may name the line of an inlined function that left no instruction.
-  return [x for x in remarks if x.file.endswith(".h") and "not vectorized" in x.text]
+  return [
+    x for x in remarks if x.file.endswith(".h") and "not vectorized" in x.text
+  ]
 
 
-def _findings(library: Library, loop: Loop, callers: Sequence[int]) -> Iterator[_Finding]:
+def _findings(
+  library: Library, loop: Loop, callers: Sequence[int]
+) -> Iterator[_Finding]:
   """Judges a loop. `callers` are return addresses further up its stack."""
   calls = [x for x in loop if x.callee and not _COPIES.match(x.callee)]
   everything = library.frames(x.address for x in loop)
   symbols = list(map(library.symbol, [loop[0].address, *callers]))
-  is_serial = all(symbols) and not (loop.uses_avx or any(map(_IN_OUR_LOOP.search, symbols)))
+  is_serial = all(symbols) and not (
+    loop.uses_avx or any(map(_IN_OUR_LOOP.search, symbols))
+  )
   own = list(filter(None, map(_users_line, everything.values())))
   usual = collections.Counter(own).most_common(1)[0][0] if own else None
 
@@ -94,7 +102,9 @@ def _hot_loops(
 
 
 def slow_loops(
-  works: Sequence[Callable[[], object]], seconds: float, leave_out: Callable[[str], None]
+  works: Sequence[Callable[[], object]],
+  seconds: float,
+  leave_out: Callable[[str], None],
 ) -> list[SlowLoop]:
   """Profiles each work, such as a forward and a backward pass, in about `seconds`."""
   shares: dict[_Finding, float] = {}
@@ -109,7 +119,10 @@ def slow_loops(
       if not shutil.which("objdump"):
         raise OpLibraryError("Install binutils.")
       for work in works:
-        stacks, counts = profile.stacks(work, seconds / 8), collections.Counter[_Finding]()
+        stacks, counts = (
+          profile.stacks(work, seconds / 8),
+          collections.Counter[_Finding](),
+        )
         least = max(_LEAST_SHARE * stacks.total(), _LEAST_STACKS)
         for *where, count in _hot_loops(stacks, library):
           for finding in set(_findings(*where)) if count * 5 >= least else ():

@@ -21,8 +21,12 @@ _VECTOR = re.compile(
   r"|v?p(add|sub|mul|max|min|cmp|ack|sll|sr[al])|v?mov(up|dqu)\w+ %.*\)"
   r"|.*%[yz]mm|(?!mov|dup).*\b[vz]\d+\.\d*[bhsd],|st[rp] q"
 )
-_ATOMIC = re.compile(r"lock |(lda?xr|cas|ldadd)\w* |bl .*<__aarch64_(cas|ldadd)")
-_COMBINES = re.compile(r"v?(add|sub|max|min|fmadd231)s[sd]|f(add|sub|max|min)(nm)?")
+_ATOMIC = re.compile(
+  r"lock |(lda?xr|cas|ldadd)\w* |bl .*<__aarch64_(cas|ldadd)"
+)
+_COMBINES = re.compile(
+  r"v?(add|sub|max|min|fmadd231)s[sd]|f(add|sub|max|min)(nm)?"
+)
 _MOVES = re.compile(r"v?mov(s[sd]|ap[sd]|[dq])|fmov|mov|ldr|str")
 # Floating-point registers, and the stack's slots.
 _PLACE = re.compile(r"%xmm\d+|\S*\(%r[sb]p\)|(?<=\b[hsdv])\d+\b|\[sp[^]]*\]")
@@ -97,7 +101,9 @@ class Loop(tuple[Instruction, ...]):
         holds[target] = origins[0]
       elif not re.search("comis|fcmp", step.name):
         holds[target] = {}
-    return next(filter(None, (x.get(place) for place, x in holds.items())), None)
+    return next(
+      filter(None, (x.get(place) for place, x in holds.items())), None
+    )
 
 
 def parse(text: str) -> list[Instruction]:

@@ -64,7 +64,9 @@ def _place(address: int) -> tuple[str, int]:
   return "" if _NO_OP_LIBRARY.search(file) else file, address - found.base
 
 
-def stacks(work: Callable[[], object], seconds: float) -> collections.Counter[Stack]:
+def stacks(
+  work: Callable[[], object], seconds: float
+) -> collections.Counter[Stack]:
   """Repeats `work` for at most about that long, and counts what is running."""
   sampler, deadline = _sampler(), time.monotonic() + seconds
   sampler.opkit_start()

@@ -83,16 +83,19 @@ struct Cuda {
       return driver.Fail(
           kUnimplementedCode,
           "On a GPU, AtomicAdd adds floats in any order, but the framework is "
-          "set to be deterministic. Use ParallelSum, or run the op on the CPU.");
+          "set to be deterministic. Use ParallelSum, or run the op on the "
+          "CPU.");
     }
     // A sum repeats if one thread makes all the additions to its copy.
     if (must_repeat && (!std::is_integral_v<typename Sums::T> || ...))
       return Start<1>(by_thread, n, copies, work, sums...);
     // Each thread of a warp would repeat an AtomicAdd outside ForEach.
     if constexpr (kByRow) {
+      // With a copy for each warp, a sum usually repeats too.
+      const int64_t warps = copies >= kEnoughWarps ? copies : n;
       if (!mark) {
-        return Start<kLanes>(EachOnGpu<kLanes, true, Work, Sums...>, n, n, work,
-                             sums...);
+        return Start<kLanes>(EachOnGpu<kLanes, true, Work, Sums...>, n, warps,
+                             work, sums...);
       }
     }
     Start<1>(by_thread, n, n, work, sums...);
@@ -114,7 +117,8 @@ struct Cuda {
   template <typename T>
   void Zero(T* data, int64_t count) const {
     if (count && !driver.has_failed())
-      Check(cudaMemsetAsync(data, 0, count * sizeof(T), driver.device.stream()));
+      Check(
+          cudaMemsetAsync(data, 0, count * sizeof(T), driver.device.stream()));
   }
 
   bool Check(cudaError_t error) const {

@@ -84,7 +84,9 @@ struct Partials {
     return LoopAccess::Moved(first, index * stride, lanes);
   }
   void Zero(int64_t index) const {
-    if (size) std::memset(static_cast<void*>(data + index * stride), 0, size * sizeof(T));
+    if (size)
+      std::memset(static_cast<void*>(data + index * stride), 0,
+                  size * sizeof(T));
   }
   bool needs_total() const { return static_cast<void*>(data) != out; }
 
@@ -112,13 +114,27 @@ inline int64_t TotalCost(int64_t n, int64_t cost) {
   return __builtin_mul_overflow(n, cost, &total) ? INT64_MAX : total;
 }
 
-// How many sets of partial sums pay for their zeroing and adding. It does not
+// This many warps keep a GPU busy.
+constexpr int64_t kEnoughWarps = 1 << 10;
+
+// How many copies of the sums pay for their zeroing and adding. It does not
 // depend on the threads, so neither does the result.
-inline int64_t CountCopies(int64_t n, int64_t total, int64_t size) {
+OPKIT_PRIVATE_COLD int64_t CountCopies(int64_t n, int64_t cost, int64_t size,
+                                       bool on_gpu) {
   constexpr int64_t kMostElements = 1 << 24, kMostCopies = 1 << 12;
-  const int64_t elements = AtMost(total / 16, kMostElements);
-  return AtLeast(AtMost(AtMost(elements / (size + 32), n), kMostCopies),
-                 int64_t{1});
+  const int64_t total = TotalCost(n, cost), padded = size + 32;
+  int64_t copies = AtMost(total / 16 / padded, kMostCopies);
+  if (!on_gpu) {  // Twice the threads, to balance their loads.
+    copies = AtMost(copies, 2 * (total / kCostPerThread) + 1);
+#ifdef OPKIT_CHECKED
+    // `opkit check` looks for races between the copies' calls.
+    if (size < 1 << 16) copies = AtLeast(copies, int64_t{16});
+#endif
+  } else if (size / 4 <= cost) {
+    // Each call adds to much of the sums, so warps would contend for one copy.
+    copies = kEnoughWarps;
+  }
+  return AtLeast(AtMost(AtMost(copies, n), kMostElements / padded), int64_t{1});
 }
 
 template <typename Device>
@@ -196,11 +212,13 @@ struct Driver {
                   "and returns nothing.");
     if constexpr (kIsLambda<Work>) {
       if (device.on_gpu()) {
-        return Cuda<Device>{*this}.template Run<kByRow>(n, copies, work.gpu, sums...);
+        return Cuda<Device>{*this}.template Run<kByRow>(n, copies, work.gpu,
+                                                        sums...);
       }
     }
     auto each = ForEachCopy<kByRow>(body, n, copies, sums...);
-    OnCpu(RangeFor<WholeRange, decltype(each)>(BestIsa()), &each, copies, total);
+    OnCpu(RangeFor<WholeRange, decltype(each)>(BestIsa()), &each, copies,
+          total);
     (OnCpu(RangeFor<AddCopies, Sums>(BestIsa()), &sums,
            sums.needs_total() ? sums.size : 0, sums.size * copies),
      ...);
@@ -243,15 +261,10 @@ void Loops<Device>::ParallelSum(int64_t n, const Outputs& into,
   const Driver<Device> driver(*this);
   n = AtLeast(n, int64_t{0});
   into([&](auto... outputs) {
-    const int64_t total = TotalCost(n, cost);
-    int64_t copies = CountCopies(n, total, (int64_t(outputs.size()) + ...));
-    if (!driver.device.on_gpu())  // Twice the threads, to balance their loads.
-      copies = AtMost(copies, 2 * (total / kCostPerThread) + 1);
-#ifdef OPKIT_CHECKED
-    if (total < kCostPerThread)  // Races show only between copies.
-      copies = AtLeast(copies, AtMost(n, int64_t{4}));
-#endif
-    driver.Add(n, work, total, copies, Partials(driver, outputs, copies)...);
+    const int64_t copies = CountCopies(n, cost, (int64_t(outputs.size()) + ...),
+                                       driver.device.on_gpu());
+    driver.Add(n, work, TotalCost(n, cost), copies,
+               Partials(driver, outputs, copies)...);
   });
 }
 

@@ -50,7 +50,9 @@ _BUILD_OPTIONS = [
 
 def are_sources(files: Sequence[pathlib.Path]) -> bool:
   """Whether a command's files are sources, and not one library."""
-  return len(files) > 1 or files[0].name.endswith(SOURCE_SUFFIXES + HEADER_SUFFIXES)
+  return len(files) > 1 or files[0].name.endswith(
+    SOURCE_SUFFIXES + HEADER_SUFFIXES
+  )
 
 
 def build_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ import pathlib
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _ROOT = pathlib.Path(__file__).resolve().parents[2]
@@ -88,11 +88,6 @@ def _rows(
       yield row
 
 
-def _mean(rows: Sequence[_Row]) -> str:
-  ratios = [x.ratio.median for x in rows]
-  return f"{statistics.geometric_mean(ratios):.2f}" if rows else ""
-
-
 def _summarize(rows: Sequence[_Row], worst: int) -> None:
   rows = sorted(rows, key=lambda x: -x.ratio.median)
   measure.heading(
@@ -103,31 +98,27 @@ def _summarize(rows: Sequence[_Row], worst: int) -> None:
   for row in rows[:worst]:
     measure.row(*row.cells())
 
-  def line(title: str, keep: Callable[[_Row], bool]) -> None:
+  def line(title: str, own: Sequence[_Row]) -> None:
     cells = []
     for size in "large", "small":
-      some = [x for x in rows if x.size == size and keep(x)]
-      cells += [_mean(some), f"{some[0].ratio.median:.2f}" if some else ""]
-    if any(cells):
+      ratios = [x.ratio.median for x in own if x.size == size]
+      figures = statistics.geometric_mean, max
+      cells += [f"{f(ratios):.2f}" if ratios else "" for f in figures]
+    if own:
       measure.row(title, *cells)
 
-  def is_tuned(row: _Row) -> bool:
-    return not plain_peers.KERNELS[row.kernel].is_held_out
-
+  held_out = [x for x in rows if plain_peers.KERNELS[x.kernel].is_held_out]
+  tuned = [x for x in rows if x not in held_out]
   measure.heading(
     "Plain kernels: geometric means of the ratios, and the worst",
     *("Rows", "Large, mean", "Large, worst", "Small, mean", "Small, worst"),
   )
   for field, values in _FILTERS.items():
+    some = rows if field == "kernel" else tuned
     for value in values if field != "size" else ():
-      line(
-        f"{field} {value}",
-        lambda x: (
-          getattr(x, field) == value and (field == "kernel" or is_tuned(x))
-        ),
-      )
-  line("**All with gradients**", is_tuned)
-  line("**All that were held out**", lambda x: not is_tuned(x))
+      line(f"{field} {value}", [x for x in some if getattr(x, field) == value])
+  line("**All with gradients**", tuned)
+  line("**All that were held out**", held_out)
 
 
 def run(options: argparse.Namespace) -> None:

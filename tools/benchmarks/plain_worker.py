@@ -30,8 +30,6 @@ class _Namespace:
     self._find, self.host = host.find, host.module
     if host.name == "tensorflow":
       self.arange = self.host.range
-    if host.name == "torch":
-      self.stop_gradient = self.host.detach
 
   def __getattr__(self, name: str) -> Any:
     setattr(self, name, function := self._find(name))
@@ -136,7 +134,7 @@ class _Case:
         yield f"{name}, {mode}", work
 
   def row(self, dtype: str, has_backward: bool, seconds: float) -> list[Any]:
-    """Returns the fastest way of the op and of its peers, their times, and the ratio."""
+    """Returns the fastest ways of the op and its peers, their times and the ratio."""
     if has_backward not in self._expected and dtype != "float32":
       next(self.works("float32", has_backward, True))
     # With one thread, CPU time is the same but for other programs. It is slow to read.
@@ -163,7 +161,7 @@ def _serve(name: str, threads: str) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
   host = hosts.HOSTS[name]()
   case = functools.lru_cache(1)(functools.partial(_Case, host))
-  with host.on_cpu():
+  with host.on_cpu(is_wide=False):
     children.serve(lambda which, *how: case(*which).row(*how))
 
 

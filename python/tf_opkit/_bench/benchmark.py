@@ -13,8 +13,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._bench import cases, from_graph, jobs, report, timing
-from tf_opkit._bench.formula import Formula, UntranslatableError
+from tf_opkit._bench import cases, jobs, report, timing
+from tf_opkit._bench.formula import Formula
 from tf_opkit._bench.hosts import HOSTS, Backward
 from tf_opkit._bench.jobs import OP, REFERENCE, Timed
 from tf_opkit._bench.loops import diagnosis
@@ -40,24 +40,25 @@ def _check_gradient(case: cases.Case) -> None:
     derivatives.check(sample.call, sample.tensors, case.size >= cases.SIZES[0])
 
 
-def _require_cpu_kernels(case: cases.Case) -> None:
+def _require_cpu_kernels(nodes: Iterable[tf.Operation]) -> None:
   """Otherwise TensorFlow would run the op on a GPU, and return before it ends."""
-  with contextlib.suppress(UntranslatableError):
-    graph = from_graph.traced(case.sample.call, case.sample.tensors).graph
-    for name in {x.type for x in graph.get_operations()}:
-      if _tensorflow.has_kernel(name, "GPU") > _tensorflow.has_kernel(name, "CPU"):
-        raise ValueError(f"Only CPU kernels are timed, and {name} has none.")
+  for name in {x.type for x in nodes}:
+    if _tensorflow.has_kernel(name, "GPU") > _tensorflow.has_kernel(
+      name, "CPU"
+    ):
+      raise ValueError(f"Only CPU kernels are timed, and {name} has none.")
 
 
 class _Run:
   """One benchmark, which fills in a report."""
 
-  def __init__(self, own_references: Mapping[str, _Function], seconds: float) -> None:
+  def __init__(
+    self, own_references: Mapping[str, _Function], seconds: float
+  ) -> None:
     self.report = report.Report()
     self._own_references, self._seconds = own_references, seconds
     self.deadline = time.monotonic() + seconds
     self._asks: dict[str, Callable[..., Any]] = {}  # By host.
-    self._has_xla_kernel = functools.cache(lambda x: modes.check_xla(x.sample))
     self._check_gradient = functools.cache(_check_gradient)
     self._copy_seconds = functools.cache(jobs.copy_seconds)
 
@@ -65,10 +66,14 @@ class _Run:
     if text not in self.report.left_out:
       self.report.left_out.append(text)
 
-  def start(self, host: str, first: Translation, stack: contextlib.ExitStack) -> None:
+  def start(
+    self, host: str, first: Translation, stack: contextlib.ExitStack
+  ) -> None:
     """Starts a host's process, unless the user has given code for it in this one."""
     if isinstance(why_not := first.op(host), str):
-      self.leave_out(f"{HOSTS[host].title}, as the op cannot run there: {why_not}.")
+      self.leave_out(
+        f"{HOSTS[host].title}, as the op cannot run there: {why_not}."
+      )
     elif host == "tensorflow" or host in self._own_references:
       self._asks[host] = lambda what, *rest: getattr(jobs, what)(host, *rest)
     else:
@@ -90,15 +95,24 @@ class _Run:
     function, tensors = host.function(op), each.case.sample.tensors
     works = [host.work(function, "eager", tensors, None)]
     if isinstance(each.backward, Backward):
-      works.append(host.work(function, "eager", tensors, host.converted(each.backward)))
-    self.report.slow_loops = diagnosis.slow_loops(works, self._seconds * 0.4, self.leave_out)
+      works.append(
+        host.work(function, "eager", tensors, host.converted(each.backward))
+      )
+    self.report.slow_loops = diagnosis.slow_loops(
+      works, self._seconds * 0.4, self.leave_out
+    )
 
   @property
   def hosts(self) -> list[str]:
     return list(self._asks)
 
   def _job(
-    self, each: Translation, host: str, backward: Backward | None, seconds: float, is_first: bool
+    self,
+    each: Translation,
+    host: str,
+    backward: Backward | None,
+    seconds: float,
+    is_first: bool,
   ) -> jobs.Job | None:
     kind = HOSTS[host]
     op, reference, ways = each.op(host), each.reference(host), list(kind.modes)
@@ -113,23 +127,37 @@ class _Run:
           f"{mode}, which can take a minute to start. Allow {_FOR_SLOW_MODES} seconds."
         )
     sides, ops_ways, in_numpy = {OP: op}, ways, None
-    if host == "tensorflow" and not self._has_xla_kernel(each.case):
-      self.leave_out("The op under TensorFlow's XLA, for which it has no kernel.")
+    if host == "tensorflow" and any(map(modes.lacks_xla_kernel, each.nodes)):
+      self.leave_out(
+        "The op under TensorFlow's XLA, for which it has no kernel."
+      )
       ops_ways = [x for x in ways if x != "XLA"]
     if isinstance(reference, Formula):
       sides[REFERENCE] = reference
+      casts = [x.args[1] for x in reference.steps if x.function == "astype"]
+      if "float64" in casts and all(
+        x.dtype != "float64" for x in each.case.arrays
+      ):
+        self.leave_out(
+          "The reference in the inputs' own type. It converts them to float64, which "
+          "makes it an easier rival."
+        )
     elif reference and each.case.reference_is_numpy:
       self.leave_out(
         f"The reference in any framework, as {reference}. It ran in NumPy, which is "
         "an easier rival. Write it with whole arrays, or with TensorFlow."
       )
-      in_numpy = each.in_numpy() if host == "tensorflow" and not backward else None
+      in_numpy = (
+        each.in_numpy() if host == "tensorflow" and not backward else None
+      )
     elif reference:
       self.leave_out(
         f"The reference in {kind.title}, as {reference}. Give one for {host!r}."
       )
     all_ways = {OP: ops_ways, REFERENCE: ways}
-    return jobs.Job(sides, all_ways, each.case.arrays, backward, seconds, in_numpy)
+    return jobs.Job(
+      sides, all_ways, each.case.arrays, backward, seconds, in_numpy
+    )
 
   def _is_sound(
     self, case: cases.Case, where: str, timed: Timed, ops: Sequence[Timed]
@@ -145,7 +173,9 @@ class _Run:
         fail_on(problem)
     for op in ops if slopes and not problem else ():
       found = op.spots[len(wanted) :]
-      if problem := comparison.difference(found, slopes, _gradient_tolerance, "in that"):
+      if problem := comparison.difference(
+        found, slopes, _gradient_tolerance, "in that"
+      ):
         self._check_gradient(case.given)
         problem = f"The op's gradient differs from that one. {problem}"
         break
@@ -154,7 +184,12 @@ class _Run:
     return not problem
 
   def _add_rows(
-    self, case: cases.Case, host: str, job: jobs.Job, found: Sequence[Timed], is_largest: bool
+    self,
+    case: cases.Case,
+    host: str,
+    job: jobs.Job,
+    found: Sequence[Timed],
+    is_largest: bool,
   ) -> None:
     title = HOSTS[host].title
     passes = report.BOTH if job.backward else report.FORWARD
@@ -188,7 +223,9 @@ class _Run:
     if is_largest and references:
       self.report.fastest.append(row(best, min(references, key=seconds)))
 
-  def time(self, each: Translation, later: int, is_first: bool, is_largest: bool) -> None:
+  def time(
+    self, each: Translation, later: int, is_first: bool, is_largest: bool
+  ) -> None:
     """Times a case in each host, and leaves time for `later` more cases."""
     passes: list[Backward | None] = [None]
     if isinstance(each.backward, Backward):
@@ -203,7 +240,7 @@ class _Run:
     for index, (host, backward) in enumerate(work):
       left = self.deadline - time.monotonic()
       if left < 0 and not is_first:
-        self.leave_out(f"Some of {each.case.label}, as the time ran out.")
+        self.leave_out(f"The rest of {each.case.label}, as the time ran out.")
         return
       share = max(left, 0) / (len(work) * (1 + later) - index)
       if job := self._job(each, host, backward, share, is_first):
@@ -245,18 +282,29 @@ def benchmark_op(
 
   Raises:
     AssertionError: The op gave a wrong result. The message names the sample.
+    ValueError: The op could not be timed at all.
   """
-  own = dict(reference) if isinstance(reference, Mapping) else {"tensorflow": reference}
+  own = (
+    dict(reference)
+    if isinstance(reference, Mapping)
+    else {"tensorflow": reference}
+  )
   if unknown := {*own, *(hosts or ())} - HOSTS.keys():
-    raise ValueError(f"There is no host {min(unknown)!r}. Use {', '.join(HOSTS)}.")
+    raise ValueError(
+      f"There is no host {min(unknown)!r}. Use {', '.join(HOSTS)}."
+    )
   if "tensorflow" not in own:
     raise ValueError(
       'The references need one for "tensorflow", written with NumPy or TensorFlow.'
     )
   if not 0 < seconds < math.inf or min(sizes or [1]) < 1:
-    raise ValueError(f"Need seconds and sizes above 0, but got {seconds} and {sizes}.")
+    raise ValueError(
+      f"Need seconds and sizes above 0, but got {seconds} and {sizes}."
+    )
   if not tf.executing_eagerly():
-    raise RuntimeError("Call benchmark_op in eager mode. It makes its own graphs.")
+    raise RuntimeError(
+      "Call benchmark_op in eager mode. It makes its own graphs."
+    )
   subject = cases.Subject(op, own.pop("tensorflow"), rtol, atol)
   run = _Run(own, seconds)
   with tf.device("CPU:0"), contextlib.ExitStack() as stack:
@@ -268,7 +316,8 @@ def benchmark_op(
       [Translation(x, own, gradients) for x in kind]
       for kind in cases.to_time(given, sizes, limit, left_out)
     ]
-    _require_cpu_kernels(kinds[0][0].case)
+    for kind in kinds:
+      _require_cpu_kernels(kind[0].nodes)
     for host in hosts or filter(importlib.util.find_spec, HOSTS):
       run.start(host, kinds[0][0], stack)
     run.diagnose(kinds[0][0])  # Meanwhile, the other hosts start.
@@ -281,4 +330,6 @@ def benchmark_op(
     )
     for index, (rank, each) in enumerate(queue):
       run.time(each, len(queue) - index - 1, not index, not rank)
+  if not run.report.rows:
+    raise ValueError(" ".join(["Nothing could be timed. Left out:", *left_out]))
   return run.report

@@ -60,16 +60,22 @@ class Case:
     if subject.reference:
       with sample.check("reference"):
         pair = [
-          [comparison.as_array(x) if tf.is_tensor(x) else np.asarray(x) for x in side]
+          [
+            comparison.as_array(x) if tf.is_tensor(x) else np.asarray(x)
+            for x in side
+          ]
           for side in sample.paired_with(wanted)
         ]
-        fail_on(comparison.difference(*pair, self.tolerance, "in the reference"))
+        fail_on(
+          comparison.difference(*pair, self.tolerance, "in the reference")
+        )
 
   def _wanted(self, reference: Callable[..., Any]) -> Any:
     # NumPy's sums of half types stall.
     halves = tf.float16, tf.bfloat16
     given = self.sample.arguments(
-      x.astype(np.float32 if x.dtype in halves else x.dtype) for x in self.arrays
+      x.astype(np.float32 if x.dtype in halves else x.dtype)
+      for x in self.arrays
     )
     try:
       wanted = reference(*given.args, **given.kwargs)
@@ -98,9 +104,10 @@ class Case:
   @property
   def label(self) -> str:
     """Its tensors' types and shapes."""
-    return ", ".join(
-      f"{x.dtype.name}{list(x.shape)}" for x in self.sample.tensors
-    ) or "no input"
+    return (
+      ", ".join(f"{x.dtype.name}{list(x.shape)}" for x in self.sample.tensors)
+      or "no input"
+    )
 
   @property
   def arguments(self) -> Arguments:
@@ -112,7 +119,8 @@ class Case:
     """Whether it has no ragged, sparse or other composite argument."""
     given = [self.arguments.args, self.arguments.kwargs]
     return not any(
-      isinstance(x, tf.__internal__.CompositeTensor) for x in tf.nest.flatten(given)
+      isinstance(x, tf.__internal__.CompositeTensor)
+      for x in tf.nest.flatten(given)
     )
 
   @property

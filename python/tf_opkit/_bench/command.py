@@ -43,7 +43,9 @@ def _chosen(names: Sequence[str], wanted: str | None) -> str:
   return choices[0]
 
 
-def _with_attrs_it_names(function: _Function, attrs: Sequence[str]) -> _Function:
+def _with_attrs_it_names(
+  function: _Function, attrs: Sequence[str]
+) -> _Function:
   """Lets a reference leave out attrs that it does not use."""
   try:
     parameters = inspect.signature(function).parameters
@@ -72,7 +74,9 @@ def _evaluated(text: str, names: Sequence[str], request: Request) -> Any:
   return eval(text, scope)
 
 
-def _reference(text: str, inputs: Sequence[str], attrs: Sequence[str], request: Request) -> Any:
+def _reference(
+  text: str, inputs: Sequence[str], attrs: Sequence[str], request: Request
+) -> Any:
   with user_code.as_the_user(request, f"Cannot use the reference {text!r}"):
     found = _evaluated(text, [*inputs, *attrs], request)
     if isinstance(found, Mapping):
@@ -108,17 +112,30 @@ def _guesses(
 
   def value(arg: Any, shape: Sequence[int]) -> Any:
     kind = _type(arg, typing)
-    if not (kind.is_floating or kind.is_complex or kind.is_integer or kind.is_bool):
-      raise OpLibraryError(f"Cannot make up a {kind.name} for {arg.name}. Give --samples.")
-    made = random.integers(16, size=shape) if kind.is_integer else random.normal(size=shape)
-    array = np.asarray(made > 0 if kind.is_bool else made).astype(kind.as_numpy_dtype)
+    if not (
+      kind.is_floating or kind.is_complex or kind.is_integer or kind.is_bool
+    ):
+      raise OpLibraryError(
+        f"Cannot make up a {kind.name} for {arg.name}. Give --samples."
+      )
+    made = (
+      random.integers(16, size=shape)
+      if kind.is_integer
+      else random.normal(size=shape)
+    )
+    array = np.asarray(made > 0 if kind.is_bool else made).astype(
+      kind.as_numpy_dtype
+    )
     count = arg.number_attr or arg.type_list_attr
     return [array] * max(op.attrs[count].minimum, 2) if count else array
 
   choices = [[x] for x in shapes] + [_SHAPES] * (len(op.inputs) - len(shapes))  # type: ignore[list-item]
   # The rows that differ least from the first come first.
   rows = sorted(
-    itertools.islice(itertools.product(*(range(len(x)) for x in choices)), 10**5), key=sum
+    itertools.islice(
+      itertools.product(*(range(len(x)) for x in choices)), 10**5
+    ),
+    key=sum,
   )
   for row in rows[:_MAX_TRIES]:
     triples = zip(op.inputs, choices, row, strict=True)
@@ -159,7 +176,9 @@ def _arguments(
   if obstacle := op.obstacle():
     raise OpLibraryError(f"Cannot time {name}, as {obstacle}.")
   if len(shapes) > len(op.inputs):
-    raise OpLibraryError(f"Got {len(shapes)} shapes for {len(op.inputs)} inputs.")
+    raise OpLibraryError(
+      f"Got {len(shapes)} shapes for {len(op.inputs)} inputs."
+    )
   function = getattr(module, signatures.function_name(name))
   inputs = [x.name for x in op.inputs]
   attrs = {x.name: signatures.identifier(x.name) for x in op.given_attrs}
@@ -168,7 +187,9 @@ def _arguments(
   def as_arguments(call: Mapping[str, Any]) -> Arguments:
     values = {y: call.get(x, defaults[y].default) for x, y in attrs.items()}
     # A list would become a tensor.
-    values = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+    values = {
+      k: tuple(v) if isinstance(v, list) else v for k, v in values.items()
+    }
     return Arguments(*(call[x] for x in inputs), **values)
 
   names = list(map(signatures.identifier, inputs)), list(attrs.values())

@@ -26,7 +26,17 @@ _PLAIN = {
     name: signatures.function_name(name)
     for name in (
       *("Abs", "Sign", "Floor", "Ceil", "Round", "Maximum", "Minimum", "Pow"),
-      *("Exp", "Expm1", "Log", "Log1p", "Sqrt", "Rsqrt", "Square", "Erf", "Erfc"),
+      *(
+        "Exp",
+        "Expm1",
+        "Log",
+        "Log1p",
+        "Sqrt",
+        "Rsqrt",
+        "Square",
+        "Erf",
+        "Erfc",
+      ),
       *("Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Atan", "Atan2", "Neg"),
       *("Sigmoid", "Softplus", "Relu", "Relu6", "Elu", "Selu", "Reciprocal"),
       *("Add", "Sub", "Mul", "StopGradient", "ZerosLike", "OnesLike"),
@@ -50,13 +60,16 @@ def _slices(node: Any, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
       return ... if has("ellipsis") else None
     if has("shrink_axis"):
       return start
-    return slice(None if has("begin") else start, None if has("end") else stop, step)
+    return slice(
+      None if has("begin") else start, None if has("end") else stop, step
+    )
 
   return tuple(map(item, range(len(begin)), begin, end, strides))
 
 
 class _Translator:
-  def __init__(self, function: Any, count: int) -> None:
+  def __init__(self, function: Any) -> None:
+    count = len(function.inputs) - len(function.captured_inputs)
     self.formula = Formula(count)
     self._known: dict[str, Any] = {
       x.name: Value(i) for i, x in enumerate(function.inputs[:count])
@@ -85,10 +98,15 @@ class _Translator:
     assert op
     file, signature = tensorflow.files[op.code._handle], op.signature
     path = pathlib.Path(file.path)
-    if not (file.is_portable and path.exists() and path.read_bytes() == file.data):
+    if not (
+      file.is_portable and path.exists() and path.read_bytes() == file.data
+    ):
       raise UntranslatableError(f"{path.name} is not portable, or has changed")
     values = tensorflow_xla.attr_values(op, node.node_def)
-    inputs, args = gradients.grouped(signature.inputs, values, list(node.inputs)), []
+    inputs, args = (
+      gradients.grouped(signature.inputs, values, list(node.inputs)),
+      [],
+    )
     for arg in signature.inputs:
       read = self._constant if arg.name in op.constants else self.value
       tensors = list(map(read, inputs[arg.name]))
@@ -114,7 +132,8 @@ class _Translator:
       args = list(map(value, inputs))
       if name in OPERATORS:
         args = [
-          x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in args
+          x.item() if isinstance(x, np.ndarray) and not x.ndim else x
+          for x in args
         ]
       return add(name, *args)
     match node.type:
@@ -134,7 +153,9 @@ class _Translator:
         return add(node.type.lower(), value(inputs[0]), **options)
       case "Cumsum" if not (attr("exclusive") or attr("reverse")):
         return add("cumsum", value(inputs[0]), axis=self._constant(inputs[1]))
-      case "Reshape" | "ExpandDims" | "Squeeze" if tensor.shape.is_fully_defined():
+      case "Reshape" | "ExpandDims" | "Squeeze" if (
+        tensor.shape.is_fully_defined()
+      ):
         return add("reshape", value(inputs[0]), tuple(tensor.shape))
       case "Transpose":
         return add("transpose", value(inputs[0]), self._constant(inputs[1]))
@@ -143,7 +164,9 @@ class _Translator:
         return add("getitem", value(inputs[0]), key)
       case "Split":
         axis = self._constant(inputs[0]) % tensor.shape.rank
-        part = slice(index * tensor.shape[axis], (index + 1) * tensor.shape[axis])
+        part = slice(
+          index * tensor.shape[axis], (index + 1) * tensor.shape[axis]
+        )
         return add("getitem", value(inputs[1]), (*[slice(None)] * axis, part))
       case "ConcatV2":
         axis = self._constant(inputs.pop())
@@ -167,13 +190,14 @@ def traced(function: Callable[..., Any], tensors: Sequence[tf.Tensor]) -> Any:
       lambda *xs: function(xs), autograph=False
     ).get_concrete_function(*tensors)
   except Exception as error:  # It is the user's code, which works eagerly.
-    raise UntranslatableError(f"it runs only eagerly ({error!r:.100})") from None
+    raise UntranslatableError(
+      f"it runs only eagerly ({error!r:.100})"
+    ) from None
 
 
-def formula_of(function: Callable[..., Any], tensors: Sequence[tf.Tensor]) -> Formula:
-  """Returns what `function(tensors)` does, or raises UntranslatableError."""
-  concrete = traced(function, tensors)
-  translator = _Translator(concrete, len(tensors))
+def formula_of(concrete: Any) -> Formula:
+  """Returns what a `traced` function does, or raises UntranslatableError."""
+  translator = _Translator(concrete)
   try:
     results = list(map(translator.value, concrete.outputs))
   except RecursionError:

@@ -167,7 +167,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
   "concatenate": _joining("concat", np.concatenate),
   "copy": lambda a: a,
   "cumsum": lambda a, axis: _step("cumsum", a.value.cumsum(axis), a, axis=axis),
+  "dot": lambda a, b: a @ b,
   "einsum": _einsum,
+  "flatten": _reshaping(np.ravel),
+  "norm": lambda x, *, axis=None, keepdims=False: np.sqrt(
+    np.square(x).sum(axis, keepdims=keepdims)
+  ),
   "ones_like": lambda a: np.ones_like(a.value),
   "round": lambda a: np.rint(a),
   "split": _split,
@@ -217,11 +222,16 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
       _refuse(
         f"uses NumPy's {ufunc.__name__}.{method}".removesuffix(".__call__")
       )
-    if kwargs:
+    (target,) = kwargs.pop("out", [None])
+    if kwargs or not (target is None or target is inputs[0]):
       _refuse("writes to an array")
     operands = _promoted(inputs, name in OPERATORS)
     value = _like(ufunc(*map(_value, operands)), operands)
-    return _step(name, value, *operands)
+    result = _step(name, value, *operands)
+    if isinstance(target, Traced):  # As in `x /= y`.
+      vars(target).update(vars(result.astype(target.dtype)))
+      return target
+    return result
 
   def __array_function__(
     self, function: Any, types: Any, args: Any, kwargs: Any

@@ -4,6 +4,7 @@ import abc
 import contextlib
 import functools
 import importlib
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -164,6 +165,13 @@ class _TensorFlow(Host):
       function = self.module.function(
         function, jit_compile=mode == "XLA", autograph=False
       ).get_concrete_function(*inputs)
+    if mode == "graph":
+      # The executor takes about 100 calls to learn which kernels need no thread.
+      function(*inputs)
+      deadline = time.process_time() + 0.04
+      for _ in range(150):
+        if time.process_time() < deadline:
+          function(*inputs)
     return functools.partial(function, *inputs)
 
 
@@ -215,6 +223,7 @@ class _Torch(Host):
     self.functions = {
       "astype": lambda x, name: x.to(getattr(torch, name)),
       "max": torch.amax,
+      "stop_gradient": torch.detach,
       "min": torch.amin,
       "take": lambda x, ids, axis: x[(*[slice(None)] * axis, ids)],
       "transpose": torch.permute,

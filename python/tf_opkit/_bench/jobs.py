@@ -93,7 +93,11 @@ def run(name: str, job: Job) -> list[Timed]:
       works[REFERENCE, "NumPy"] = job.in_numpy, []
     # However long compiling took, a third of the time is for timing.
     seconds = max(deadline - time.monotonic(), job.seconds / 3)
-    times = timing.for_seconds([x for x, _ in works.values()], seconds) if works else []
+    times = (
+      timing.for_seconds([x for x, _ in works.values()], seconds)
+      if works
+      else []
+    )
   for (key, (_, results)), own in zip(works.items(), times, strict=True):
     found.append(Timed(*key, own, results))
   return found
@@ -107,7 +111,9 @@ def copy_seconds(count: int) -> float:
 
 
 if __name__ == "__main__":
-  from tf_opkit._bench import jobs  # The answers' classes must not be __main__'s.
+  from tf_opkit._bench import (
+    jobs,
+  )  # The answers' classes must not be __main__'s.
 
   with contextlib.suppress(Exception):  # `prepare` reports it.
     jobs._host(sys.argv[1])

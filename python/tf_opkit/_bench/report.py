@@ -84,7 +84,9 @@ def _table(rows: Sequence[Row]) -> list[str]:
       *(x.host, x.passes, _mode(x), timing.duration(x.seconds)),
       timing.duration(x.reference_seconds) if x.reference_seconds else "",
       str(x.ratio or ""),
-      *(f"{y / 1e9:.2f}" for y in (x.bytes_per_second, x.copy_bytes_per_second)),
+      *(
+        f"{y / 1e9:.2f}" for y in (x.bytes_per_second, x.copy_bytes_per_second)
+      ),
     ]
     for x in rows
   ]
@@ -143,10 +145,14 @@ class Report:
     wins = sum(x.high < 1 and x.median < 1 - _TIE for x in ratios)
     losses = sum(x.low > 1 and x.median > 1 + _TIE for x in ratios)
     if wins and losses:
-      word = f"faster in {wins} and slower in {losses} of {len(ratios)} comparisons"
+      word = (
+        f"faster in {wins} and slower in {losses} of {len(ratios)} comparisons"
+      )
     elif count := wins or losses:
       word = "faster" if wins else "slower"
-      word += f" in {count} of {len(ratios)} comparisons" * (count < len(ratios))
+      word += f" in {count} of {len(ratios)} comparisons" * (
+        count < len(ratios)
+      )
     else:
       word = "neither clearly faster nor clearly slower"
     medians = [x.median for x in ratios]
@@ -164,7 +170,11 @@ class Report:
     if self.left_out:
       yield ["Left out:", *(_wrapped(x, "- ", "  ") for x in self.left_out)]
     for loop in self.slow_loops:
-      place = f"{loop.file}:{loop.line}" if loop.line else f"{loop.file}, {loop.function}"
+      place = (
+        f"{loop.file}:{loop.line}"
+        if loop.line
+        else f"{loop.file}, {loop.function}"
+      )
       yield [
         f"{place}: a slow loop, with {loop.share:.0%} of the kernels' time",
         _wrapped(loop.text, "  ", "  "),

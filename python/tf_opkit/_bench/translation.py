@@ -2,20 +2,26 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from tf_opkit._bench import from_graph, from_numpy, hosts
 from tf_opkit._bench.cases import Case
-from tf_opkit._bench.formula import Formula, UntranslatableError, Value
+from tf_opkit._bench.formula import (
+  Formula,
+  PortableOp,
+  UntranslatableError,
+  Value,
+)
 from tf_opkit._check.compare.sample import Sample
 from tf_opkit._check.core import derivatives
 
 _Function = Callable[..., Any]
+_Made = TypeVar("_Made")
 
 
-def _or_why_not(make: Callable[[], Formula]) -> Formula | str:
+def _or_why_not(make: Callable[[], _Made]) -> _Made | str:
   try:
     return make()
   except UntranslatableError as error:
@@ -25,7 +31,12 @@ def _or_why_not(make: Callable[[], Formula]) -> Formula | str:
 class Translation:
   """One case. Where there can be no formula, a method returns the reason."""
 
-  def __init__(self, case: Case, own_references: Mapping[str, _Function], gradients: bool | None) -> None:
+  def __init__(
+    self,
+    case: Case,
+    own_references: Mapping[str, _Function],
+    gradients: bool | None,
+  ) -> None:
     self.case, self._own_references = case, own_references
     self._gradients = gradients
 
@@ -44,17 +55,35 @@ class Translation:
     return formula
 
   @functools.cached_property
-  def _op_elsewhere(self) -> Formula | str:
+  def _graph(self) -> Any:
     sample = self.case.sample
-    return _or_why_not(lambda: from_graph.formula_of(sample.call, sample.tensors))
+    return _or_why_not(lambda: from_graph.traced(sample.call, sample.tensors))
+
+  @property
+  def nodes(self) -> list[tf.Operation]:
+    """The nodes of the op's graph, if it can be traced."""
+    graph = self._graph
+    return [] if isinstance(graph, str) else list(graph.graph.get_operations())
+
+  @functools.cached_property
+  def _op_elsewhere(self) -> Formula | str:
+    if isinstance(self._graph, str):
+      return self._graph
+    found = _or_why_not(lambda: from_graph.formula_of(self._graph))
+    steps = found.steps if isinstance(found, Formula) else None
+    if steps is None or any(isinstance(x.function, PortableOp) for x in steps):
+      return found
+    return "it calls no portable op"
 
   @functools.cached_property
   def _reference_anywhere(self) -> Formula | str:
     case, reference = self.case, self.case.subject.reference
     assert reference
     if not case.reference_is_numpy:
-      call = self._sample(reference).call
-      return _or_why_not(lambda: from_graph.formula_of(call, case.sample.tensors))
+      call, tensors = self._sample(reference).call, case.sample.tensors
+      return _or_why_not(
+        lambda: from_graph.formula_of(from_graph.traced(call, tensors))
+      )
     if not case.is_plain:
       return "it takes a ragged or sparse tensor"
     function = self._calling(reference).compiled(str, lambda x: x)
@@ -81,14 +110,18 @@ class Translation:
     """Returns what calls the reference on the case's arrays."""
     assert self.case.subject.reference
     given = self.case.sample.arguments(x.copy() for x in self.case.arrays)
-    return functools.partial(self.case.subject.reference, *given.args, **given.kwargs)
+    return functools.partial(
+      self.case.subject.reference, *given.args, **given.kwargs
+    )
 
   @functools.cached_property
   def backward(self) -> hosts.Backward | str:
     """The gradient that the op has, or "" if it has nothing to differentiate."""
     found = "" if self._gradients is False else self._find_backward()
     if self._gradients and isinstance(found, str):
-      raise AssertionError(f"gradients=True, but the op has no gradient. {found}".strip())
+      raise AssertionError(
+        f"gradients=True, but the op has no gradient. {found}".strip()
+      )
     return found
 
   def _find_backward(self) -> hosts.Backward | str:

@@ -21,12 +21,16 @@ from tf_opkit._toolchain.options import DEFAULTS, BuildOptions
 def _shapes(_: Any, __: Any, texts: tuple[str, ...]) -> list[list[int]]:
   for text in texts:
     if not re.fullmatch(r"(\d{1,9}(,\d{1,9})*)?", text):
-      raise click.BadParameter(f"{text!r} is not sizes with commas, as in 64,512.")
+      raise click.BadParameter(
+        f"{text!r} is not sizes with commas, as in 64,512."
+      )
   return [[int(x) for x in text.split(",") if x] for text in texts]
 
 
 def _library(
-  files: tuple[pathlib.Path, ...], build: dict[str, Any], stack: contextlib.ExitStack
+  files: tuple[pathlib.Path, ...],
+  build: dict[str, Any],
+  stack: contextlib.ExitStack,
 ) -> tuple[str, BuildOptions | None]:
   if not _parameters.are_sources(files):
     if any(build.values()):
@@ -67,7 +71,9 @@ def _library(
   metavar="N,N",
   help="The shape of the next random input.",
 )
-@click.option("--dtype", help="The type of the random inputs, such as bfloat16.")
+@click.option(
+  "--dtype", help="The type of the random inputs, such as bfloat16."
+)
 @click.option(
   "--size",
   "sizes",
@@ -76,9 +82,14 @@ def _library(
   help="Time about this many elements. By default, three sizes.",
 )
 @click.option(
-  "--host", "hosts", multiple=True, help="Time only in tensorflow, jax or torch."
+  "--host",
+  "hosts",
+  multiple=True,
+  help="Time only in tensorflow, jax or torch.",
 )
-@click.option("--rtol", type=float, help="The relative tolerance of the results.")
+@click.option(
+  "--rtol", type=float, help="The relative tolerance of the results."
+)
 @click.option("--atol", type=float, help="Their absolute tolerance.")
 @click.option(
   "--seconds",
@@ -107,10 +118,13 @@ def bench(
   """
   if plot and not (plot.suffix == ".svg" and plot.parent.is_dir()):
     raise click.BadParameter(
-      f"{plot} must be a .svg file in a directory that exists.", param_hint="--plot"
+      f"{plot} must be a .svg file in a directory that exists.",
+      param_hint="--plot",
     )
   if samples and (given["shapes"] or given["dtype"]):
-    raise click.UsageError("--shape and --dtype are for random inputs, not --samples.")
+    raise click.UsageError(
+      "--shape and --dtype are for random inputs, not --samples."
+    )
   build = {name: given.pop(name) for name in DEFAULTS if name in given}
   try:
     with contextlib.ExitStack() as stack:

@@ -17,7 +17,7 @@ _OTHERS = re.compile(
 )
 # What g++ and clang say, from the most telling down.
 _REASONS = {
-  "control flow|latch block|number of (loop )?iterations|switch statement|multiple exits": (
+  "control flow|latch block|number of (loop )?iterations|switch|multiple exits": (
     "it has a branch that cannot become a choice between two values, such as a "
     "`break`, a `throw` or an opkit::Require. Check the inputs before the loop, and "
     "compute both sides of a condition"
@@ -103,7 +103,11 @@ def for_remarks(remarks: Sequence[Remark]) -> str:
   for pattern, reason in _REASONS.items():
     for remark in remarks:
       if re.search(pattern, remark.text):
-        said = remark.text.partition("vectorized: ")[2].partition(":")[0].strip(". ")
-        return f'{_SCALAR}, as {reason}. The compiler says: "{said or remark.text}".'
+        said = (
+          remark.text.partition("vectorized: ")[2].partition(":")[0].strip(". ")
+        )
+        return (
+          f'{_SCALAR}, as {reason}. The compiler says: "{said or remark.text}".'
+        )
   said = f' The compiler says: "{remarks[0].text}".' if remarks else ""
   return f"{_SCALAR}.{said}"

@@ -7,7 +7,7 @@ import pathlib
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from tf_opkit._bench.loops import advice, profile
 from tf_opkit._bench.loops.library import Frames, Library
@@ -21,7 +21,9 @@ _LEAST_SHARE, _LEAST_STACKS = 0.15, 6
 _IN_OUR_LOOP = re.compile(r"5opkit8internal\d+RangeOf")
 _COPIES = re.compile(r"(__)?mem(cpy|move|set)")
 
-_Finding = tuple[str, int, str, str, str]  # The fields of a SlowLoop, but its share.
+_Finding = tuple[
+  str, int, str, str, str
+]  # The fields of a SlowLoop, but its share.
 
 
 def _users_line(frames: Frames) -> symbolizer.Line | None:
@@ -38,63 +40,77 @@ def _about(remarks: Sequence[Remark], loop: Iterable[Frames]) -> list[Remark]:
     if found := [x for x in remarks if x[:2] in places]:
       return found
   # GCC may name the line of an inlined function that left no instruction.
-  return [x for x in remarks if x.file.endswith(".h") and "not vectorized" in x.text]
+  return [
+    x for x in remarks if x.file.endswith(".h") and "not vectorized" in x.text
+  ]
 
 
-def _findings(library: Library, loop: Loop, callers: Sequence[int]) -> Iterator[_Finding]:
-  """Judges a loop. `callers` are return addresses further up its stack."""
-  calls = [x for x in loop if x.callee and not _COPIES.match(x.callee)]
-  everything = library.frames(x.address for x in loop)
-  symbols = list(map(library.symbol, [loop[0].address, *callers]))
-  is_serial = all(symbols) and not (loop.uses_avx or any(map(_IN_OUR_LOOP.search, symbols)))
-  own = list(filter(None, map(_users_line, everything.values())))
-  usual = collections.Counter(own).most_common(1)[0][0] if own else None
+def _causes(
+  library: Library, loop: Loop, frames: Mapping[int, Frames], is_serial: bool
+) -> Iterator[tuple[Instruction | None, str, str]]:
+  """Yields what keeps a loop scalar: any instruction at fault, a cause and a text."""
+  is_scalar = loop.is_innermost and loop.is_scalar
+  if is_scalar and (step := loop.atomic):
+    yield step, "atomic", advice.ATOMIC
+    return
+  calls = [x for x in (loop.body if is_scalar else loop.path[:1]) if x.callee]
+  for step in calls:
+    # Outside ParallelFor, opkit::Exp and the like call fma.
+    is_ours = is_serial and step.callee in ("fma", "fmaf")
+    is_math = (found := advice.for_call(step.callee))[0] == "math"
+    if not is_ours and (is_math or loop.is_innermost):
+      yield step, *found
+  if is_scalar and (step := loop.reduction):
+    yield step, "reduction", advice.for_reduction(step.name)
+  elif is_scalar and not calls:
+    said = _about(library.remarks(loop.path[0].address), frames.values())
+    yield None, "scalar", advice.for_remarks(said)
 
-  def at(step: Instruction | None, cause: str, text: str) -> _Finding:
-    frame = (step and _users_line(everything[step.address])) or usual
-    if not frame:
-      outermost = everything[loop[0].address][-1:] or [("", None)]
-      return library.name, 0, symbolizer.plain(outermost[0][0]), cause, text
-    return symbolizer.shortened(frame[0]), frame[1], "", cause, text
 
-  found = []
-  if step := loop.atomic:
-    found.append(at(step, "atomic", advice.ATOMIC))
-  elif loop.is_scalar or loop[0] in calls:
-    found += [
-      at(x, *advice.for_call(x.callee))
-      for x in calls
-      # Outside ParallelFor, opkit::Exp and the like call this.
-      if not (is_serial and x.callee in ("fma", "fmaf"))
-    ]
-    if step := loop.reduction:
-      found.append(at(step, "reduction", advice.for_reduction(step.name)))
-    if not (found or calls):
-      said = _about(library.remarks(loop[0].address), everything.values())
-      found.append(at(None, "scalar", advice.for_remarks(said)))
-  yield from found
+def _findings(
+  library: Library, loop: Loop, callers: Sequence[int]
+) -> Iterator[_Finding]:
+  """Judges a loop. `callers` are the return addresses further up its stack."""
+  address = loop.path[0].address
+  frames = library.frames(x.address for x in loop.body)
+  symbols = list(map(library.symbol, [address, *callers]))
+  is_serial = all(symbols) and not (
+    loop.uses_avx or any(map(_IN_OUR_LOOP.search, symbols))
+  )
+  causes = list(_causes(library, loop, frames, is_serial))
   if is_serial:
-    yield at(None, "serial", advice.for_serial(library.is_classic))
+    causes.append((None, "serial", advice.for_serial(library.is_classic)))
+  lines = collections.Counter(filter(None, map(_users_line, frames.values())))
+  usual = max(lines, key=lines.__getitem__, default=None)
+  for step, cause, text in causes:
+    if line := (step and _users_line(frames[step.address])) or usual:
+      yield symbolizer.shortened(line[0]), line[1], "", cause, text
+    else:
+      function = "".join(name for name, _ in frames[address][-1:])
+      yield library.name, 0, symbolizer.plain(function), cause, text
 
 
 def _hot_loops(
   stacks: collections.Counter[profile.Stack], library: Callable[[str], Library]
 ) -> Iterator[tuple[Library, Loop, Sequence[int], int]]:
   """Yields each loop with its library, its callers and its number of stacks."""
-  counts, first = collections.Counter[object](), {}
+  counts = collections.Counter[object]()
+  first: dict[object, tuple[Library, Loop, Sequence[int]]] = {}
   for (path, offsets, is_calling), count in stacks.most_common():
     for depth, offset in enumerate(offsets):
-      if loop := library(path).code.around(offset, is_calling or depth > 0):
-        if not _COPIES.match(loop[0].callee):
-          counts[key := (path, frozenset(loop), bool(loop[0].callee))] += count
+      if loop := library(path).code.loop_at(offset, is_calling or depth > 0):
+        if not _COPIES.match(callee := loop.path[0].callee):
+          counts[key := (path, loop.body[0], callee)] += count
           first.setdefault(key, (library(path), loop, offsets[depth + 1 :]))
         break
-  for key, found in first.items():
-    yield *found, counts[key]
+  for each, found in first.items():
+    yield *found, counts[each]
 
 
 def slow_loops(
-  works: Sequence[Callable[[], object]], seconds: float, leave_out: Callable[[str], None]
+  works: Sequence[Callable[[], object]],
+  seconds: float,
+  leave_out: Callable[[str], None],
 ) -> list[SlowLoop]:
   """Profiles each work, such as a forward and a backward pass, in about `seconds`."""
   shares: dict[_Finding, float] = {}
@@ -109,10 +125,15 @@ def slow_loops(
       if not shutil.which("objdump"):
         raise OpLibraryError("Install binutils.")
       for work in works:
-        stacks, counts = profile.stacks(work, seconds / 8), collections.Counter[_Finding]()
+        stacks, counts = (
+          profile.stacks(work, seconds / 8),
+          collections.Counter[_Finding](),
+        )
         least = max(_LEAST_SHARE * stacks.total(), _LEAST_STACKS)
-        for *where, count in _hot_loops(stacks, library):
-          for finding in set(_findings(*where)) if count * 5 >= least else ():
+        for owner, loop, callers, count in _hot_loops(stacks, library):
+          for finding in (
+            set(_findings(owner, loop, callers)) if count * 5 >= least else ()
+          ):
             counts[finding] += count
         for finding, count in counts.items():
           if count >= least:

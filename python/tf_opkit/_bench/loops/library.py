@@ -34,7 +34,9 @@ def _origin(path: str) -> tuple[str, BuildOptions | None]:
 
 
 def _functions(file: str) -> dict[str, range]:
-  found = re.findall(r"(?m)^(\w+) (\w+) [tTwW] (.*)", symbolizer.tool("nm", "-S", file))
+  found = re.findall(
+    r"(?m)^(\w+) (\w+) [tTwW] (.*)", symbolizer.tool("nm", "-S", file)
+  )
   return {
     name: range(start := int(address, 16), start + int(size, 16))
     for address, size, name in found
@@ -51,7 +53,11 @@ class Library:
   """
 
   def __init__(
-    self, path: str, scratch: pathlib.Path, seconds: float, leave_out: Callable[[str], None]
+    self,
+    path: str,
+    scratch: pathlib.Path,
+    seconds: float,
+    leave_out: Callable[[str], None],
   ) -> None:
     """A second build goes to `scratch`, and may take `seconds`."""
     self._file, self._options = _origin(path)
@@ -64,7 +70,9 @@ class Library:
     self._functions = _functions(self._file)
 
   @functools.cached_property
-  def _rebuilt(self) -> tuple[dict[str, range], dict[str, list[remarks.Remark]]]:
+  def _rebuilt(
+    self,
+  ) -> tuple[dict[str, range], dict[str, list[remarks.Remark]]]:
     """The functions and the remarks of a second build, which may be empty."""
     try:
       if not self._options:
@@ -82,8 +90,13 @@ class Library:
   def frames(self, addresses: Iterable[int]) -> dict[int, Frames]:
     """Returns the functions and lines of each address in one function."""
     own, file, shift = list(addresses), self._file, 0
-    if not self._has_lines and self._options and (symbol := self.symbol(own[0])):
-      here, there = self._functions[symbol], self._rebuilt[0].get(symbol, range(0))
+    if (
+      not self._has_lines and self._options and (symbol := self.symbol(own[0]))
+    ):
+      here, there = (
+        self._functions[symbol],
+        self._rebuilt[0].get(symbol, range(0)),
+      )
       if len(here) == len(there):
         file, shift = str(self._scratch), there.start - here.start
     found = symbolizer.look_up(file, [x + shift for x in own])

@@ -2,16 +2,23 @@
 
 import collections
 import functools
+import graphlib
+import itertools
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from typing import NamedTuple, TypeAlias
 
 from tf_opkit._binary import symbolizer
+
+_Edges: TypeAlias = dict[int, list[int]]
 
 _BLOCK = 1 << 15  # Bytes. No loop is longer.
 _LINE = re.compile(r"(?m)^ *([0-9a-f]+):\t(?:(?:bnd|notrack) )?(\S+) *\t?(.*)")
 _BRANCH = re.compile(r"j\w+|b|br|b\.\w+|[ct]bn?z")
 _ENDS = re.compile(r"jmpq?|retq?|ud2|br?")
+_TARGET = re.compile(r"(?:^|, )(?:0x)?([0-9a-f]+)(?: <|$)")
+_THROWS = re.compile("throw|Unwind_Resume|abort|chk_fail|assert_fail")
+_PADDING = re.compile("nop|xchg %ax|data16|cs nop")
 _SCALAR = re.compile(
   r"v?(add|sub|mul|div|sqrt|max|min|u?comi|fn?m(add|sub)\d+|cvt\w*|round|rndscale)"
   r"s[sdh][lq]? |f(?!mov)\w+ [hsd]\d"
@@ -21,8 +28,12 @@ _VECTOR = re.compile(
   r"|v?p(add|sub|mul|max|min|cmp|ack|sll|sr[al])|v?mov(up|dqu)\w+ %.*\)"
   r"|.*%[yz]mm|(?!mov|dup).*\b[vz]\d+\.\d*[bhsd],|st[rp] q"
 )
-_ATOMIC = re.compile(r"lock |(lda?xr|cas|ldadd)\w* |bl .*<__aarch64_(cas|ldadd)")
-_COMBINES = re.compile(r"v?(add|sub|max|min|fmadd231)s[sd]|f(add|sub|max|min)(nm)?")
+_ATOMIC = re.compile(
+  r"lock |(lda?xr|cas|ldadd)\w* |bl .*<__aarch64_(cas|ldadd)"
+)
+_COMBINES = re.compile(
+  r"v?(add|sub|max|min|fmadd231)s[sd]|f(add|sub|max|min)(nm)?"
+)
 _MOVES = re.compile(r"v?mov(s[sd]|ap[sd]|[dq])|fmov|mov|ldr|str")
 # Floating-point registers, and the stack's slots.
 _PLACE = re.compile(r"%xmm\d+|\S*\(%r[sb]p\)|(?<=\b[hsdv])\d+\b|\[sp[^]]*\]")
@@ -60,33 +71,43 @@ class Instruction(NamedTuple):
     return places, target
 
 
-class Loop(tuple[Instruction, ...]):
-  """The instructions of one way round a loop, in order."""
+class Loop(NamedTuple):
+  """A loop, as seen from one of its instructions.
+
+  Attributes:
+    body: All its instructions.
+    path: The shortest way round, from that instruction on.
+    is_innermost: Whether it has no loop inside it.
+  """
+
+  body: Sequence[Instruction]
+  path: Sequence[Instruction]
+  is_innermost: bool
 
   @property
   def is_scalar(self) -> bool:
     """Whether it mostly works on one element at a time."""
     scalar, vector = (
-      sum(x.matches(kind) for x in self) for kind in (_SCALAR, _VECTOR)
+      sum(x.matches(kind) for x in self.body) for kind in (_SCALAR, _VECTOR)
     )
     return scalar >= vector
 
   @property
   def uses_avx(self) -> bool:
     """Whether it was compiled for more than the oldest x86-64."""
-    return any(x.name.startswith("v") for x in self)
+    return any(x.name.startswith("v") for x in self.body)
 
   @property
   def atomic(self) -> Instruction | None:
     """An atomic instruction of its, if any."""
-    return next((x for x in self if x.matches(_ATOMIC)), None)
+    return next((x for x in self.body if x.matches(_ATOMIC)), None)
 
   @property
   def reduction(self) -> Instruction | None:
     """A scalar addition, maximum or minimum whose result the next round builds on."""
     # By place, the places whose first values it combines, and the step that did.
     holds: dict[str, dict[str, Instruction | None]] = {}
-    for step in self:
+    for step in self.path:
       sources, target = step.flow
       origins = [holds.get(x, {x: None}) for x in sources if x]
       if step.callee:
@@ -97,39 +118,78 @@ class Loop(tuple[Instruction, ...]):
         holds[target] = origins[0]
       elif not re.search("comis|fcmp", step.name):
         holds[target] = {}
-    return next(filter(None, (x.get(place) for place, x in holds.items())), None)
+    return next(
+      filter(None, (x.get(place) for place, x in holds.items())), None
+    )
 
 
-def parse(text: str) -> list[Instruction]:
-  """Reads objdump's output."""
-  return [
-    Instruction(int(address, 16), name, operands.strip())
-    for address, name, operands in _LINE.findall(text)
-  ]
-
-
-def loop_at(code: Sequence[Instruction], start: int) -> Loop:
-  """Returns the shortest way from an instruction back to it, which may be empty."""
-  indexes = {x.address: i for i, x in enumerate(code)}
+def _reached(
+  edges: _Edges, start: int, within: Container[int]
+) -> dict[int, int]:
+  """Searches breadth first. Returns where each address was first reached from."""
   came_from: dict[int, int] = {}
-  queue = collections.deque([start])
-  while queue and start not in came_from:
-    step = code[index := queue.popleft()]
-    following = [] if _ENDS.fullmatch(step.name) else [index + 1]
-    if _BRANCH.fullmatch(step.name) and (
-      target := re.search(r"\b(?:0x)?([0-9a-f]+)(?: <|$)", step.operands)
-    ):
-      following.append(indexes.get(int(target[1], 16), len(code)))
-    if re.search("throw|Unwind_Resume|abort|chk_fail|assert_fail", step.callee):
-      following = []
-    for other in following:
-      if other < len(code) and other not in came_from:
-        came_from[other] = index
+  queue = [start] if start in within else []
+  for address in queue:
+    for other in edges[address]:
+      if other in within and other not in came_from:
+        came_from[other] = address
         queue.append(other)
-  path = [came_from[start]] if start in came_from else []
-  while path and path[-1] != start:
-    path.append(came_from[path[-1]])
-  return Loop(code[i] for i in reversed(path))
+  return came_from
+
+
+class Graph:
+  """The control flow among some instructions, which are known by their addresses."""
+
+  def __init__(self, text: str) -> None:
+    """Reads objdump's output."""
+    code = [
+      Instruction(int(address, 16), name, operands.strip())
+      for address, name, operands in _LINE.findall(text)
+    ]
+    self._code = {x.address: x for x in code}
+    self.previous = {b.address: a.address for a, b in itertools.pairwise(code)}
+    self._after: _Edges = collections.defaultdict(list)
+    self._before: _Edges = collections.defaultdict(list)
+    for step, following in itertools.pairwise(code):
+      is_padding = step.matches(_PADDING) and not self._before[step.address]
+      ends = (
+        is_padding or _ENDS.fullmatch(step.name) or _THROWS.search(step.callee)
+      )
+      targets = [] if ends else [following.address]
+      if _BRANCH.fullmatch(step.name) and (
+        found := _TARGET.search(step.operands)
+      ):
+        targets.append(int(found[1], 16))
+      for target in filter(self._code.__contains__, targets):
+        self._after[step.address].append(target)
+        self._before[target].append(step.address)
+
+  def _component(self, start: int, within: Container[int]) -> set[int]:
+    """Returns all that is on some way from `start` back to it."""
+    after = _reached(self._after, start, within)
+    return set(_reached(self._before, start, after))
+
+  def loop_at(self, start: int) -> Loop | None:
+    """Returns the innermost loop that holds an instruction."""
+    body, inside = set[int](), set(self._code)
+    while start in (smaller := self._component(start, inside)):
+      # Without its entries, all that still goes round is the loops inside it.
+      entries = {x for x in smaller if not smaller.issuperset(self._before[x])}
+      body, inside = smaller, smaller - (entries or {start})
+    if not body:
+      return None
+    came_from = _reached(self._after, start, body)
+    path = [came_from[start]]
+    while path[-1] != start:
+      path.append(came_from[path[-1]])
+    try:
+      order = {x: inside.intersection(self._before[x]) for x in inside}
+      graphlib.TopologicalSorter(order).prepare()
+      is_innermost = True
+    except graphlib.CycleError:
+      is_innermost = False
+    steps = [self._code[x] for x in sorted(body)]
+    return Loop(steps, [self._code[x] for x in path[::-1]], is_innermost)
 
 
 class Code:
@@ -138,14 +198,15 @@ class Code:
   def __init__(self, path: str) -> None:
     self._path, self._block = path, functools.cache(self._read)
 
-  def _read(self, block: int) -> list[Instruction]:
+  def _read(self, block: int) -> Graph:
     start, stop = max(block - 1, 0) * _BLOCK, (block + 2) * _BLOCK
     bounds = f"--start-address={start}", f"--stop-address={stop}"
     options = "-dC", "--no-show-raw-insn", *bounds
-    return parse(symbolizer.tool("objdump", *options, self._path))
+    return Graph(symbolizer.tool("objdump", *options, self._path))
 
-  def around(self, address: int, is_return: bool) -> Loop:
-    """Returns the loop at an address, from that instruction or from its call on."""
-    code = self._block(address // _BLOCK)
-    index = next((i for i, x in enumerate(code) if x.address == address), 0)
-    return loop_at(code, index - is_return) if index else Loop()
+  def loop_at(self, address: int, is_return: bool) -> Loop | None:
+    """Returns the loop of an instruction, or of the call that returns to it."""
+    graph = self._block(address // _BLOCK)
+    return graph.loop_at(
+      graph.previous.get(address, 0) if is_return else address
+    )

@@ -64,12 +64,18 @@ def _place(address: int) -> tuple[str, int]:
   return "" if _NO_OP_LIBRARY.search(file) else file, address - found.base
 
 
-def stacks(work: Callable[[], object], seconds: float) -> collections.Counter[Stack]:
-  """Repeats `work` for at most about that long, and counts what is running."""
-  sampler, deadline = _sampler(), time.monotonic() + seconds
+def stacks(
+  work: Callable[[], object], seconds: float
+) -> collections.Counter[Stack]:
+  """Repeats `work` for at most that CPU time, and counts what is running."""
+  sampler, start, cpu_start = _sampler(), time.monotonic(), time.process_time()
   sampler.opkit_start()
   try:
-    while sampler.opkit_stack_count() < _ENOUGH and time.monotonic() < deadline:
+    while (
+      sampler.opkit_stack_count() < _ENOUGH
+      and time.process_time() < cpu_start + seconds
+      and time.monotonic() < start + 4 * seconds  # The op may mostly wait.
+    ):
       work()
   finally:
     sampler.opkit_stop()

@@ -37,7 +37,8 @@ def _of_gcc(text: str) -> Iterator[tuple[str, Remark]]:
 
 def _of_clang(text: str) -> Iterator[tuple[str, Remark]]:
   for file, line, function, body in re.findall(
-    r"(?s)File: +'?(.*?)'?,\s+Line: (\d+).*?Function: +'?([^\s']+)(.*?)\n\.\.\.", text
+    r"(?s)File: +'?(.*?)'?,\s+Line: (\d+).*?Function: +'?([^\s']+)(.*?)\n\.\.\.",
+    text,
   ):
     words = "".join(re.findall(r"(?m)String: +'?(.*?)'?$", body))
     if words != "loop not vectorized" and "interleaving" not in words:

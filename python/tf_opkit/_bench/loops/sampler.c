@@ -31,7 +31,8 @@ void* opkit_frame(int stack, int depth) {
 }
 
 void opkit_start(void) {
-  backtrace(stacks[0], 1);  // Its first call loads a library, as no handler may.
+  backtrace(stacks[0],
+            1);  // Its first call loads a library, as no handler may.
   memset(stacks, 0, sizeof stacks);
   count = 0;
   const struct sigaction action = {.sa_handler = Record,

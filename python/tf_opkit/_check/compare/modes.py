@@ -80,7 +80,8 @@ def _other_inputs(sample: Sample) -> list[tf.Tensor]:
   ]
 
 
-def _lacks_xla_kernel(op: tf.Operation) -> bool:
+def lacks_xla_kernel(op: tf.Operation) -> bool:
+  """Whether a node is of a custom op that XLA cannot compile."""
   kernels = registry.kernel_defs(op.type)
   is_custom = not hasattr(tf.raw_ops, op.type)
   has_one = any(b"XLA_" in kernel for kernel in kernels)
@@ -92,7 +93,7 @@ def check_xla(sample: Sample) -> bool:
   with sample.check("XLA"):
     # Look first, as a failed compile would log an error.
     graph = sample.traced().get_concrete_function().graph
-    if any(map(_lacks_xla_kernel, graph.get_operations())):
+    if any(map(lacks_xla_kernel, graph.get_operations())):
       return False
     try:
       found = sample.traced(jit_compile=True)(sample.tensors)

@@ -77,7 +77,7 @@ class _Run:
     elif host == "tensorflow" or host in self._own_references:
       self._asks[host] = lambda what, *rest: getattr(jobs, what)(host, *rest)
     else:
-      child = children.Child(jobs.__name__, host)
+      child = children.Child("tf_opkit._bench.child", host)
       self._asks[host] = stack.enter_context(contextlib.closing(child)).ask
 
   def prepare(self, host: str, first: Translation) -> None:
@@ -90,7 +90,7 @@ class _Run:
 
   def diagnose(self, each: Translation) -> None:
     """Looks for slow loops, in TensorFlow's eager mode."""
-    host, op = HOSTS["tensorflow"](), each.op("tensorflow")
+    host, op = jobs.started("tensorflow"), each.op("tensorflow")
     assert isinstance(op, Formula)
     function, tensors = host.function(op), each.case.sample.tensors
     works = [host.work(function, "eager", tensors, None)]
@@ -167,7 +167,9 @@ class _Run:
     outputs, slopes = timed.spots[: len(wanted)], timed.spots[len(wanted) :]
     problem = timed.error
     if timed.spots:
-      problem = comparison.difference(outputs, wanted, case.tolerance)
+      problem = comparison.difference(
+        outputs, wanted, case.sample.tolerance(on_cpu=True)
+      )
     if timed.side == OP and not timed.error:
       with case.sample.check(f"{where}, {timed.mode}"):
         fail_on(problem)
@@ -209,13 +211,15 @@ class _Run:
       return statistics.median(timed.times)
 
     def row(op: Timed, reference: Timed | None) -> report.Row:
-      rates = (count / x for x in (seconds(op), self._copy_seconds(count)))
-      beside: Sequence[Any] = ()
-      if reference:
-        ratio = timing.ratio(op.times, reference.times)
-        beside = reference.mode, seconds(reference), ratio
-      labels = case.index, case.label, title, passes, op.mode
-      return report.Row(*labels, seconds(op), *rates, *beside)
+      return report.Row(
+        *(case.index, case.label, title, passes, op.mode),
+        seconds=seconds(op),
+        bytes_per_second=count / seconds(op),
+        copy_bytes_per_second=count / self._copy_seconds(count),
+        reference_mode=reference.mode if reference else None,
+        reference_seconds=seconds(reference) if reference else None,
+        ratio=timing.ratio(op.times, reference.times) if reference else None,
+      )
 
     by_mode, best = {x.mode: x for x in references}, min(ops, key=seconds)
     self.report.rows += [row(x, by_mode.pop(x.mode, None)) for x in ops]
@@ -284,7 +288,7 @@ def benchmark_op(
     AssertionError: The op gave a wrong result. The message names the sample.
     ValueError: The op could not be timed at all.
   """
-  own = (
+  own: dict[str, Any] = (
     dict(reference)
     if isinstance(reference, Mapping)
     else {"tensorflow": reference}

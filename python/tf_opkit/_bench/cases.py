@@ -28,6 +28,28 @@ class Subject:
   atol: float | None
 
 
+class _Sample(Sample):
+  def tolerance(self, on_cpu: bool) -> tolerances.Tolerance:
+    """That of `check_op`, but wider where the order of a long sum may matter."""
+    exact = super().tolerance(on_cpu=True)
+    if sum(x.shape.num_elements() for x in self.tensors) < SIZES[0]:
+      return exact
+
+    def wider(dtype: tf.DType, scale: float) -> tuple[float, float]:
+      rtol, atol = tolerances.across_devices(self.tensors)(dtype, scale)
+      return (
+        rtol if self._rtol is None else self._rtol,
+        atol if self._atol is None else self._atol,
+      )
+
+    return wider
+
+
+def is_wrong_result(error: AssertionError) -> bool:
+  """Whether a Case failed by its results, and not as a call was refused."""
+  return isinstance(error.__cause__, AssertionError)
+
+
 class Case:
   """A sample on which the op gives what the reference does.
 
@@ -43,7 +65,7 @@ class Case:
   def __init__(self, subject: Subject, index: int, arguments: object) -> None:
     self.subject, self.index, self.reference_is_numpy = subject, index, False
     self.given = self
-    self.sample = sample = Sample(
+    self.sample = sample = _Sample(
       subject.op, index, arguments, subject.rtol, subject.atol
     )
     self.arrays = list(map(comparison.as_array, sample.tensors))
@@ -59,16 +81,7 @@ class Case:
     self.seconds = max(self.seconds, time.process_time() - start - self.seconds)
     if subject.reference:
       with sample.check("reference"):
-        pair = [
-          [
-            comparison.as_array(x) if tf.is_tensor(x) else np.asarray(x)
-            for x in side
-          ]
-          for side in sample.paired_with(wanted)
-        ]
-        fail_on(
-          comparison.difference(*pair, self.tolerance, "in the reference")
-        )
+        sample.compare(*sample.paired_with(wanted), "in the reference")
 
   def _wanted(self, reference: Callable[..., Any]) -> Any:
     # NumPy's sums of half types stall.
@@ -88,18 +101,6 @@ class Case:
     parts = tf.nest.flatten(wanted, expand_composites=True)
     self.reference_is_numpy = not any(map(tf.is_tensor, parts))
     return wanted
-
-  def tolerance(self, dtype: tf.DType, scale: float) -> tuple[float, float]:
-    """That of `check_op`, but wider where the order of a long sum may matter."""
-    exact = self.sample.tolerance(on_cpu=True)(dtype, scale)
-    if self.size < SIZES[0]:
-      return exact
-    rtol, atol = tolerances.across_devices(self.arrays)(dtype, scale)
-    subject = self.subject
-    return (
-      rtol if subject.rtol is None else exact[0],
-      atol if subject.atol is None else exact[1],
-    )
 
   @property
   def label(self) -> str:
@@ -137,6 +138,7 @@ class Case:
     """
     own = len(self.arrays[batched[0]])
     picks = np.random.default_rng(0).integers(own, size=rows)
+    picks[-1] = picks[0]  # So that even a small probe shows if ties matter.
     tensors = (
       tf.constant(x[picks] if i in batched else x)
       for i, x in enumerate(self.arrays)
@@ -194,7 +196,14 @@ def _resized(
         yield last
         return
       most = max(grown * _STEP, math.ceil(SIZES[0] / row))
-      last = case.with_rows(batched, min(rows, most))
+      try:
+        last = case.with_rows(batched, min(rows, most))
+      except AssertionError as error:
+        if is_wrong_result(error):
+          raise
+        left_out.append(f"Other sizes of {case.label}. {error}")
+        yield last
+        return
     yield last
 
 

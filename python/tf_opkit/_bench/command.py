@@ -31,7 +31,7 @@ _MAX_TRIES = 200
 _ATTRS = {"int": 1, "float": 1.0, "bool": False}  # For one with no default.
 
 
-def _chosen(names: Sequence[str], wanted: str | None) -> str:
+def _chosen(names: Sequence[str], wanted: str) -> str:
   """Returns the op to time. A gradient op is timed along with its forward op."""
   portable = filter(None, map(tensorflow_xla.served, names))
   gradients = {x.gradient for x in portable} | {f"{x}Grad" for x in names}
@@ -129,7 +129,7 @@ def _guesses(
     count = arg.number_attr or arg.type_list_attr
     return [array] * max(op.attrs[count].minimum, 2) if count else array
 
-  choices = [[x] for x in shapes] + [_SHAPES] * (len(op.inputs) - len(shapes))  # type: ignore[list-item]
+  choices = [[x] for x in shapes] + [_SHAPES] * (len(op.inputs) - len(shapes))
   # The rows that differ least from the first come first.
   rows = sorted(
     itertools.islice(
@@ -151,7 +151,7 @@ def _first_accepted(
     try:
       cases.Case(subject, 0, arguments)
     except AssertionError as error:
-      if isinstance(error.__cause__, AssertionError):
+      if cases.is_wrong_result(error):
         disagreement = disagreement or error
       refusal = refusal or error
     else:
@@ -171,7 +171,7 @@ def _arguments(
   """Returns the op, the samples and the reference."""
   module = tensorflow.load_library(request.library)
   given = user_code.read_samples(request)
-  name = _chosen(list(loader.contents_of(module).ops), *request.ops or [None])
+  name = _chosen(list(loader.contents_of(module).ops), *request.ops or [""])
   op = signature.Signature(name)
   if obstacle := op.obstacle():
     raise OpLibraryError(f"Cannot time {name}, as {obstacle}.")

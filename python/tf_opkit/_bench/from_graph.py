@@ -116,7 +116,7 @@ class _Translator:
       *args,
       **{signatures.identifier(x): values[x] for x in signature.given_attrs},
     )
-    add, outputs = functools.partial(self.formula.add, "getitem"), []
+    add, outputs = functools.partial(self.formula.add, "getitem"), list[Value]()
     for index, arg in enumerate(signature.outputs):
       output = add(result, index) if signature.outputs[1:] else result
       items = (add(output, i) for i in range(len(arg.types(values))))

@@ -259,7 +259,7 @@ class _Torch(Host):
 
     return both
 
-  def work(self, function: Function, mode: str, *rest: Any) -> Any:  # type: ignore[override]
+  def work(self, function: Function, mode: str, *rest: Any) -> Any:
     if (
       mode != "eager"
     ):  # It compiles the backward pass along with the forward one.

@@ -1,8 +1,6 @@
 """Times one case in one host, here or in a child process. It imports no TensorFlow."""
 
-import contextlib
 import functools
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +9,6 @@ import numpy as np
 
 from tf_opkit._bench import hosts, timing
 from tf_opkit._bench.formula import Formula, PortableOp, leaves
-from tf_opkit._check.compare import children
 
 OP, REFERENCE = "op", "reference"
 _SPOTS = 4096  # How many elements of each result are compared.
@@ -61,13 +58,14 @@ def _summary(error: Exception) -> str:
 
 
 @functools.cache
-def _host(name: str) -> hosts.Host:
+def started(name: str) -> hosts.Host:
+  """Imports a host."""
   return hosts.HOSTS[name]()
 
 
 def prepare(name: str, formula: Formula) -> None:
   """Loads a formula's libraries into a host, before anything is timed."""
-  host = _host(name)
+  host = started(name)
   for step in formula.steps:
     if isinstance(step.function, PortableOp):
       host.find(step.function)
@@ -75,7 +73,7 @@ def prepare(name: str, formula: Formula) -> None:
 
 def run(name: str, job: Job) -> list[Timed]:
   """Times all modes of both sides in turns, so that any two can be compared."""
-  host, deadline = _host(name), time.monotonic() + job.seconds
+  host, deadline = started(name), time.monotonic() + job.seconds
   found, works = [], {}
   with host.on_cpu(is_wide=True):
     inputs = list(map(host.tensor, job.arrays))
@@ -105,16 +103,6 @@ def run(name: str, job: Job) -> list[Timed]:
 
 def copy_seconds(count: int) -> float:
   """Returns the time of one thread's `memcpy` that reads and writes `count` bytes."""
-  source, target = (memoryview(np.ones(count // 2, np.uint8)) for _ in range(2))
+  source, target = (np.ones(count // 2, np.uint8).data for _ in range(2))
   copy = functools.partial(target.__setitem__, slice(None), source)
   return float(np.median(timing.for_seconds([copy], 0.01)))
-
-
-if __name__ == "__main__":
-  from tf_opkit._bench import (
-    jobs,
-  )  # The answers' classes must not be __main__'s.
-
-  with contextlib.suppress(Exception):  # `prepare` reports it.
-    jobs._host(sys.argv[1])
-  children.serve(lambda what, *rest: getattr(jobs, what)(sys.argv[1], *rest))

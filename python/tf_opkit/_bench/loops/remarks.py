@@ -56,7 +56,7 @@ def rebuild(
   options = builder.surveyed(options).with_our_headers()
   tensorflow = target.PORTABLE if options.portable else target.installed()
   plan = Plan(tensorflow, compiler.find(), options)
-  found = collections.defaultdict(list)
+  found = collections.defaultdict[str, list[Remark]](list)
 
   def run(command: list[str]) -> None:
     limit = ["timeout", str(seconds)]

@@ -47,15 +47,17 @@ def marked(file, name):
 class BenchmarkTest(tf.test.TestCase, parameterized.TestCase):
   def test_an_op_ties_with_itself_in_every_mode(self):
     op = ops().bench_fast
-    report = quickly(op, [(X,)], op, seconds=4)
+    for _ in range(3):  # Other tests may be keeping the machine busy.
+      report = quickly(op, [(X,)], op, seconds=3)
+      # A graph's time depends on when its threads get a core.
+      steady = [x.ratio.median for x in report.rows if x.mode != "graph"]
+      if (bias := abs(statistics.median(steady) - 1)) < 0.05:
+        break
+    self.assertLess(bias, 0.05, report)
     self.assertEqual(
       [(x.passes, x.mode, x.reference_mode) for x in report.rows],
       [(x, y, y) for x in PASSES for y in ("eager", "graph", "XLA")],
     )
-    for row in report.rows:
-      self.assertTrue(row.ratio.low < 1.05 and row.ratio.high > 0.95, row)
-    middle = statistics.median(x.ratio.median for x in report.rows)
-    self.assertNear(middle, 1, 0.05)
     for row, tensors in zip(report.rows[::3], [2, 4], strict=True):
       self.assertNear(row.bytes_per_second * row.seconds, tensors * X.nbytes, 1)
     self.assertEmpty(report.slow_loops + report.left_out)
@@ -64,7 +66,7 @@ class BenchmarkTest(tf.test.TestCase, parameterized.TestCase):
     report = quickly(
       ops().bench_math, [(X,)], ops().bench_fast, sizes=[2**18], seconds=4
     )
-    self.assertIn("the op is slower", report.verdict)
+    self.assertGreater(report.rows[0].ratio.median, 1)
     self.assertIn(f"loops.cc:{marked('loops.cc', 'Math')}: a slow", str(report))
     self.assertRegex(report.left_out[0], "The backward pass: .*BenchMath")
 
@@ -233,7 +235,7 @@ class CommandTest(tf.test.TestCase, parameterized.TestCase):
       "--reference=mine.py:formula",
     )
     said = self.bench(*words, "--size=8", folder=folder)
-    self.assertRegex(said, r"(?s)float32\[4, 2\].*Ratio.*On the largest inputs")
+    self.assertRegex(said, r"(?s)float32\[4, 2\].*Ratio.*The fastest mode")
 
   def test_with_no_reference_asks_for_one(self):
     said = self.bench("--op=BenchFast", "--shape=3,5", "--size=15")

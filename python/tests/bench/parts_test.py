@@ -1,5 +1,6 @@
 """The timer, the reader of machine code, and the translation of references."""
 
+import dataclasses
 import importlib.util
 import itertools
 import random
@@ -8,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
 
-from tf_opkit._bench import from_graph, from_numpy, hosts, timing
+from tf_opkit._bench import from_graph, from_numpy, hosts, report, timing
 from tf_opkit._bench.formula import UntranslatableError, leaves
 from tf_opkit._bench.loops import machine_code
 
@@ -117,6 +118,20 @@ class TimingTest(tf.test.TestCase):
     clock = itertools.count()
     a, b = timing.in_turns([clock.__next__] * 2, 10)
     self.assertEqual(sum(x < y for x, y in zip(a, b, strict=True)), 5)
+
+
+class VerdictTest(parameterized.TestCase):
+  @parameterized.parameters(
+    ([(0.5, 0.4, 0.6)], "is faster. It takes 0.50 times"),
+    ([(9, 3, 20), (1, 0.99, 1.01)], "slower in 1 of 2 .* 1.00 to 9.00 times"),
+    ([(0.5, 0.4, 0.6), (2, 1.9, 2.1)], "faster in 1 and slower in 1 of 2"),
+    ([(1.03, 1.02, 1.04)], "neither"),
+    ([(70, 1.2, 150)], "vary too much"),
+  )
+  def test_claims_only_what_the_intervals_show(self, ratios, words):
+    row = report.Row(0, "", "", "", "", 1, 1, 1)
+    rows = [dataclasses.replace(row, ratio=timing.Ratio(*x)) for x in ratios]
+    self.assertRegex(report.Report(fastest=rows).verdict, words)
 
 
 def loop_in(text, start):

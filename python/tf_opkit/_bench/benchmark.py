@@ -246,7 +246,8 @@ class _Run:
       if left < 0 and not is_first:
         self.leave_out(f"The rest of {each.case.label}, as the time ran out.")
         return
-      share = max(left, 0) / (len(work) * (1 + later) - index)
+      # Later cases are smaller, and need less.
+      share = max(left, 0) / (len(work) * (1 + later / 2) - index)
       if job := self._job(each, host, backward, share, is_first):
         with each.case.sample.check(HOSTS[host].title):
           found = self._asks[host]("run", job)

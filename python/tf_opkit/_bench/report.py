@@ -11,6 +11,7 @@ from tf_opkit._bench import plot, timing
 
 FORWARD, BOTH = "forward", "forward and backward"
 _TIE = 0.05  # The timer cannot tell a smaller difference.
+_WIDE = 2  # The ratio of an interval's ends that shows a busy machine.
 _WIDTH = 100
 
 
@@ -141,6 +142,17 @@ class Report:
       return (
         "No reference was timed, so this cannot say whether the op is worth having. "
         "Give as the reference what you would write without the op."
+      )
+    # However wide an interval is, it is clear if it is far from 1.
+    unclear = [
+      x
+      for x in ratios
+      if x.high > _WIDE * x.low and x.low < _WIDE and x.high > 1
+    ]
+    if 2 * len(unclear) >= len(ratios):
+      return (
+        "The times vary too much for a verdict. Try again on an idle machine, or "
+        "allow more seconds."
       )
     wins = sum(x.high < 1 and x.median < 1 - _TIE for x in ratios)
     losses = sum(x.low > 1 and x.median > 1 + _TIE for x in ratios)

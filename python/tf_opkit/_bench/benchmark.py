@@ -13,8 +13,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_opkit import _tensorflow
-from tf_opkit._bench import cases, from_graph, jobs, report, timing
-from tf_opkit._bench.formula import Formula, UntranslatableError
+from tf_opkit._bench import cases, jobs, report, timing
+from tf_opkit._bench.formula import Formula
 from tf_opkit._bench.hosts import HOSTS, Backward
 from tf_opkit._bench.jobs import OP, REFERENCE, Timed
 from tf_opkit._bench.loops import diagnosis
@@ -40,15 +40,13 @@ def _check_gradient(case: cases.Case) -> None:
     derivatives.check(sample.call, sample.tensors, case.size >= cases.SIZES[0])
 
 
-def _require_cpu_kernels(case: cases.Case) -> None:
+def _require_cpu_kernels(nodes: Iterable[tf.Operation]) -> None:
   """Otherwise TensorFlow would run the op on a GPU, and return before it ends."""
-  with contextlib.suppress(UntranslatableError):
-    graph = from_graph.traced(case.sample.call, case.sample.tensors).graph
-    for name in {x.type for x in graph.get_operations()}:
-      if _tensorflow.has_kernel(name, "GPU") > _tensorflow.has_kernel(
-        name, "CPU"
-      ):
-        raise ValueError(f"Only CPU kernels are timed, and {name} has none.")
+  for name in {x.type for x in nodes}:
+    if _tensorflow.has_kernel(name, "GPU") > _tensorflow.has_kernel(
+      name, "CPU"
+    ):
+      raise ValueError(f"Only CPU kernels are timed, and {name} has none.")
 
 
 class _Run:
@@ -61,7 +59,6 @@ class _Run:
     self._own_references, self._seconds = own_references, seconds
     self.deadline = time.monotonic() + seconds
     self._asks: dict[str, Callable[..., Any]] = {}  # By host.
-    self._has_xla_kernel = functools.cache(lambda x: modes.check_xla(x.sample))
     self._check_gradient = functools.cache(_check_gradient)
     self._copy_seconds = functools.cache(jobs.copy_seconds)
 
@@ -80,7 +77,7 @@ class _Run:
     elif host == "tensorflow" or host in self._own_references:
       self._asks[host] = lambda what, *rest: getattr(jobs, what)(host, *rest)
     else:
-      child = children.Child(jobs.__name__, host)
+      child = children.Child("tf_opkit._bench.child", host)
       self._asks[host] = stack.enter_context(contextlib.closing(child)).ask
 
   def prepare(self, host: str, first: Translation) -> None:
@@ -93,7 +90,7 @@ class _Run:
 
   def diagnose(self, each: Translation) -> None:
     """Looks for slow loops, in TensorFlow's eager mode."""
-    host, op = HOSTS["tensorflow"](), each.op("tensorflow")
+    host, op = jobs.started("tensorflow"), each.op("tensorflow")
     assert isinstance(op, Formula)
     function, tensors = host.function(op), each.case.sample.tensors
     works = [host.work(function, "eager", tensors, None)]
@@ -130,13 +127,21 @@ class _Run:
           f"{mode}, which can take a minute to start. Allow {_FOR_SLOW_MODES} seconds."
         )
     sides, ops_ways, in_numpy = {OP: op}, ways, None
-    if host == "tensorflow" and not self._has_xla_kernel(each.case):
+    if host == "tensorflow" and any(map(modes.lacks_xla_kernel, each.nodes)):
       self.leave_out(
         "The op under TensorFlow's XLA, for which it has no kernel."
       )
       ops_ways = [x for x in ways if x != "XLA"]
     if isinstance(reference, Formula):
       sides[REFERENCE] = reference
+      casts = [x.args[1] for x in reference.steps if x.function == "astype"]
+      if "float64" in casts and all(
+        x.dtype != "float64" for x in each.case.arrays
+      ):
+        self.leave_out(
+          "The reference in the inputs' own type. It converts them to float64, which "
+          "makes it an easier rival."
+        )
     elif reference and each.case.reference_is_numpy:
       self.leave_out(
         f"The reference in any framework, as {reference}. It ran in NumPy, which is "
@@ -162,7 +167,9 @@ class _Run:
     outputs, slopes = timed.spots[: len(wanted)], timed.spots[len(wanted) :]
     problem = timed.error
     if timed.spots:
-      problem = comparison.difference(outputs, wanted, case.tolerance)
+      problem = comparison.difference(
+        outputs, wanted, case.sample.tolerance(on_cpu=True)
+      )
     if timed.side == OP and not timed.error:
       with case.sample.check(f"{where}, {timed.mode}"):
         fail_on(problem)
@@ -204,13 +211,15 @@ class _Run:
       return statistics.median(timed.times)
 
     def row(op: Timed, reference: Timed | None) -> report.Row:
-      rates = (count / x for x in (seconds(op), self._copy_seconds(count)))
-      beside: Sequence[Any] = ()
-      if reference:
-        ratio = timing.ratio(op.times, reference.times)
-        beside = reference.mode, seconds(reference), ratio
-      labels = case.index, case.label, title, passes, op.mode
-      return report.Row(*labels, seconds(op), *rates, *beside)
+      return report.Row(
+        *(case.index, case.label, title, passes, op.mode),
+        seconds=seconds(op),
+        bytes_per_second=count / seconds(op),
+        copy_bytes_per_second=count / self._copy_seconds(count),
+        reference_mode=reference.mode if reference else None,
+        reference_seconds=seconds(reference) if reference else None,
+        ratio=timing.ratio(op.times, reference.times) if reference else None,
+      )
 
     by_mode, best = {x.mode: x for x in references}, min(ops, key=seconds)
     self.report.rows += [row(x, by_mode.pop(x.mode, None)) for x in ops]
@@ -235,9 +244,10 @@ class _Run:
     for index, (host, backward) in enumerate(work):
       left = self.deadline - time.monotonic()
       if left < 0 and not is_first:
-        self.leave_out(f"Some of {each.case.label}, as the time ran out.")
+        self.leave_out(f"The rest of {each.case.label}, as the time ran out.")
         return
-      share = max(left, 0) / (len(work) * (1 + later) - index)
+      # Later cases are smaller, and need less.
+      share = max(left, 0) / (len(work) * (1 + later / 2) - index)
       if job := self._job(each, host, backward, share, is_first):
         with each.case.sample.check(HOSTS[host].title):
           found = self._asks[host]("run", job)
@@ -277,8 +287,9 @@ def benchmark_op(
 
   Raises:
     AssertionError: The op gave a wrong result. The message names the sample.
+    ValueError: The op could not be timed at all.
   """
-  own = (
+  own: dict[str, Any] = (
     dict(reference)
     if isinstance(reference, Mapping)
     else {"tensorflow": reference}
@@ -310,7 +321,8 @@ def benchmark_op(
       [Translation(x, own, gradients) for x in kind]
       for kind in cases.to_time(given, sizes, limit, left_out)
     ]
-    _require_cpu_kernels(kinds[0][0].case)
+    for kind in kinds:
+      _require_cpu_kernels(kind[0].nodes)
     for host in hosts or filter(importlib.util.find_spec, HOSTS):
       run.start(host, kinds[0][0], stack)
     run.diagnose(kinds[0][0])  # Meanwhile, the other hosts start.
@@ -323,4 +335,6 @@ def benchmark_op(
     )
     for index, (rank, each) in enumerate(queue):
       run.time(each, len(queue) - index - 1, not index, not rank)
+  if not run.report.rows:
+    raise ValueError(" ".join(["Nothing could be timed. Left out:", *left_out]))
   return run.report

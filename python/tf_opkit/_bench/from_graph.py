@@ -68,7 +68,8 @@ def _slices(node: Any, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
 
 
 class _Translator:
-  def __init__(self, function: Any, count: int) -> None:
+  def __init__(self, function: Any) -> None:
+    count = len(function.inputs) - len(function.captured_inputs)
     self.formula = Formula(count)
     self._known: dict[str, Any] = {
       x.name: Value(i) for i, x in enumerate(function.inputs[:count])
@@ -115,7 +116,7 @@ class _Translator:
       *args,
       **{signatures.identifier(x): values[x] for x in signature.given_attrs},
     )
-    add, outputs = functools.partial(self.formula.add, "getitem"), []
+    add, outputs = functools.partial(self.formula.add, "getitem"), list[Value]()
     for index, arg in enumerate(signature.outputs):
       output = add(result, index) if signature.outputs[1:] else result
       items = (add(output, i) for i in range(len(arg.types(values))))
@@ -194,12 +195,9 @@ def traced(function: Callable[..., Any], tensors: Sequence[tf.Tensor]) -> Any:
     ) from None
 
 
-def formula_of(
-  function: Callable[..., Any], tensors: Sequence[tf.Tensor]
-) -> Formula:
-  """Returns what `function(tensors)` does, or raises UntranslatableError."""
-  concrete = traced(function, tensors)
-  translator = _Translator(concrete, len(tensors))
+def formula_of(concrete: Any) -> Formula:
+  """Returns what a `traced` function does, or raises UntranslatableError."""
+  translator = _Translator(concrete)
   try:
     results = list(map(translator.value, concrete.outputs))
   except RecursionError:

@@ -2,20 +2,26 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from tf_opkit._bench import from_graph, from_numpy, hosts
 from tf_opkit._bench.cases import Case
-from tf_opkit._bench.formula import Formula, UntranslatableError, Value
+from tf_opkit._bench.formula import (
+  Formula,
+  PortableOp,
+  UntranslatableError,
+  Value,
+)
 from tf_opkit._check.compare.sample import Sample
 from tf_opkit._check.core import derivatives
 
 _Function = Callable[..., Any]
+_Made = TypeVar("_Made")
 
 
-def _or_why_not(make: Callable[[], Formula]) -> Formula | str:
+def _or_why_not(make: Callable[[], _Made]) -> _Made | str:
   try:
     return make()
   except UntranslatableError as error:
@@ -49,20 +55,34 @@ class Translation:
     return formula
 
   @functools.cached_property
-  def _op_elsewhere(self) -> Formula | str:
+  def _graph(self) -> Any:
     sample = self.case.sample
-    return _or_why_not(
-      lambda: from_graph.formula_of(sample.call, sample.tensors)
-    )
+    return _or_why_not(lambda: from_graph.traced(sample.call, sample.tensors))
+
+  @property
+  def nodes(self) -> list[tf.Operation]:
+    """The nodes of the op's graph, if it can be traced."""
+    graph = self._graph
+    return [] if isinstance(graph, str) else list(graph.graph.get_operations())
+
+  @functools.cached_property
+  def _op_elsewhere(self) -> Formula | str:
+    if isinstance(self._graph, str):
+      return self._graph
+    found = _or_why_not(lambda: from_graph.formula_of(self._graph))
+    steps = found.steps if isinstance(found, Formula) else None
+    if steps is None or any(isinstance(x.function, PortableOp) for x in steps):
+      return found
+    return "it calls no portable op"
 
   @functools.cached_property
   def _reference_anywhere(self) -> Formula | str:
     case, reference = self.case, self.case.subject.reference
     assert reference
     if not case.reference_is_numpy:
-      call = self._sample(reference).call
+      call, tensors = self._sample(reference).call, case.sample.tensors
       return _or_why_not(
-        lambda: from_graph.formula_of(call, case.sample.tensors)
+        lambda: from_graph.formula_of(from_graph.traced(call, tensors))
       )
     if not case.is_plain:
       return "it takes a ragged or sparse tensor"

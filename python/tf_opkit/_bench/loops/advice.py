@@ -17,7 +17,7 @@ _OTHERS = re.compile(
 )
 # What g++ and clang say, from the most telling down.
 _REASONS = {
-  "control flow|latch block|number of (loop )?iterations|switch statement|multiple exits": (
+  "control flow|latch block|number of (loop )?iterations|switch|multiple exits": (
     "it has a branch that cannot become a choice between two values, such as a "
     "`break`, a `throw` or an opkit::Require. Check the inputs before the loop, and "
     "compute both sides of a condition"

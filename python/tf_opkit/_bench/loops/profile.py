@@ -67,11 +67,15 @@ def _place(address: int) -> tuple[str, int]:
 def stacks(
   work: Callable[[], object], seconds: float
 ) -> collections.Counter[Stack]:
-  """Repeats `work` for at most about that long, and counts what is running."""
-  sampler, deadline = _sampler(), time.monotonic() + seconds
+  """Repeats `work` for at most that CPU time, and counts what is running."""
+  sampler, start, cpu_start = _sampler(), time.monotonic(), time.process_time()
   sampler.opkit_start()
   try:
-    while sampler.opkit_stack_count() < _ENOUGH and time.monotonic() < deadline:
+    while (
+      sampler.opkit_stack_count() < _ENOUGH
+      and time.process_time() < cpu_start + seconds
+      and time.monotonic() < start + 4 * seconds  # The op may mostly wait.
+    ):
       work()
   finally:
     sampler.opkit_stop()

@@ -29,6 +29,7 @@ RESOURCES = {
 ENTRY_POINTS = {
   "__init__",
   "_check.fuzz.parent.__main__",
+  "_cli.bench",
   "_cli.inspection",
   "_cli.main",
   "_cli.project",

@@ -1,6 +1,7 @@
 """The tests that take a minute or more. `//...` leaves them to //python/tests:slow."""
 
 SLOW_TESTS = [
+    "//python/tests/bench:bench_test",
     "//python/tests/build:cache_test",
     "//python/tests/build:cuda_test",
     "//python/tests/build:old_code_test",

@@ -9,6 +9,7 @@ py_library(
         exclude = ["_workspace/**"],
     ),
     data = [
+        "_bench/loops/sampler.c",
         "_build/cache/tracer.c",
         "_debug/crash.c",
         "_reload/reloadable.cc",

@@ -13,6 +13,7 @@ import click
 from tf_opkit import _layout, _parameters
 from tf_opkit._build import bundled, output
 from tf_opkit._cli import (
+  bench,
   check,
   config,
   debug,
@@ -136,6 +137,7 @@ def build(
   click.echo(f"Built {path}")
 
 
+opkit.add_command(bench.bench)
 opkit.add_command(check.check)
 opkit.add_command(debug.debug)
 opkit.add_command(port.port)

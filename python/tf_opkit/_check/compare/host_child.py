@@ -3,17 +3,14 @@
 import ctypes
 import functools
 import importlib
-import os
-import pickle
 import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tf_opkit._binary import elf
-from tf_opkit._check.compare import in_onnxruntime
+from tf_opkit._check.compare import children, in_onnxruntime
 from tf_opkit._load import adapters, loaded, other_hosts
 from tf_opkit._runtime.opdef import signatures
 from tf_opkit._runtime.portable import gradients, identity, table
@@ -130,18 +127,5 @@ def _answer(
   return (_in_jax if host == "jax" else _in_torch)(function, _Inputs(*rest))
 
 
-def _serve(host: str) -> None:
-  with os.fdopen(os.dup(1), "wb") as answers:
-    os.dup2(2, 1)  # A kernel may print.
-    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-      request = pickle.load(sys.stdin.buffer)
-      try:
-        answer: object = _answer(host, *request)
-      except Exception as error:
-        answer = "".join(traceback.format_exception_only(error)).strip()
-      pickle.dump(answer, answers)
-      answers.flush()
-
-
 if __name__ == "__main__":
-  _serve(sys.argv[1])
+  children.serve(functools.partial(_answer, sys.argv[1]))

@@ -1,14 +1,8 @@
 """Runs each portable op of a sample in the other installed frameworks."""
 
-import functools
 import importlib
 import importlib.util
 import os
-import pickle
-import subprocess
-import sys
-import tempfile
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2
 
-from tf_opkit import _layout, _text
+from tf_opkit._check.compare import children
 from tf_opkit._check.compare.sample import Sample
 from tf_opkit._check.core import comparison, derivatives
 from tf_opkit._load import adapters, onnxruntime, tensorflow
@@ -94,52 +88,17 @@ def calls_in(sample: Sample, with_strings: bool = False) -> Iterator[_Call]:
       yield _Call(op, node_def_pb2.NodeDef(op=node.type, attr=attrs), inputs)
 
 
-class _Child:
-  """A process with one framework, which may conflict with TensorFlow."""
-
-  def __init__(self, host: str) -> None:
-    self._log, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-    path = [str(_layout.PACKAGE.parent), *sys.path]
-    self._process = subprocess.Popen(
-      [sys.executable, "-m", "tf_opkit._check.compare.host_child", host],
-      stdin=subprocess.PIPE,
-      stdout=subprocess.PIPE,
-      stderr=self._log,
-      env=os.environ
-      | {
-        "JAX_ENABLE_X64": "1",
-        "JAX_PLATFORMS": "cpu",
-        "PYTHONPATH": os.pathsep.join(path),
-      },
-    )
-
-  def ask(self, *request: Any) -> Any:
-    process = self._process
-    assert process.stdin and process.stdout
-    with self._lock:
-      try:
-        pickle.dump(request, process.stdin)
-        process.stdin.flush()
-        answer = pickle.load(process.stdout)
-      except BaseException as error:
-        # Otherwise the next request would get this one's answer.
-        _child.cache_clear()
-        if not isinstance(error, EOFError | OSError):
-          process.kill()
-          raise
-        status = process.wait()
-        self._log.seek(0)
-        log = _text.decode(self._log.read()[-2000:])
-        raise AssertionError(
-          f"its process ended with {status}:\n{log}"
-        ) from None
-    if isinstance(answer, str):
-      raise AssertionError(answer)
-    return answer
+_children: dict[str, children.Child] = {}  # By host.
 
 
-_child = functools.cache(_Child)
-os.register_at_fork(after_in_child=_child.cache_clear)
+def _child(host: str) -> children.Child:
+  if host not in _children or _children[host].has_ended:
+    module = "tf_opkit._check.compare.host_child"
+    _children[host] = children.Child(module, host, JAX_ENABLE_X64="1")
+  return _children[host]
+
+
+os.register_at_fork(after_in_child=_children.clear)
 
 
 def _with_gradients(

@@ -50,7 +50,8 @@ def _reusing_checked_build(request: Request) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _as_the_user(request: Request, message: str) -> Iterator[None]:
+def as_the_user(request: Request, message: str) -> Iterator[None]:
+  """Runs the user's code, whose loads of the same ops give the request's library."""
   with contextlib.ExitStack() as stack:
     stack.callback(os.chdir, os.getcwd())
     os.chdir(request.folder)
@@ -77,7 +78,7 @@ def run_imports(request: Request) -> None:
   """Imports the modules of --import, unless they are imported already."""
   for module in request.imports:
     if module not in sys.modules:
-      with _as_the_user(request, f"Cannot import {module}"):
+      with as_the_user(request, f"Cannot import {module}"):
         importlib.import_module(module)
 
 
@@ -123,7 +124,7 @@ def read_samples(request: Request) -> dict[str, list[calls.Arguments]]:
   )
   if request.samples:
     wanted = 'Python that sets SAMPLES = {"Op": [arguments]}'
-    with _as_the_user(request, f"{request.samples} must be {wanted}"):
+    with as_the_user(request, f"{request.samples} must be {wanted}"):
       names = runpy.run_path(request.samples)
       samples = dict(names["SAMPLES"])
     if names.get("RECORDED"):  # The tests may have used other libraries too.

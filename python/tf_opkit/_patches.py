@@ -38,6 +38,8 @@ class Target(enum.Enum):
   NEXT_OPTIONAL = _ITERATOR, "OwnedIterator.get_next_as_optional"
   INIT_MULTI_DEVICE = _MULTI_DEVICE, "OwnedMultiDeviceIterator.__init__"
   VERIFY_SAVED_OPS = f"{_PYTHON}.saved_model.save", "_verify_ops"
+  EXECUTE = f"{_PYTHON}.pywrap_tfe", "TFE_Py_Execute"
+  EXECUTE_FAST = f"{_PYTHON}.pywrap_tfe", "TFE_Py_FastPathExecute"
   KERAS_AUTO_XLA = "keras.src.models.model", "Model._resolve_auto_jit_compile"
   KERAS_RNN_HAS_GPU = f"{_BACKEND}.rnn", "_is_gpu_available"
   KERAS_NN_CPU_ONLY = f"{_BACKEND}.nn", "_cpu_only"

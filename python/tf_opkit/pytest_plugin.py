@@ -1,10 +1,13 @@
 """A pytest plugin. It imports TensorFlow only for its fixture or its options."""
 
 import argparse
+import collections
 import contextlib
 import importlib
+import sys
 import types
 from collections.abc import Iterator
+from typing import Any
 
 import pytest
 
@@ -38,8 +41,49 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
   _simulate_if_asked(early_config.known_args_namespace)
 
 
+class _GpuKernelReport:
+  """Says which GPU kernels never ran, and fails a whole run in which none did."""
+
+  def __init__(self) -> None:
+    self._runs = collections.Counter[str]()
+    self._summary = ""
+
+  @pytest.hookimpl(optionalhook=True)
+  def pytest_testnodedown(self, node: Any) -> None:
+    """Adds the counts of one of pytest-xdist's workers."""
+    self._runs.update(getattr(node, "workeroutput", {}).get("opkit_gpu", {}))
+
+  def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    config, options = session.config, session.config.option
+    # The tests may have called simulate_gpu() themselves.
+    placement = sys.modules.get("tf_opkit._simulator.placement")
+    if placement and placement.is_watching():
+      self._runs.update(placement.kernel_runs())
+    if hasattr(config, "workeroutput"):
+      config.workeroutput["opkit_gpu"] = dict(self._runs)
+    elif (self._runs or options.opkit_simulate_gpu) and not options.collectonly:
+      placement = importlib.import_module("tf_opkit._simulator.placement")
+      is_part = any("::" in x for x in config.args) or any(
+        getattr(options, x, None) for x in ("keyword", "markexpr", "lf")
+      )
+      has_failed = (
+        options.opkit_simulate_gpu
+        and session.exitstatus == pytest.ExitCode.OK
+        and not is_part
+        and placement.fails(self._runs)
+      )
+      self._summary = placement.summary(self._runs, has_failed)
+      if has_failed:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+  def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    for line in self._summary.splitlines():
+      terminalreporter.write_line(line)
+
+
 def pytest_configure(config: pytest.Config) -> None:
-  """Records for the whole run, if asked to."""
+  """Reports on GPU kernels, and records for the whole run if asked to."""
+  config.pluginmanager.register(_GpuKernelReport())
   # A conftest.py may have loaded this plugin.
   _simulate_if_asked(config.option)
   if path := config.getoption("--opkit-record-samples"):

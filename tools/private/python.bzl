@@ -120,7 +120,8 @@ def cuda_py_test(name, srcs, main = None, tags = [], env = {}, **kwargs):
     """Runs one test file twice. It creates:
 
     * `name`: a `tf_py_test` that sees no GPU.
-    * `name_gpu`: the same with `tf_cuda_tests_tags()`, run by `--config=gpu`.
+    * `name_gpu`: the same with `tf_cuda_tests_tags()`, run by `--config=gpu`. On the
+      simulated GPU, it fails if it loads custom GPU kernels and runs none.
 
     Args:
       name: The CPU test's name.
@@ -138,4 +139,5 @@ def cuda_py_test(name, srcs, main = None, tags = [], env = {}, **kwargs):
         # Otherwise one test would take most of the GPU's memory, and the others would
         # fail.
         shared = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+        shared["_OPKIT_GPU_VARIANT"] = "1"  # For startup/_opkit_gpu.py.
         tf_py_test(name = name + "_gpu", tags = tags + gpu_tags, env = shared | env, **kwargs)

@@ -39,7 +39,8 @@ def check_op(
   Returns:
     The checks that ran, out of "reference", "tf.function", "gradient",
     "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs.
-    "GPU" is among them if a custom op ran there, on a real or the simulated one.
+    "GPU" is among them if a custom op ran there, on a real or the simulated one,
+    and so did each op that has a GPU kernel. A warning names any that did not.
     A portable op is also compared in each of "JAX", "PyTorch" and "LiteRT" that is
     installed, on the CPU.
 
@@ -67,9 +68,9 @@ def check_op(
       ran.add("XLA")
     if modes.check_vectorized(sample):
       ran.add("vectorized_map")
-    if modes.check_gpu(sample):
-      ran.add("GPU")
     ran |= hosts.check(sample, gradients is not False)
+  if modes.check_gpu(cases):
+    ran.add("GPU")
   if gradients and "gradient" not in ran:
     raise AssertionError(
       "gradients=True, but no sample has real or complex inputs and outputs."

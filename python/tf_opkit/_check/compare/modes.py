@@ -22,6 +22,7 @@ from tf_opkit._check.core import (
 )
 from tf_opkit._load import registry
 from tf_opkit._runtime.hosts import tensorflow_xla
+from tf_opkit._simulator import placement
 
 _NO_XLA = re.compile("unsupported operations|No registered .* XLA")
 _NO_VECTORIZING = re.compile("No pfor vectorization|No converter defined")
@@ -133,35 +134,55 @@ def check_vectorized(sample: Sample) -> bool:
   return True
 
 
-def check_gpu(sample: Sample) -> bool:
-  placed: dict[str, list[str]] = {}
+def _ops_on_gpu(sample: Sample) -> dict[str, bool]:
+  """Compares the GPU's result. Returns whether each custom op ran there."""
+  graph = sample.traced().get_concrete_function().graph.as_graph_def()
+  ran = {
+    node.op: False
+    for node in _tensorflow.nodes_of(graph)
+    if not hasattr(tf.raw_ops, node.op) and _tensorflow.op_def(node.op)
+  }
 
   def note(
     name: str | bytes, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
   ) -> None:
-    op = tf.compat.as_str(name)
-    if not hasattr(tf.raw_ops, op) and not op.startswith("_"):
-      placed.setdefault(op, []).extend(tensor.device for tensor in outputs)
+    if (op := tf.compat.as_str(name)) in ran and tf.executing_eagerly():
+      ran[op] |= any("GPU" in tensor.device for tensor in outputs)
 
+  # Unlike the callback, these counts see into a tf.function.
+  runs = {op: placement.runs(op) for op in ran if placement.is_watching()}
   device = "GPU:0" if has_gpu() else "CPU:0"
-  with sample.check("GPU"):
-    with tf.device(device):
-      inputs = [
-        tf.identity(t) if t.dtype != tf.string else t for t in sample.tensors
-      ]
-    with _tensorflow.op_callback(note):
-      found = _call_on(device, sample, inputs)
-    sample.compare(found, sample.expected, "on the CPU")
-  for op in () if has_gpu() else placed:
-    if _tensorflow.has_kernel(op, "GPU"):
-      warnings.warn(
-        f"The GPU kernel of {op} was not checked, as there is no GPU. Call "
-        "testing.simulate_gpu() first, or pass --opkit-simulate-gpu to pytest.",
-        stacklevel=3,
-      )
-  return any(
-    "GPU" in device for devices in placed.values() for device in devices
+  with tf.device(device):
+    inputs = [
+      tf.identity(t) if t.dtype != tf.string else t for t in sample.tensors
+    ]
+  with _tensorflow.op_callback(note), placement.allowing_other_types():
+    found = _call_on(device, sample, inputs)
+  sample.compare(found, sample.expected, "on the CPU")
+  counted = {op: placement.runs(op) > n for op, n in runs.items() if n >= 0}
+  return counted if placement.is_watching() else ran
+
+
+def check_gpu(samples: Sequence[Sample]) -> bool:
+  """Returns whether a custom op ran on a GPU, as did each that has a GPU kernel."""
+  ran: dict[str, bool] = {}
+  for sample in samples:
+    with sample.check("GPU"):
+      for op, is_on_gpu in _ops_on_gpu(sample).items():
+        ran[op] = ran.get(op, False) or is_on_gpu
+  missed = [x for x in ran if not ran[x] and _tensorflow.has_kernel(x, "GPU")]
+  cause = (
+    "no sample was seen to run it. Add a sample of a type that it takes, and call "
+    'the op outside tf.device("CPU") and, on a real GPU, outside tf.function'
+    if has_gpu()
+    else "there is no GPU. Call testing.simulate_gpu() first, or pass "
+    "--opkit-simulate-gpu to pytest"
   )
+  for op in missed:
+    warnings.warn(
+      f"The GPU kernel of {op} was not checked, as {cause}.", stacklevel=3
+    )
+  return any(ran.values()) and not missed
 
 
 def check_saved_model(samples: Sequence[Sample]) -> None:

@@ -175,6 +175,18 @@ class CudaTest(project.TestCase):
       device = f"a GPU, but .*{cause}" if cause else "GPU"
       self.assertRegex(output, f"device=.{{1,2}}{device}")
 
+  def test_the_guard_knows_that_a_target_is_for_one_gpu(self):
+    if tuple(map(int, cuda.find(target.installed()).version.split("."))) < (
+      12,
+    ):
+      self.skipTest("this nvcc lacks sm_90a")
+    self.folder = self.folder.with_name("one GPU")
+    os.environ["TF_CUDA_COMPUTE_CAPABILITIES"] = "compute_90a"
+    check = (
+      "static_assert(OPKIT_PTX[2] == 'a' && OPKIT_MACHINE_CODE[2] == 'a');"
+    )
+    tf_opkit.load_sources(self.write("a.cu", check))
+
   def test_flags_reach_nvcc(self):
     self.folder = self.folder.with_name("flags")
     source = self.write(

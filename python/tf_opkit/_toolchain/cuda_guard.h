@@ -8,7 +8,7 @@
 // no macros to the source.
 //
 // nvcc.py defines OPKIT_CUDA_VERSION, as 12090 for 12.9, and either
-// OPKIT_SIMULATED or two lists, OPKIT_MACHINE_CODE and OPKIT_PTX, as "80 90".
+// OPKIT_SIMULATED or two lists, OPKIT_MACHINE_CODE and OPKIT_PTX, as "80 90a".
 
 #ifndef __CUDA_ARCH__
 #pragma GCC system_header
@@ -20,6 +20,8 @@ void* Open(const char*, int) __asm__("dlopen");
 void* Find(void*, const char*) __asm__("dlsym");
 char* Variable(const char*) __asm__("getenv");
 int Compare(const char*, const char*) __asm__("strcmp");
+int CompareStart(const char*, const char*, unsigned long) __asm__("strncmp");
+unsigned long SpanWithout(const char*, const char*) __asm__("strcspn");
 long Number(const char*, char**, int) __asm__("strtol");
 int Write(char*, unsigned long, const char*, ...) __asm__("snprintf");
 int Print(int, const char*, ...) __asm__("dprintf");
@@ -32,42 +34,102 @@ static bool Call(void* library, const char* name, Arguments... arguments) {
 }
 
 #ifndef OPKIT_SIMULATED
-// Whether a list has an architecture from `least` to `most`.
-static bool HasBetween(const char* list, long least, long most) {
+// Whether a list has an architecture whose code runs on a compute capability.
+// Code for 90a runs only on 9.0. Machine code, and PTX for a family such as
+// 100f, run on later GPUs of the same major version. Other PTX runs on all.
+static bool HasCodeFor(const char* list, bool is_ptx, int major, int minor) {
+  const long gpu = 10 * major + minor;
   for (char* rest; const long found = Number(list, &rest, 10); list = rest) {
-    if (least <= found && found <= most) return true;
+    const char suffix = *rest > ' ' ? *rest++ : 0;
+    const long least = suffix == 'a' ? gpu : is_ptx && !suffix ? 0 : 10 * major;
+    if (least <= found && found <= gpu) return true;
   }
   return false;
 }
 
-// Sets `cause` if none of the GPUs can run this code. It uses NVML, because
-// initializing CUDA would fix the set of visible GPUs too early, and make CUDA
-// unusable in forked children.
-static void CheckGpus(int driver, char* cause, unsigned long size) {
+// Whether CUDA_VISIBLE_DEVICES may include the GPU that has an NVML index.
+// CUDA numbers GPUs as NVML does only in the order of their bus.
+static bool MayBeVisible(unsigned index, unsigned count, const char* uuid) {
+  const char* entry = Variable("CUDA_VISIBLE_DEVICES");
+  if (!entry) return true;
+  const char* order = Variable("CUDA_DEVICE_ORDER");
+  const bool is_by_bus = order && !Compare(order, "PCI_BUS_ID");
+  for (;; ++entry) {
+    const unsigned long length = SpanWithout(entry, ",");
+    char* rest;
+    const long number = Number(entry, &rest, 10);
+    if (!CompareStart(entry, "GPU-", 4)) {
+      if (!*uuid || !CompareStart(entry, uuid, length)) return true;
+    } else if (rest == entry) {
+      return !CompareStart(entry, "MIG-", 4);
+    } else if (number < 0 || number >= count) {
+      return false;  // CUDA ignores an invalid entry, and all that follow.
+    } else if (!is_by_bus || number == index) {
+      return true;
+    }
+    if (!*(entry += length)) return false;
+  }
+}
+
+// Calls `visit` with the compute capability of each GPU that may be visible.
+// Until CUDA is initialized it asks NVML, because initializing CUDA would fix
+// the set of visible GPUs too early, and make CUDA unusable in forked children.
+template <typename Visit>
+static void ForVisibleGpus(void* cuda, const Visit& visit) {
+  int major, minor;
+  if (int count; Call(cuda, "cuDeviceGetCount", &count)) {
+    constexpr int kMajor = 75, kMinor = 76;  // Of CUdevice_attribute.
+    for (int i = 0, gpu; i < count; ++i) {
+      if (Call(cuda, "cuDeviceGet", &gpu, i) &&
+          Call(cuda, "cuDeviceGetAttribute", &major, kMajor, gpu) &&
+          Call(cuda, "cuDeviceGetAttribute", &minor, kMinor, gpu)) {
+        visit(major, minor);
+      }
+    }
+    return;
+  }
   void* nvml = Open("libnvidia-ml.so.1", /*RTLD_LAZY=*/1);
   if (!Call(nvml, "nvmlInit_v2")) return;
   unsigned count = 0;
   Call(nvml, "nvmlDeviceGetCount_v2", &count);
   for (unsigned i = 0; i < count; ++i) {
     void* gpu;
-    int major, minor;
-    *cause = 0;
-    if (!Call(nvml, "nvmlDeviceGetHandleByIndex_v2", i, &gpu) ||
-        !Call(nvml, "nvmlDeviceGetCudaComputeCapability", gpu, &major,
-              &minor) ||
-        HasBetween(OPKIT_MACHINE_CODE, 10 * major, 10 * major + minor)) {
-      break;
+    char uuid[96] = "";
+    if (!Call(nvml, "nvmlDeviceGetHandleByIndex_v2", i, &gpu)) continue;
+    Call(nvml, "nvmlDeviceGetUUID", gpu, uuid, unsigned{sizeof uuid});
+    if (MayBeVisible(i, count, uuid) &&
+        Call(nvml, "nvmlDeviceGetCudaComputeCapability", gpu, &major, &minor)) {
+      visit(major, minor);
     }
-    const bool has_ptx = HasBetween(OPKIT_PTX, 0, 10 * major + minor);
-    if (has_ptx && driver >= OPKIT_CUDA_VERSION) break;
-    Write(cause, size,
-          "it has no code for compute capability %d.%d%s. Rebuild it with "
-          "TF_CUDA_COMPUTE_CAPABILITIES=sm_%d%d, and an nvcc that supports it",
-          major, minor,
-          has_ptx ? " but PTX that is too new for the driver" : "", major,
-          minor);
   }
   Call(nvml, "nvmlShutdown");
+}
+
+// Sets `cause` unless every visible GPU can run this code, as an op may be
+// placed on any of them.
+static void CheckGpus(void* cuda, int driver, char* cause, unsigned long size) {
+  int length = 0;
+  bool some_fit = false;
+  ForVisibleGpus(cuda, [&](int major, int minor) {
+    const bool has_ptx = HasCodeFor(OPKIT_PTX, true, major, minor);
+    if (HasCodeFor(OPKIT_MACHINE_CODE, false, major, minor) ||
+        (has_ptx && driver >= OPKIT_CUDA_VERSION)) {
+      some_fit = true;
+      return;
+    }
+    length = Write(
+        cause, size,
+        "it has no code for compute capability %d.%d%s. Rebuild it with "
+        "sm_%d%d "
+        "in TF_CUDA_COMPUTE_CAPABILITIES, and an nvcc that supports it",
+        major, minor, has_ptx ? " but PTX that is too new for the driver" : "",
+        major, minor);
+  });
+  if (length && some_fit) {
+    Write(cause + length, size - length,
+          ", or hide that GPU with CUDA_VISIBLE_DEVICES and "
+          "CUDA_DEVICE_ORDER=PCI_BUS_ID");
+  }
 }
 #endif
 
@@ -77,8 +139,10 @@ static bool Check(char* cause, unsigned long size) {
   const bool is_simulating = Find(nullptr, "opkit_install_device");
   const char* visible = Variable("CUDA_VISIBLE_DEVICES");
   int driver = 0;
+  void* cuda = nullptr;
   if (!is_simulating && !(visible && (!*visible || !Compare(visible, "-1")))) {
-    Call(Open("libcuda.so.1", /*RTLD_LAZY=*/1), "cuDriverGetVersion", &driver);
+    cuda = Open("libcuda.so.1", /*RTLD_LAZY=*/1);
+    Call(cuda, "cuDriverGetVersion", &driver);
   }
 #ifdef OPKIT_SIMULATED
   // Let the build's probe see the GPU kernels, as it would in the simulator.
@@ -97,14 +161,14 @@ static bool Check(char* cause, unsigned long size) {
           "Upgrade the driver, or rebuild it with an older nvcc",
           OPKIT_CUDA_VERSION / 1000, driver / 1000, driver % 1000 / 10);
   } else if (driver) {
-    CheckGpus(driver, cause, size);
+    CheckGpus(cuda, driver, cause, size);
   }
 #endif
   return is_simulating || driver;
 }
 
 static const char* NameForGpu(const void* in_library) {
-  char cause[256] = "";
+  char cause[320] = "";
   const bool has_gpu = Check(cause, sizeof cause);
   if (!*cause) return "GPU";
   const char* info[4] = {"an op library"};  // A Dl_info.
@@ -113,7 +177,7 @@ static const char* NameForGpu(const void* in_library) {
     Print(2, "tf_opkit: %s will not use its GPU kernels, as %s.\n", info[0],
           cause);
   }
-  static char name[300];
+  static char name[340];
   Write(name, sizeof name, "a GPU, but %s", cause);
   return name;
 }

@@ -182,7 +182,7 @@ class Job:
       ("MACHINE_CODE", "kind=elf,sm=|profile=sm_"),
       ("PTX", "kind=ptx,sm=|profile=compute_"),
     ]:
-      numbers = " ".join(re.findall(rf"(?:{image})(\d+)", steps))
+      numbers = " ".join(re.findall(rf"(?:{image})(\d+[af]?)", steps))
       flags.append(f'-DOPKIT_{name}="{numbers}"')
     return flags
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib.util
+import os
 import pathlib
 import struct
 import subprocess
@@ -12,13 +13,19 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import absltest, parameterized
 
+from tests import support
 from tests.portable import library
 from tests.portable.expected import X, close
 from tf_opkit._binary import elf
+from tf_opkit._build import builder
+from tf_opkit._build.config import BuildConfig
 from tf_opkit._load import adapters, other_hosts
 from tf_opkit._runtime.opdef import wire
 from tf_opkit._runtime.portable import table
 from tf_opkit._toolchain import simulated
+from tf_opkit._toolchain.options import BuildOptions
+
+os.environ["OPKIT_CACHE"] = support.CACHE
 
 TO_GPU, TO_HOST, NOT_BLOCKING = 1, 2, 1
 # An op, its attrs and constants, its result, and its copies and scratches.
@@ -28,6 +35,29 @@ CASES = [
   ("Windows", {"width": 2}, [], X.reshape(3, 2, 2).sum(2), 2, 0),
   ("Spread", {}, [np.int32([5]), np.int64(3)], np.resize(X, (3, 5)), 0, 0),
 ]
+# It gives the GPU that was current when its state was made, the state's number,
+# its input's distance from a multiple of 16 bytes, and its input's first element.
+HOME = """
+#include <dlfcn.h>
+#include "opkit/op.h"
+int states;
+struct Home {
+  Home() {
+    void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuCtxGetDevice"))(&gpu);
+  }
+  int gpu, number = ++states;
+};
+void Tell(opkit::Context& context, opkit::State<const Home> home,
+          opkit::Input<float> x, opkit::Output<float> y) {
+  const float gpu = home->gpu, number = home->number, off = uintptr_t(x.data()) % 16;
+  context.ParallelFor(1, OPKIT_LAMBDA([=](int64_t) {
+    y[0] = gpu, y[1] = number, y[2] = off, y[3] = x[0];
+  }));
+}
+OPKIT_OP("Home").Input("x: float").Output("y: float")
+    .Shape(opkit::SameAsInput).Kernels(Tell).OnGpu();
+"""
 
 
 class Operand(ctypes.Structure):
@@ -62,6 +92,26 @@ def ops():
   return table.ops_of(other_hosts.load(file, file.data))
 
 
+@functools.cache
+def home():
+  (source := library.folder() / "home.cc").write_text(HOME)
+  options = BuildOptions.parse(source, cuda=True)
+  with builder.built(options, BuildConfig.for_this_process("", True)) as built:
+    file = elf.Elf(str(built.file))
+    return table.ops_of(other_hosts.load(file, file.data))["Home"]
+
+
+@functools.cache
+def served(host, op):
+  """Serves an op once, as serving it again would drop its states."""
+  if host == "xla":
+    op.entry.serve_xla(op, adapter := adapters.own("xla"), op.name)
+    return adapter
+  serve = adapters.own("torch").opkit_torch_serve
+  assert not serve(b"", b"", b"", *op.entry.pointers())
+  return c_void_p(c_void_p.in_dll(mocks(), "last_kernel").value)
+
+
 def cuda(name, *arguments):
   assert not getattr(ctypes.CDLL(None), f"opkit_cuda{name}")(*arguments), name
 
@@ -85,7 +135,7 @@ def on_gpu(array):
 
 
 def in_jax(op, values, operands, _):
-  op.entry.serve_xla(op, adapter := adapters.own("xla"), op.name)
+  adapter = served("xla", op)
   node, count = op.signature.node_def(values), len(operands)
   return mocks().call_ffi(
     adapter.opkit_ffi_cuda, op.name.encode(), node, c_size_t(len(node)),
@@ -94,7 +144,7 @@ def in_jax(op, values, operands, _):
 
 
 def in_tensorflows_xla(op, values, operands, _):
-  op.entry.serve_xla(op, adapter := adapters.own("xla"), op.name)
+  adapter = served("xla", op)
   start = [
     op.name,
     op.signature.node_def(values),
@@ -112,10 +162,6 @@ def in_tensorflows_xla(op, values, operands, _):
 
 
 def in_torch(op, values, operands, constants):
-  adapter, address = adapters.own("torch"), c_void_p(op.entry[1])
-  assert not adapter.opkit_torch_serve(
-    b"", b"", b"", byref(op.entry[0]), address
-  )
   stack = [0]
   for x in constants:
     stack.append(
@@ -125,7 +171,9 @@ def in_torch(op, values, operands, constants):
     np.array(values[name]).view(np.uint64) for name in op.signature.given_attrs
   ]
   ends = (Operand * 2)(operands[0], operands[-1])
-  return mocks().call_torch(ends, (c_uint64 * len(stack))(*map(int, stack)))
+  return mocks().call_torch(
+    served("torch", op), ends, (c_uint64 * len(stack))(*map(int, stack))
+  )
 
 
 HOSTS = [in_jax, in_tensorflows_xla, in_torch]
@@ -142,7 +190,7 @@ class MockGpuTest(parameterized.TestCase):
       tf.sysconfig.get_include(), "xla/ffi/api/c_api.h"
     ).exists():
       self.skipTest("this TensorFlow lacks the header of XLA's FFI")
-    for name in "copies", "scratches":
+    for name in "copies", "scratches", "gpu", "current", "is_full":
       self.count(name).value = 0
 
   def count(self, name):
@@ -172,6 +220,32 @@ class MockGpuTest(parameterized.TestCase):
       ops()["Cube"], {"T": "float32", "k": 0.0}, [on_gpu(X), on_gpu(X)], []
     )
     self.assertIn(b"Need k != 0", said)
+
+  def tell(self, host, gpu=0, skipped=0):
+    self.count("gpu").value = gpu
+    # XLA makes the GPU current. In PyTorch, the adapter must.
+    self.count("current").value = 0 if host is in_torch else gpu
+    x, y = on_gpu(np.arange(8, dtype=np.float32)), on_gpu(np.zeros(4, "f"))
+    x.data, x.dims[0] = x.data + 4 * skipped, 4
+    self.assertIsNone(host(home(), {}, [x, y], []))
+    copy((found := np.zeros(4, "f")).ctypes.data, y.data, 16, TO_HOST)
+    return found
+
+  @parameterized.parameters(*((host,) for host in HOSTS))
+  def test_each_gpu_has_its_own_state(self, host):
+    gpus, numbers, *_ = np.transpose([self.tell(host, x) for x in (1, 0, 1, 0)])
+    close(gpus, [1, 0, 1, 0])
+    close(numbers[2:], numbers[:2])
+
+  @parameterized.parameters((0, 0), (1, 1), (2, 1), (4, 0))
+  def test_a_view_in_pytorch_is_aligned(self, skipped, copies):
+    close(self.tell(in_torch, skipped=skipped)[2:], [0, skipped])
+    self.assertEqual(self.count("copies").value, copies)
+
+  def test_no_room_for_a_temporary_names_the_way_out(self):
+    self.count("is_full").value = 1
+    said = in_tensorflows_xla(ops()["Turn"], {}, [on_gpu(X), on_gpu(X.T)], [])
+    self.assertRegex(said, b"Temporary of 48 bytes.*TF_FORCE_GPU_ALLOW_GROWTH")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,9 @@ int opkit_cudaStreamSynchronize(void*);
 constexpr int kToGpu = 1, kToHost = 2, kEitherWay = 4;
 void* stream;  // The test sets it.
 int copies, scratches, guards, alive;
+int gpu;      // The GPU that the test's tensors claim to be on.
+int current;  // The GPU that the host has made current.
+int is_full;
 
 // ---- CUDA's driver
 
@@ -29,8 +32,10 @@ int cuMemcpyDtoHAsync_v2(void* to, void* from, size_t bytes, void* on) {
 int cuMemcpyHtoDAsync_v2(void* to, void* from, size_t bytes, void* on) {
   return ++copies, opkit_cudaMemcpyAsync(to, from, bytes, kToGpu, on);
 }
+int cuCtxGetDevice(int* device) { return *device = current, 0; }
 int cuStreamSynchronize(void* on) { return opkit_cudaStreamSynchronize(on); }
 int cuMemAllocAsync(void** data, size_t bytes, void* on) {
+  if (is_full) return /*CUDA_ERROR_OUT_OF_MEMORY=*/2;
   return ++scratches, ++alive, on != stream || opkit_cudaMalloc(data, bytes);
 }
 int cuMemFreeAsync(void* data, void* on) {
@@ -120,7 +125,7 @@ GETTER(aoti_torch_get_dim, Tensor, int64_t, self->sizes.size())
 GETTER(aoti_torch_get_sizes, Tensor, int64_t*, self->sizes.data())
 GETTER(aoti_torch_get_dtype, Tensor, int32_t, self->dtype)
 GETTER(aoti_torch_get_device_type, Tensor, int32_t, self->device)
-GETTER(aoti_torch_get_device_index, Tensor, int32_t, self->device - 1)
+GETTER(aoti_torch_get_device_index, Tensor, int32_t, self->device ? gpu : -1)
 GETTER(aoti_torch_is_contiguous, Tensor, bool, self)
 GETTER(torch_get_const_data_ptr, Tensor, void*, self->data)
 GETTER(torch_get_mutable_data_ptr, Tensor, void*, self->data)
@@ -159,10 +164,10 @@ int32_t aoti_torch_copy_(Tensor* to, Tensor* from, int32_t) {
                                stream) ||
          cuStreamSynchronize(stream);
 }
-int32_t aoti_torch_create_cuda_guard(int32_t, void** guard) {
-  return ++guards, *guard = &guards, 0;
+int32_t aoti_torch_create_cuda_guard(int32_t device, void** guard) {
+  return ++guards, current = device, *guard = &guards, 0;
 }
-int32_t aoti_torch_delete_cuda_guard(void*) { return --guards, 0; }
+int32_t aoti_torch_delete_cuda_guard(void*) { return --guards, current = 0; }
 int32_t aoti_torch_get_current_cuda_stream(int32_t, void** found) {
   return *found = stream, !guards;
 }
@@ -171,14 +176,14 @@ List* new_list(uint64_t* items, int count) {
   return new List(items, items + count);
 }
 
-// Runs the kernel that was served last. It has one float tensor on each side.
-const char* call_torch(Operand* operands, uint64_t* stack) {
+// Runs a kernel that has one float tensor on each side.
+const char* call_torch(Boxed* kernel, Operand* operands, uint64_t* stack) {
   const Operand &x = operands[0], &y = operands[1];
   ++alive;
   stack[0] = reinterpret_cast<uint64_t>(
       new Tensor{{x.dims, x.dims + x.rank}, 6, 1, x.data, false});
   try {
-    last_kernel(stack, 0, 0);
+    kernel(stack, 0, 0);
   } catch (const std::exception& error) {
     return strdup(error.what());
   }

@@ -103,10 +103,7 @@ class PlacementTest(TestCase):
 
   @parameterized.product(mode=MODES)
   def test_a_call_of_constants_is_not_folded(self, mode):
-    def call():
-      return on_gpu(self.ops.on_gpu, lambda: tf.constant(1.0))() * 2
-
-    self.assertEqual(mode(call), 2)
+    self.assertEqual(mode(on_gpu(self.ops.on_gpu, lambda: tf.ones([]))), 1)
     self.assertEqual(mode(lambda: self.ops.on_gpu(1.0) * 2), 2)
 
   @parameterized.product(mode=MODES)

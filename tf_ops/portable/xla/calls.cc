@@ -53,7 +53,7 @@ void ComputeBesideGpu(const OwnedNode& node, CustomCall& call) {
     if (node.on_gpu && !node->specs[i]->is_constant) continue;
     const size_t bytes = BytesOf(tensor);
     on_gpu[i] = std::exchange(tensor.data, call.tensors.arena.Take(bytes));
-    tensor.device_type = kOpkitCpu, has_copies = true;
+    tensor.device_type = kOpkitCpu, tensor.device_id = 0, has_copies = true;
     if (i < call.inputs && bytes)
       Driver::Check(
           Driver::Get().to_host(tensor.data, on_gpu[i], bytes, call.stream));
@@ -76,6 +76,7 @@ const Driver& Driver::Get() {
   static const Driver driver = [] {
     constexpr char kLibrary[] = "libcuda.so.1";
     Driver found;
+    BindIn(kLibrary, found.current_device, "cuCtxGetDevice");
     BindIn(kLibrary, found.to_host, "cuMemcpyDtoHAsync_v2");
     BindIn(kLibrary, found.to_gpu, "cuMemcpyHtoDAsync_v2");
     BindIn(kLibrary, found.wait, "cuStreamSynchronize");
@@ -95,17 +96,24 @@ void CustomCall::Run(Bytes name, Bytes node_def) {
   if (code.old_function)
     return format2::Run(code.old_function, code.old_name.c_str(), node_def,
                         *this);
-  const auto node =
-      code.nodes[is_on_gpu].Find({node_def.data, node_def.size}, [&] {
-        NodeAttrs read;
-        read.ReadNode(*code.op, {code.defaults.data(), code.defaults.size()});
-        read.ReadNode(*code.op, node_def);
-        return new OwnedNode(*code.table, *code.op, is_on_gpu, read.attrs);
-      });
+  std::string key(node_def.data, node_def.size);
+  int device = 0;
+  if (is_on_gpu) {
+    // A State may hold a GPU's memory, so each GPU has its own nodes.
+    Driver::Check(Driver::Get().current_device(&device));
+    key += static_cast<char>(device);
+  }
+  const auto node = code.nodes[is_on_gpu].Find(key, [&] {
+    NodeAttrs read;
+    read.ReadNode(*code.op, {code.defaults.data(), code.defaults.size()});
+    read.ReadNode(*code.op, node_def);
+    return new OwnedNode(*code.table, *code.op, is_on_gpu, read.attrs);
+  });
   if ((*node)->inputs != inputs || (*node)->outputs != outputs)
     Fail(Code::kInternal, "Wrong number of operands for ", code.op->name);
   for (int i = 0; i < inputs + outputs; ++i) {
     tensors.all[i].dtype = (*node)->dtypes[i];
+    tensors.all[i].device_id = device;
     // JAX, which may have no int64, gives a constant of those as pairs of
     // int32.
     if ((*node)->specs[i]->is_constant)

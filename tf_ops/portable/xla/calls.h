@@ -14,6 +14,7 @@ struct Driver {
   static const Driver& Get();
   static void Check(int result);
 
+  int (*current_device)(int* device);
   int (*to_host)(void* to, const void* from, size_t bytes, void* stream);
   int (*to_gpu)(void* to, const void* from, size_t bytes, void* stream);
   int (*wait)(void* stream);

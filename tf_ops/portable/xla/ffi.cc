@@ -4,6 +4,7 @@
 
 #include "opkit/op.h"
 #include "tf_ops/portable/xla/calls.h"
+#include "tf_ops/portable/xla/determinism.h"
 #include "tf_ops/portable/xla/ffi.h"
 
 namespace opkit::internal::xla::ffi {
@@ -54,6 +55,7 @@ struct FfiCall : CustomCall {
 void Execute(const Frame& frame, int device) {
   const Api& api = *frame.api;
   FfiCall call(frame);
+  call.needs_determinism = FlagsNeedDeterminism;
   if ((call.is_on_gpu = device == kOpkitCuda)) {
     call.stream = reinterpret_cast<void*>(call.Ask(api.get_stream, 0));
     call.scratch = FfiCall::TakeScratch;

@@ -7,6 +7,7 @@
 
 #include "opkit/op.h"
 #include "tf_ops/portable/xla/calls.h"
+#include "tf_ops/portable/xla/determinism.h"
 
 namespace opkit::internal::xla {
 namespace {
@@ -24,10 +25,20 @@ struct TensorFlowCall : CustomCall {
     for (void* data : taken) Driver::Get().free(data, stream);
   }
 
+  // This kind of custom call cannot reach TensorFlow's allocator.
   static void* TakeScratch(OpkitHost* host, size_t bytes) {
     auto& call = *static_cast<TensorFlowCall*>(host);
     void* data = nullptr;
-    Driver::Check(Driver::Get().allocate(&data, bytes, call.stream));
+    constexpr int kOutOfMemory = 2;
+    const int result = Driver::Get().allocate(&data, bytes, call.stream);
+    if (result == kOutOfMemory) {
+      Fail(Code::kResourceExhausted, "the GPU has no room for a Temporary of ",
+           bytes,
+           " bytes. Under XLA it comes from the memory that TensorFlow has not "
+           "reserved, and by default TensorFlow reserves nearly all. Set "
+           "TF_FORCE_GPU_ALLOW_GROWTH=true, or use jit_compile=False");
+    }
+    Driver::Check(result);
     return call.taken.emplace_back(data);
   }
 
@@ -49,6 +60,9 @@ void Execute(int device, void* stream, void** inputs, void* result,
     TensorFlowCall call(input_count, count);
     call.is_on_gpu = device == kOpkitCuda, call.pool = intra_op_pool;
     call.stream = stream, call.scratch = TensorFlowCall::TakeScratch;
+    call.needs_determinism = [](OpkitHost* host) -> int {
+      return TensorFlowNeedsDeterminism(host) || FlagsNeedDeterminism(host);
+    };
     for (int i = 0; i < count; ++i) {
       const Bytes sizes = next(5).bytes;
       OpkitTensor& tensor = call.tensors.Start(i, device, {});

@@ -89,15 +89,20 @@ bool TakesResource(const tf::Node& node) {
   });
 }
 
+// Constant folding runs CPU kernels. The runtime's skips a node with the first
+// attr, and Grappler's skips a node with "_tpu_" in an attr's name. Neither
+// attr has any other effect.
+void PreventFolding(tf::Node& node) {
+  node.AddAttr("_scoped_allocator", std::vector<int>());
+  node.AddAttr("_opkit_tpu_or_gpu", true);
+}
+
 class KeepOnGpu : public tf::GraphOptimizationPass {
  public:
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
     for (tf::Node* node : (*options.graph)->op_nodes()) {
       if (IsGpu(node->assigned_device_name())) {
-        // Constant folding, which runs CPU kernels, skips a node with this
-        // attr. An empty list has no other effect.
-        if (HasCustomGpuKernel(node->type_string()))
-          node->AddAttr("_scoped_allocator", std::vector<int>());
+        if (HasCustomGpuKernel(node->type_string())) PreventFolding(*node);
       } else if (IsGpu(node->requested_device())) {
         const std::string error =
             Misplaced(node->type_string(), TakesResource(*node));

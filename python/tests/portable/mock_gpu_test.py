@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import os
 import pathlib
+import shutil
 import struct
 import subprocess
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
@@ -44,7 +45,8 @@ int states;
 struct Home {
   Home() {
     void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuCtxGetDevice"))(&gpu);
+    if (!driver) cudaGetDevice(&gpu);
+    else reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuCtxGetDevice"))(&gpu);
   }
   int gpu, number = ++states;
 };
@@ -87,18 +89,17 @@ def mocks():
 
 
 @functools.cache
-def ops():
-  file = elf.Elf(library.with_gpu_kernels())
+def ops(path=None):
+  file = elf.Elf(str(path or library.with_gpu_kernels()))
   return table.ops_of(other_hosts.load(file, file.data))
 
 
 @functools.cache
-def home():
+def home_library():
   (source := library.folder() / "home.cc").write_text(HOME)
   options = BuildOptions.parse(source, cuda=True)
   with builder.built(options, BuildConfig.for_this_process("", True)) as built:
-    file = elf.Elf(str(built.file))
-    return table.ops_of(other_hosts.load(file, file.data))["Home"]
+    return shutil.copy(built.file, library.folder() / "home.so")
 
 
 @functools.cache
@@ -227,7 +228,7 @@ class MockGpuTest(parameterized.TestCase):
     self.count("current").value = 0 if host is in_torch else gpu
     x, y = on_gpu(np.arange(8, dtype=np.float32)), on_gpu(np.zeros(4, "f"))
     x.data, x.dims[0] = x.data + 4 * skipped, 4
-    self.assertIsNone(host(home(), {}, [x, y], []))
+    self.assertIsNone(host(ops(home_library())["Home"], {}, [x, y], []))
     copy((found := np.zeros(4, "f")).ctypes.data, y.data, 16, TO_HOST)
     return found
 
@@ -236,6 +237,20 @@ class MockGpuTest(parameterized.TestCase):
     gpus, numbers, *_ = np.transpose([self.tell(host, x) for x in (1, 0, 1, 0)])
     close(gpus, [1, 0, 1, 0])
     close(numbers[2:], numbers[:2])
+
+  def test_tensorflow_makes_each_state_on_its_own_gpu(self):
+    output = support.in_new_process(
+      """
+      import tf_opkit.testing
+      tf_opkit.testing.simulate_gpu(devices=2)
+      home = tf_opkit.load_library(path).home
+      for gpu in 1, 0:
+        with tf.device(f"GPU:{gpu}"):
+          print(int(home(tf.zeros(4))[0]))
+      """,
+      path=home_library(),
+    )
+    self.assertEqual(output.split(), ["1", "0"])
 
   @parameterized.parameters((0, 0), (1, 1), (2, 1), (4, 0))
   def test_a_view_in_pytorch_is_aligned(self, skipped, copies):

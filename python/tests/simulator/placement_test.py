@@ -45,7 +45,7 @@ ON_GPU("SetsVariable", , 1);
 """
 START = """
 import tensorflow as tf, tf_opkit
-ops = tf_opkit.load_sources({!r}, copts=["-O0"])
+ops = tf_opkit.load_sources({!r})
 """
 NEVER_RAN = """\
 Simulated GPU: 1 of 5 custom GPU kernels ran. These never ran:
@@ -92,7 +92,7 @@ class TestCase(tf.test.TestCase, parameterized.TestCase):
     source = pathlib.Path(tf.compat.v1.test.get_temp_dir(), "placed.cc")
     source.write_text(SOURCE)
     self.start = START.format(str(source))
-    self.ops = tf_opkit.load_sources(source, copts=["-O0"])
+    self.ops = tf_opkit.load_sources(source)
 
 
 class PlacementTest(TestCase):
@@ -119,9 +119,13 @@ class PlacementTest(TestCase):
     mode=EAGER_AND_TRACED, name=["reads_variable", "sets_variable"]
   )
   def test_a_variables_handle_raises(self, mode, name):
-    variable = tf.Variable(1.0)
+    variable, op = tf.Variable(1.0), getattr(self.ops, name)
+
+    def call(handle):
+      return y if isinstance(y := op(handle), tf.Tensor) else None
+
     with self.refuses("takes a variable"):
-      mode(on_gpu(getattr(self.ops, name), lambda: variable.handle))
+      mode(on_gpu(call, lambda: variable.handle))
 
   @parameterized.product(mode=EAGER_AND_TRACED)
   def test_a_variables_value_goes_to_the_gpu(self, mode):

@@ -1,8 +1,10 @@
 """`opkit bench` names planted slow-downs, and finds none in our own GPU code."""
 
+import json
 import os
 import pathlib
 import re
+import unittest.mock
 
 import numpy as np
 import tensorflow as tf
@@ -10,8 +12,9 @@ from absl.testing import parameterized
 
 import tf_opkit
 from tests import support
-from tf_opkit._bench import gpu
-from tf_opkit._simulator import counters
+from tf_opkit._bench import gpu, gpu_runs
+from tf_opkit._bench.benchmark import benchmark_op
+from tf_opkit._simulator import counters, placement
 from tf_opkit._toolchain import simulated
 from tf_opkit.examples import cuda_op, rms_norm, swiglu
 
@@ -53,6 +56,15 @@ OPKIT_OP("Loop").Input("x: T").Output("y: T").Attr("T: {float, half}").Attr("kin
       shapes.SetOutput(0, kind == "total" ? opkit::Shape{1, 1} : kind == "columns" ? opkit::Shape{1, x[1]} : x);
     })
     .Kernels(OPKIT_EACH(Loop, float, opkit::Half)).OnGpu();
+"""
+FLIP = """
+#include "opkit/op.h"
+void Flip(opkit::Context& context, opkit::Input<float, 2> x, opkit::Output<float, 2> y) {
+  const int64_t n = x.dim(0);
+  context.ParallelFor(x.size(), OPKIT_LAMBDA([=](int64_t i) { y[i] = x(i % n, i / n); }));
+}
+OPKIT_OP("Flip").Input("x: float").Output("y: float").Kernels(Flip).OnGpu()
+    .Shape([](opkit::Shapes& s) { s.SetOutput(0, {s.Input(0)[1], s.Input(0)[0]}); });
 """
 
 
@@ -145,6 +157,48 @@ class OurKernelsTest(TestCase):
 
   def test_cuda_map(self):
     self.check(cuda_op.add_one, np.arange(1 << 15, dtype=np.int32))
+
+
+class BenchTest(TestCase):
+  def benchmark(self):
+    return benchmark_op(
+      swiglu.swi_glu,
+      [(random(64, 64), random(64, 64))],
+      lambda gate, up: gate / (1 + np.exp(-gate)) * up,
+      sizes=[],
+      hosts=["tensorflow"],
+      seconds=0.2,
+    )
+
+  def test_counts_both_passes_and_times_only_the_cpu(self):
+    found = self.benchmark()
+    self.assertLen(found.gpu[0].kernels, 2)
+    self.assertEqual({row.host for row in found.rows}, {"TensorFlow"})
+    self.assertRegex(str(found), r"swiglu.cc:\d+ +sectors per load +4 +4\n")
+
+  def test_a_gpu_that_passes_for_a_real_one_is_timed(self):
+    with unittest.mock.patch.object(gpu_runs, "simulated") as mock:
+      mock.is_on.return_value = False
+      before, found = placement.runs("Examples>SwiGluGrad"), self.benchmark()
+    self.assertEmpty(found.gpu)
+    self.assertLen([x for x in found.rows if "GPU" in x.host and x.ratio], 2)
+    self.assertGreater(placement.runs("Examples>SwiGluGrad"), before + 5)
+
+  def test_the_command_needs_no_option(self):
+    folder = self.create_tempdir()
+    folder.create_file("flip.cc", FLIP)
+    options = "--json", "--seconds=0.2", "--host=tensorflow", "--size=65536"
+    output = support.opkit(
+      "bench", "flip.cc", *options, folder=folder.full_path
+    )
+    found = json.loads(output)
+    worst = found["gpu"][0]["kernels"][0]["lines"][0]
+    self.assertEndsWith(worst["place"], "flip.cc:5")
+    self.assertEqual(
+      [worst[x] for x in ("name", "found", "ideal", "slowdown")],
+      ["sectors per load", 32, 4, "uncoalesced"],
+    )
+    self.assertNotEmpty(found["rows"])
 
 
 if __name__ == "__main__":

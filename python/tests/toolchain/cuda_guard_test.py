@@ -51,7 +51,7 @@ class CudaGuardTest(parameterized.TestCase):
     super().setUpClass()
     cls.folder = pathlib.Path(cls.enter_context(tempfile.TemporaryDirectory()))
     for text, command in [
-      (DRIVER, "gcc -xc - -shared -fPIC -o libcuda.so.1".split()),
+      (DRIVER, ["gcc", "-xc", "-", "-shared", "-fPIC", "-o", "libcuda.so.1"]),
       (PROGRAM, ["g++", "-xc++", "-", "-ldl", f'-DGUARD="{GUARD}"']),
     ]:
       subprocess.run(command, input=text.encode(), cwd=cls.folder, check=True)

@@ -67,6 +67,7 @@ def run(request: Request, **given: Any) -> report.Report:
       answer = child.ask(dataclasses.replace(request, library=library), given)
   if isinstance(answer, OpLibraryError):
     raise answer
+  counted: report.Report
   counted, has_cpu_kernel = answer
   if not has_cpu_kernel and library == request.library:
     return counted

@@ -1,7 +1,7 @@
 """Keeps a test from passing on the CPU's kernel where it means the simulated GPU's.
 
-device/placement.cc counts each kernel's runs and checks graphs. This checks eager calls,
-for which only Python knows whether a device was asked for.
+device/placement.cc counts each kernel's runs and checks graphs. This checks eager
+calls, for which only Python knows whether a device was asked for.
 """
 
 import contextlib

@@ -11,7 +11,7 @@ import tensorflow as tf
 from absl.testing import parameterized
 
 import tf_opkit
-from tests import support
+from tests import pages, support
 from tf_opkit._bench import gpu, gpu_runs
 from tf_opkit._bench.benchmark import benchmark_op
 from tf_opkit._simulator import counters, placement
@@ -199,6 +199,13 @@ class BenchTest(TestCase):
       ["sectors per load", 32, 4, "uncoalesced"],
     )
     self.assertNotEmpty(found["rows"])
+
+  def test_the_command_counts_an_op_with_no_cpu_kernel(self):
+    folder, files = self.create_tempdir(), pages.files_of("simulated-gpu.md")
+    for name in (names := ["twice.cc", "twice.cu.cc"]):
+      folder.create_file(name, files[name].replace("i <= n", "i < n"))
+    output = support.opkit("bench", *names, folder=folder.full_path)
+    self.assertRegex(output, r"(?s)only GPU kernels.*Twice<<<.*No slow-down")
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ def summary(counts: Mapping[str, int], has_failed: bool) -> str:
   if not counts:
     return "Simulated GPU: no custom GPU kernel was loaded."
   unused = sorted(name for name, count in counts.items() if not count)
-  start = f"Simulated GPU: {len(counts) - len(unused)} of {len(counts)} custom GPU kernels ran."
+  ran = len(counts) - len(unused)
+  start = f"Simulated GPU: {ran} of {len(counts)} custom GPU kernels ran."
   lines = [start + " These never ran:" * bool(unused)]
   lines += [f"  {name}" for name in unused]
   if has_failed:

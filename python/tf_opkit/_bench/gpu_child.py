@@ -19,10 +19,10 @@ from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._simulator import build, startup
 
+_Answer = tuple[report.Report, bool] | OpLibraryError
 
-def _count(
-  request: Request, given: Mapping[str, Any]
-) -> tuple[report.Report, bool] | OpLibraryError:
+
+def _count(request: Request, given: Mapping[str, Any]) -> _Answer:
   """Returns the counts and whether the op runs on a CPU, or why there is no call."""
   startup.simulate_gpu()
   counted, tolerances = report.Report(), (given["rtol"], given["atol"])
@@ -64,10 +64,11 @@ def run(request: Request, **given: Any) -> report.Report:
       return command.run(request, **given)
     # Build it here, where the user sees why the command waits.
     with build.library(), contextlib.closing(children.Child(__name__)) as child:
-      answer = child.ask(dataclasses.replace(request, library=library), given)
+      answer: _Answer = child.ask(
+        dataclasses.replace(request, library=library), given
+      )
   if isinstance(answer, OpLibraryError):
     raise answer
-  counted: report.Report
   counted, has_cpu_kernel = answer
   if not has_cpu_kernel and library == request.library:
     return counted

@@ -25,10 +25,20 @@ struct TensorFlowCall : CustomCall {
     for (void* data : taken) Driver::Get().free(data, stream);
   }
 
+  // This kind of custom call cannot reach TensorFlow's allocator.
   static void* TakeScratch(OpkitHost* host, size_t bytes) {
     auto& call = *static_cast<TensorFlowCall*>(host);
     void* data = nullptr;
-    Driver::Check(Driver::Get().allocate(&data, bytes, call.stream));
+    constexpr int kOutOfMemory = 2;
+    const int result = Driver::Get().allocate(&data, bytes, call.stream);
+    if (result == kOutOfMemory) {
+      Fail(Code::kResourceExhausted, "the GPU has no room for a Temporary of ",
+           bytes,
+           " bytes. Under XLA it comes from the memory that TensorFlow has not "
+           "reserved, and by default TensorFlow reserves nearly all. Set "
+           "TF_FORCE_GPU_ALLOW_GROWTH=true, or use jit_compile=False");
+    }
+    Driver::Check(result);
     return call.taken.emplace_back(data);
   }
 

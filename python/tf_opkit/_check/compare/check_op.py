@@ -40,7 +40,8 @@ def check_op(
     The checks that ran, out of "reference", "tf.function", "gradient",
     "SavedModel", "XLA", "vectorized_map" and "GPU". The thread check always runs,
     and so does that of a portable op's `Batched()` or `Elementwise`.
-    "GPU" is among them if a custom op ran there, on a real or the simulated one.
+    "GPU" is among them if a custom op ran there, on a real or the simulated one,
+    and so did each op that has a GPU kernel. A warning names any that did not.
     A portable op is also compared in each of "JAX", "PyTorch", "LiteRT" and
     "ONNX Runtime" that is installed, on the CPU.
 
@@ -69,9 +70,9 @@ def check_op(
       ran.add("XLA")
     if modes.check_vectorized(sample):
       ran.add("vectorized_map")
-    if modes.check_gpu(sample):
-      ran.add("GPU")
     ran |= hosts.check(sample, gradients is not False)
+  if modes.check_gpu(cases):
+    ran.add("GPU")
   if gradients and "gradient" not in ran:
     raise AssertionError(
       "gradients=True, but no sample has real or complex inputs and outputs."

@@ -49,6 +49,7 @@ py_library(
         "header_test": [],
         "hosts_test": ["noasan"],
         "identity_test": ["noasan"],
+        "jax_cuda_test": ["noasan"],
         "jax_test": ["noasan"],
         "litert_test": ["noasan"],
         "mock_gpu_test": tf_cuda_tests_tags(),

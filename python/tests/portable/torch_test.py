@@ -1,5 +1,6 @@
 """Portable ops in PyTorch."""
 
+import dataclasses
 import importlib.util
 import os
 import re
@@ -10,11 +11,14 @@ from absl.testing import absltest, parameterized
 import tf_opkit.torch
 from tests.portable import expected, library
 from tests.portable.expected import W, X, Z
+from tf_opkit._runtime.portable.portable_op import Kernel
 
 if HAS_TORCH := importlib.util.find_spec("torch"):
   import torch
   from torch.autograd import forward_ad
   from torch.utils import checkpoint
+
+  from tf_opkit._runtime.hosts import torch_host, torch_op
 
 
 def close(found, wanted):
@@ -340,6 +344,21 @@ class TorchTest(parameterized.TestCase):
   def test_state_is_made_once_for_each_choice_of_attrs(self):
     found = [float(self.ops.which(1.0, key)) for key in (0, 1, 0, 1)]
     self.assertEqual(found, [found[0], found[0] + 1] * 2)
+
+  def test_an_op_that_may_copy_to_the_cpu_stays_out_of_cuda_graphs(self):
+    self.assertIn(torch.Tag.cudagraph_unsafe, self.ops.cube.operator.tags)
+    op = next(iter(torch_host._served["Cube"].values())).operator.op
+    on_gpu = [x._replace(device="GPU") for x in op.kernels]
+    for more, dynamic, waits in [
+      (on_gpu, [], False),
+      ([Kernel("GPU", {})], [], False),
+      (on_gpu[1:], [], True),
+      (on_gpu, ["y"], True),
+    ]:
+      other = dataclasses.replace(
+        op, kernels=op.kernels + more, dynamic=dynamic
+      )
+      self.assertEqual(torch_op.waits_for_gpu(other), waits)
 
   def test_parallel_for_has_threads(self):
     if len(os.sched_getaffinity(0)) < 2:

@@ -95,6 +95,33 @@ tf_custom_op_library(
 )
 
 tf_py_test(
+    name = "placement_test",
+    srcs = ["placement_test.py"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = [
+        "//python/tests:support",
+        "//third_party/py/pytest",
+    ],
+)
+
+tf_py_test(
+    name = "slowdowns_test",
+    srcs = ["slowdowns_test.py"],
+    data = ["slowdowns.cu.cc"],
+    tags = tf_cuda_tests_tags(),
+    target_compatible_with = _ONLY_SIMULATED,
+    deps = [
+        "//python/tests:pages",
+        "//python/tests:support",
+        "//python/tf_opkit:cli",
+        "//python/tf_opkit/examples:cuda_op",
+        "//python/tf_opkit/examples:rms_norm",
+        "//python/tf_opkit/examples:swiglu",
+    ],
+)
+
+tf_py_test(
     name = "helpers_test",
     srcs = ["helpers_test.py"],
     data = [":helpers.so"],

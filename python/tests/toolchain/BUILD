@@ -9,6 +9,7 @@ load("//tools:defs.bzl", "tf_py_test")
     )
     for name in [
         "choices_test",
+        "cuda_guard_test",
         "messages_test",
         "options_test",
         "precompile_test",

@@ -12,8 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_opkit import _tensorflow
-from tf_opkit._bench import cases, jobs, report, timing
+from tf_opkit._bench import cases, gpu_runs, jobs, report, timing
 from tf_opkit._bench.formula import Formula
 from tf_opkit._bench.hosts import HOSTS, Backward
 from tf_opkit._bench.jobs import OP, REFERENCE, Timed
@@ -38,15 +37,6 @@ def _check_gradient(case: cases.Case) -> None:
   sample = case.sample
   with sample.check("gradient"):
     derivatives.check(sample.call, sample.tensors, case.size >= cases.SIZES[0])
-
-
-def _require_cpu_kernels(nodes: Iterable[tf.Operation]) -> None:
-  """Otherwise TensorFlow would run the op on a GPU, and return before it ends."""
-  for name in {x.type for x in nodes}:
-    if _tensorflow.has_kernel(name, "GPU") > _tensorflow.has_kernel(
-      name, "CPU"
-    ):
-      raise ValueError(f"Only CPU kernels are timed, and {name} has none.")
 
 
 class _Run:
@@ -268,6 +258,8 @@ def benchmark_op(
 ) -> report.Report:
   """Checks an op against a reference, and then times both on the CPU, in turns.
 
+  GPU kernels are timed on a real GPU, or counted if the process has the simulated one.
+
   Args:
     op: Calls the op in TensorFlow. A portable op is also run in the other hosts.
     samples: As for `check_op`. Their first axes are resized to give other sizes.
@@ -316,13 +308,13 @@ def benchmark_op(
     given = [cases.Case(subject, *x) for x in enumerate(samples)]
     if not given:
       raise ValueError("benchmark_op needs at least one sample.")
+    if not gpu_runs.examine(given, gradients, sizes, seconds, run.report):
+      return run.report
     limit, left_out = seconds / 200, run.report.left_out
     kinds = [
       [Translation(x, own, gradients) for x in kind]
       for kind in cases.to_time(given, sizes, limit, left_out)
     ]
-    for kind in kinds:
-      _require_cpu_kernels(kind[0].nodes)
     for host in hosts or filter(importlib.util.find_spec, HOSTS):
       run.start(host, kinds[0][0], stack)
     run.diagnose(kinds[0][0])  # Meanwhile, the other hosts start.

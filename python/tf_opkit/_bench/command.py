@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tf_opkit._bench import benchmark, cases, report
 from tf_opkit._bench.loops import library
-from tf_opkit._check.compare.sample import Arguments
+from tf_opkit._check.compare.sample import Arguments, has_gpu
 from tf_opkit._check.fuzz.child import user_code
 from tf_opkit._check.fuzz.inputs import signature
 from tf_opkit._check.fuzz.request import Request
@@ -161,7 +161,7 @@ def _first_accepted(
   )
 
 
-def _arguments(
+def arguments(
   request: Request,
   reference: str | None,
   dtype: str | None,
@@ -173,6 +173,8 @@ def _arguments(
   given = user_code.read_samples(request)
   name = _chosen(list(loader.contents_of(module).ops), *request.ops or [""])
   op = signature.Signature(name)
+  if not op.own_kernels() and has_gpu():
+    op = signature.Signature(name, device="GPU")
   if obstacle := op.obstacle():
     raise OpLibraryError(f"Cannot time {name}, as {obstacle}.")
   if len(shapes) > len(op.inputs):
@@ -215,6 +217,6 @@ def run(
   if request.options:
     library.built_from[os.path.realpath(request.library)] = request.options
   tolerances = options["rtol"], options["atol"]
-  arguments = _arguments(request, reference, dtype, shapes, tolerances)
+  call = arguments(request, reference, dtype, shapes, tolerances)
   given = {k: v for k, v in options.items() if v not in (None, ())}
-  return benchmark.benchmark_op(*arguments, **given)
+  return benchmark.benchmark_op(*call, **given)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf_opkit._bench import plot, timing
+from tf_opkit._bench.gpu import Counts
 
 FORWARD, BOTH = "forward", "forward and backward"
 _TIE = 0.05  # The timer cannot tell a smaller difference.
@@ -126,12 +127,14 @@ class Report:
     fastest: For the largest inputs of each type, in each host and pass, the op's
       fastest mode beside the reference's fastest.
     slow_loops: Where the op loses time, the worst first.
+    gpu: What the simulated GPU counted, for each type of input.
     left_out: What was not timed or examined, and why.
   """
 
   rows: list[Row] = dataclasses.field(default_factory=list)
   fastest: list[Row] = dataclasses.field(default_factory=list)
   slow_loops: list[SlowLoop] = dataclasses.field(default_factory=list)
+  gpu: list[Counts] = dataclasses.field(default_factory=list)
   left_out: list[str] = dataclasses.field(default_factory=list)
 
   @property
@@ -191,6 +194,7 @@ class Report:
         f"{place}: a slow loop, with {loop.share:.0%} of the kernels' time",
         _wrapped(loop.text, "  ", "  "),
       ]
+    yield from ([str(counts)] for counts in self.gpu)
     yield [_wrapped(self.verdict)]
 
   def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """`opkit bench`."""
 
 import contextlib
+import dataclasses
 import os
 import pathlib
 import re
@@ -12,6 +13,7 @@ import click
 from tf_opkit import _parameters
 from tf_opkit._build import builder
 from tf_opkit._build.config import BuildConfig
+from tf_opkit._check.fuzz import gpus
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._toolchain import target
@@ -40,6 +42,9 @@ def _library(
     return str(files[0].absolute()), None
   options = builder.surveyed(BuildOptions.parse(files, **build))
   config = BuildConfig.for_this_process("opkit bench", options.portable)
+  config = dataclasses.replace(
+    config, simulated=gpus.for_sources(True) != "real"
+  )
   return str(stack.enter_context(builder.built(options, config)).file), options
 
 
@@ -130,7 +135,7 @@ def bench(
     with contextlib.ExitStack() as stack:
       stack.enter_context(contextlib.redirect_stdout(sys.stderr))
       target.import_tensorflow(quietly=True)
-      from tf_opkit._bench import command
+      from tf_opkit._bench import gpu_child
 
       library, options = _library(files, build, stack)
       request = Request(
@@ -141,7 +146,7 @@ def bench(
         options=options,
         folder=os.getcwd(),
       )
-      report = command.run(request, **given)
+      report = gpu_child.run(request, **given)
   except (AssertionError, OpLibraryError, OSError, ValueError) as error:
     click.echo(f"Error: {error}", err=True)
     sys.exit(1 if isinstance(error, AssertionError) else 2)

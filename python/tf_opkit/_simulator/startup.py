@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import loaded, registry
-from tf_opkit._simulator import build, private_api
+from tf_opkit._simulator import build, placement, private_api
 from tf_opkit._toolchain import simulated, target
 
 _MAX_DEVICES = 8  # As in runtime/devices.h.
@@ -78,3 +78,4 @@ def simulate_gpu(devices: int | None = None) -> None:
       return
     with build.library() as file:
       install(file, devices)
+    placement.watch()

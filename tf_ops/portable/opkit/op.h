@@ -336,8 +336,8 @@ class List {
 // ParallelFor, ParallelSum and Bounds are in opkit/loops.h.
 class Context : public Attrs, public Loops<Context> {
  public:
-  // On a GPU, all tensors but a ConstantInput() are in its memory. Launch work
-  // on this cudaStream_t, and return without waiting.
+  // On a GPU, all tensors but a ConstantInput() are in its memory, aligned to
+  // 16 bytes. Launch work on this cudaStream_t, and return without waiting.
   bool on_gpu() const;
   CUstream_st* stream() const;
 
@@ -363,7 +363,8 @@ class Context : public Attrs, public Loops<Context> {
 // An S that lasts from call to call of one node. It is made from a
 // `const Attrs&` if it can be, and else from nothing. The op is then stateful,
 // and its calls take turns; but neither holds for a State<const S>, which suits
-// a table that is worked out from the attrs.
+// a table that is worked out from the attrs. Each GPU has its own, which is
+// made in the first call, with that GPU current.
 template <typename S>
 class State {
  public:

@@ -147,10 +147,11 @@ class TorchCall : Host {
     for (int i = 0; i < op_.counts[kOpkitInput]; ++i) Describe(i);
 
     const bool wants_gpu = device_.type == cuda;
-    lists_->key += static_cast<char>(wants_gpu);
+    // A State may hold a GPU's memory, so each GPU has its own nodes.
+    lists_->key += static_cast<char>(wants_gpu ? device_.index : -1);
+    if (wants_gpu) EnterGpu();
     node_ = served_.nodes.Find(lists_->key, [&] { return NewNode(wants_gpu); });
     place_ = (*node_).on_gpu ? device_ : Device{cpu, -1};
-    if (node_->on_gpu) EnterGpu();
     MakeInputsDense();
     lists_->outputs.resize((*node_)->outputs);
     allocate = Allocate, count_threads = CountThreads,
@@ -361,12 +362,16 @@ class TorchCall : Host {
 
   void MakeInputsDense() {
     for (size_t i = 0; i < lists_->inputs.size(); ++i) {
-      Object input = lists_->inputs[i];
+      const Object input = lists_->inputs[i];
       if (!input) continue;
-      if (place_.type != device_.type || !Get(aoti_torch_is_contiguous, input))
-        input = Copy(input, place_);
       OpkitTensor& tensor = lists_->tensors[i];
-      tensor.data = const_cast<void*>(Get(torch_get_const_data_ptr, input));
+      const void* data = Get(torch_get_const_data_ptr, input);
+      // A view may start anywhere. The other hosts align a GPU's tensors.
+      const uintptr_t mask = node_->on_gpu ? 15 : tensor.dtype.bits / 8 - 1;
+      if (place_.type != device_.type || uintptr_t(data) & mask ||
+          !Get(aoti_torch_is_contiguous, input))
+        data = Get(torch_get_const_data_ptr, Copy(input, place_));
+      tensor.data = const_cast<void*>(data);
       if (node_->on_gpu)
         tensor.device_type = kOpkitCuda, tensor.device_id = place_.index;
       Require(tensor.data || !BytesOf(tensor), (*node_)->specs[i]->name,

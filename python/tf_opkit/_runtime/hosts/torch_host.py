@@ -190,6 +190,7 @@ def _module_of(
       return functions.refusal(NotImplementedError, message)
     # A graph that was traced under vmap relies on the batch's declaration too.
     schema = f"{torch_schema.text(op)} {op.is_elementwise} {batches.text(op)}"
+    schema += f" {torch_op.waits_for_gpu(op)}"  # A tag cannot change either.
     schemas = _served.setdefault(op.name, {})
     if served := schemas.get(schema):
       served.operator.replace(op, build.digest)

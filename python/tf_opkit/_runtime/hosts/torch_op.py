@@ -23,6 +23,14 @@ def library_of(namespace: str) -> Any:
   return torch.library.Library(namespace, "FRAGMENT")
 
 
+def waits_for_gpu(op: Op) -> bool:
+  """Whether a call may copy to the CPU, which a CUDA graph cannot record."""
+  on_gpu = [x.types.items() for x in op.kernels if x.device == "GPU"]
+  return bool(op.dynamic) or not all(
+    any(types <= x.types.items() for types in on_gpu) for x in op.kernels
+  )
+
+
 def _key_compiled_code(name: str, digest: str) -> None:
   """Has torch.compile's caches on disk tell one build of an op from another."""
   config, start = torch.compiler.config, f"{NAMESPACE}::{name}="
@@ -55,6 +63,7 @@ class Operator:
     )
     names = [name := signatures.raw_name(op.name), f"{name}.untracked"]
     tags = [torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout]
+    tags += [torch.Tag.cudagraph_unsafe] * waits_for_gpu(op)
     for each in names:
       library.define(each + torch_schema.text(op), tags=tags)
     adapter.opkit_torch_serve.restype = ctypes.c_char_p

@@ -17,6 +17,7 @@
 #include "built_ins.h"
 #include "event_manager.h"
 #include "executor_stream.h"
+#include "placement.h"
 #include "tensor_checks.h"
 #include "tensorflow/core/common_runtime/copy_tensor.h"
 #include "tensorflow/core/common_runtime/local_device.h"
@@ -269,6 +270,7 @@ class Device : public tf::LocalDevice {
   void Compute(tf::OpKernel* kernel, tf::OpKernelContext* context) override {
     if (IsPlumbing(kernel->type_string())) return kernel->Compute(context);
     if (opkit_note_kernel) opkit_note_kernel(context);
+    CountRun(*kernel);
     OpRun run(gpu_, context);
     run.Run([=] { kernel->Compute(context); });
     run.SetStatus();
@@ -279,6 +281,7 @@ class Device : public tf::LocalDevice {
     if (IsPlumbing(kernel->type_string()))
       return kernel->ComputeAsync(context, done);
     if (opkit_note_kernel) opkit_note_kernel(context);
+    CountRun(*kernel);
     // The op is over once it has both returned and called back.
     const auto run = std::make_shared<OpRun>(gpu_, context);
     const auto waits = std::make_shared<std::atomic<int>>(2);

@@ -240,7 +240,17 @@ std::string ShortName(const std::string& mangled) {
       mangled.rfind("_Z", 0)
           ? nullptr
           : abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr);
-  if (!full) return mangled;
+  if (!full) {
+    // nvcc's names with a lambda do not demangle. Take the last of "_ZN1a1bI".
+    std::string name = mangled;
+    char* at = const_cast<char*>(mangled.c_str());
+    at += mangled.rfind("_Z", 0) ? mangled.size() : 2 + (at[2] == 'N');
+    for (size_t size; (size = strtoul(at, &at, 10)) && size <= strlen(at);
+         at += size) {
+      name.assign(at, size);
+    }
+    return name;
+  }
   std::string name;
   int depth = 0;
   for (const char* c = full; *c; ++c) {

@@ -186,15 +186,18 @@ inline int Compute(OpkitNode* of, const OpkitTensor* inputs,
     if (!call.buffers[i].spec->is_dynamic)
       Allocate(call, i, is_shaped ? call.buffers->size : -1);
   }
+  const Parameter* state = node.kernel->state;
   struct Turn {
     ~Turn() {
       if (mutex) pthread_mutex_unlock(mutex);
     }
     pthread_mutex_t* mutex;
-  } turn = {node.state && node.kernel->state->is_mutable ? &node.turn
-                                                         : nullptr};
+  } turn = {state && (state->is_mutable || node.kernel->gpu) ? &node.turn
+                                                             : nullptr};
   if (turn.mutex) pthread_mutex_lock(turn.mutex);
   const StreamScope scope(*node.kernel, host->stream);
+  // A GPU's state is made here, where its device and its stream are current.
+  if (state && !node.state) node.state = state->make(Access::AttrsOf(&node));
   const Status status = node.kernel->invoke(*node.kernel, call);
   if (!status.ok()) throw status;
   if (node.kernel->gpu) CheckGpu(*node.kernel->gpu);

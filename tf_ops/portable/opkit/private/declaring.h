@@ -276,12 +276,15 @@ OPKIT_PRIVATE_COLD Declaration& Declaration::OnGpu() {
   })
 
 #define OPKIT_PRIVATE_OP(name, number) OPKIT_PRIVATE_OP_AT(name, number)
-#define OPKIT_PRIVATE_OP_AT(name, number)                              \
-  namespace {                                                          \
-  struct OpkitTag##number;                                             \
-  }                                                                    \
-  static const ::opkit::internal::Declared opkit_declared_##number =   \
-      ::opkit::internal::Site<OpkitTag##number>::Start(name, __FILE__, \
-                                                       __LINE__)
+// nvcc fails on an unnamed namespace directly inside the user's own.
+#define OPKIT_PRIVATE_OP_AT(name, number)                                     \
+  namespace opkit_tag_##number {                                              \
+    namespace {                                                               \
+    struct Tag;                                                               \
+    }                                                                         \
+  }                                                                           \
+  static const ::opkit::internal::Declared opkit_declared_##number =          \
+      ::opkit::internal::Site<opkit_tag_##number::Tag>::Start(name, __FILE__, \
+                                                              __LINE__)
 
 #endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_DECLARING_H_

@@ -110,7 +110,8 @@ OPKIT_PRIVATE_COLD void ChooseKernel(Node& node, int device) {
              kernel->types[i] == Known(node.attrs[i]).values->number;
     if (!fits || (kernel->gpu && !kernel->gpu->fits())) continue;
     node.kernel = kernel;
-    if (kernel->state) node.state = kernel->state->make(Access::AttrsOf(&node));
+    if (kernel->state && !kernel->gpu)
+      node.state = kernel->state->make(Access::AttrsOf(&node));
     return;
   }
   Fail(Code::kNotFound, op.name, " has no kernel for ", types.chars);

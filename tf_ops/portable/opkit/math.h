@@ -36,16 +36,16 @@ OPKIT_PRIVATE_MATH(Rsqrt)    // 1 / Sqrt(x). 1.5 ulp.
 OPKIT_PRIVATE_MATH(Exp)      // 1.5 ulp.
 OPKIT_PRIVATE_MATH(Expm1)    // Exp(x) - 1. 2 ulp.
 OPKIT_PRIVATE_MATH(Log)      // 1.5 ulp.
-OPKIT_PRIVATE_MATH(Log1p)    // Log(1 + x). 2 ulp.
+OPKIT_PRIVATE_MATH(Log1p)    // Log(1 + x). 1.5 ulp.
 OPKIT_PRIVATE_MATH(Tanh)     // 3 ulp.
-OPKIT_PRIVATE_MATH(Sigmoid)  // 1 / (1 + Exp(-x)). 3 ulp.
-OPKIT_PRIVATE_MATH(Erf)      // 3.5 ulp.
-OPKIT_PRIVATE_MATH(Sin)      // 3 ulp, however large x is.
-OPKIT_PRIVATE_MATH(Cos)      // 3 ulp, likewise.
+OPKIT_PRIVATE_MATH(Sigmoid)  // 1 / (1 + Exp(-x)). 3.5 ulp.
+OPKIT_PRIVATE_MATH(Erf)      // 4 ulp.
+OPKIT_PRIVATE_MATH(Sin)      // 3.5 ulp, however large x is.
+OPKIT_PRIVATE_MATH(Cos)      // 3.5 ulp, likewise.
 
 #undef OPKIT_PRIVATE_MATH
 
-// 2 ulp, on a sample of pairs. An integer beside a float counts as a float.
+// 1.5 ulp, on a sample of pairs. An integer beside a float counts as a float.
 template <typename X, typename Y>
 OPKIT_PRIVATE_ANYWHERE internal::math::Real<X, Y> Pow(X x, Y y) {
   using Real = internal::math::Real<X, Y>;

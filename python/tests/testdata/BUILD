@@ -146,6 +146,7 @@ filegroup(
 filegroup(
     name = "planted",
     data = [
+        "at_scale.cc",
         "guarded.cc",
         "planted.so",
         "planted_gradients.py",
@@ -199,4 +200,21 @@ tf_custom_op_diff_test(
         ":op.so",
     ],
     old = ":whole.so",
+)
+
+tf_custom_op_library(
+    name = "loops.so",
+    srcs = ["loops.cc"],
+    gpu_srcs = ["loops.cc"],
+    portable = True,
+    visibility = ["//python/tests/portable:__pkg__"],
+)
+
+tf_custom_op_library(
+    name = "classic_loops.so",
+    srcs = ["classic_loops.cc"],
+    gpu_srcs = ["classic_loops.cc"],
+    nvcc_opts = ["--extended-lambda"],
+    visibility = ["//python/tests/portable:__pkg__"],
+    deps = ["//tf_ops/common:loops"],
 )

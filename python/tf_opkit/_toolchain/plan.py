@@ -83,10 +83,16 @@ class Plan:
       *(f"-D{define}" for define in self.options.defines),
     ]
 
+  def _portable_flags(self) -> tuple[str, ...]:
+    if not self.host.version:  # The flags must suit any compiler.
+      return flags.PORTABLE
+    own = flags.PORTABLE_FOR_GCC if self.host.is_gcc else flags.PORTABLE_FOR_CLANG
+    return flags.PORTABLE + own
+
   def _flags(self, language: str, users: Sequence[str]) -> list[str]:
     standard = [] if language == "c" else [self.tensorflow.standard]
     if self.tensorflow.is_portable:
-      start = ["-fPIC", *flags.OPTIMIZE, *flags.PORTABLE, *standard]
+      start = ["-fPIC", *flags.OPTIMIZE, *self._portable_flags(), *standard]
       start += self._tensorflow_flags()  # Only CUDA's, if any.
       return [*start, *users, *flags.PARAMETER_NAMES]
     return [
@@ -200,7 +206,7 @@ class Plan:
     if included.op_h or self.tensorflow.is_portable:  # It has CPU kernels too.
       copts = [*flags.OPTIMIZE[1:], *self.options.copts]
       if self.tensorflow.is_portable:
-        copts[:0] = flags.PORTABLE
+        copts[:0] = self._portable_flags()
       else:
         copts = [x for x in copts if not x.startswith("-std=")]
       words += ["--extended-lambda", *nvcc.for_cpu_code(copts)]

@@ -18,6 +18,7 @@ from tf_opkit._toolchain import (
   simulated,
   streams,
   target,
+  tracing,
 )
 
 
@@ -40,12 +41,16 @@ def _tensorflow() -> dict[str, Any]:
       "line_numbers": flags.LINE_NUMBERS,
       "link_flags": flags.LINK,
       "optimize": flags.OPTIMIZE,
-      "portable_flags": (*flags.PORTABLE, *flags.PARAMETER_NAMES),
+      "portable_flags": (
+        *flags.PORTABLE,
+        *flags.PORTABLE_FOR_GCC,
+        *flags.PARAMETER_NAMES,
+      ),
       "portable_link_flags": flags.PORTABLE_LINK,
       "precompiled_source": precompile.SOURCE,
       "precompiled_shims": precompile.SHIMS,
-      "tracing_flags": flags.TRACING,
-      "tracing_link_flags": flags.TRACING_LINK,
+      "tracing_flags": tracing.compile_flags(host),
+      "tracing_link_flags": tracing.LINK_FLAGS,
     },
   }
 

@@ -36,9 +36,8 @@ __global__ void Patterns(const float* x, float* y) {
 void OnCpu(In, Out) {}
 
 void OnGpu(opkit::Context& context, In x, Out y) {
-  context.ParallelFor(y.size(), OPKIT_LAMBDA([=](int64_t i) {
-                        y[i] = x[i];  // copy
-                      }));
+  const auto copy = OPKIT_LAMBDA([=](int64_t i) { y[i] = x[i]; });  // copy
+  context.ParallelFor(y.size(), copy);
   Patterns<<<1, 64, 40000, context.stream()>>>(x.data(), y.data());  // launch
 }
 

@@ -33,7 +33,7 @@ REFUSALS = [
   (lambda case, _: case.style == "weight_as_attr", "k is an attr"),
   (lambda case, _: case.style == "string_as_list", "tags is 'abc'"),
   (lambda _, op: "complex" in op.dtype + op.other_dtype, "which ONNX Runtime lacks"),
-  (lambda case, op: case.host == "tensorflow" and "bfloat16" in (op.dtype, op.other_dtype), "tf2onnx.*bfloat16|bfloat16.*tf2onnx|float16 in the model"),
+  (lambda case, op: case.host == "tensorflow" and "bfloat16" in (op.dtype, op.other_dtype), "tf2onnx would make float16"),
 ]  # fmt: skip
 ACCEPTED = ("equal", "refused", "unsupported")
 # After a reload, TensorFlow may refuse a SavedModel that was loaded before.

@@ -11,6 +11,7 @@ from tf_opkit._bench import plot, timing
 
 FORWARD, BOTH = "forward", "forward and backward"
 _TIE = 0.05  # The timer cannot tell a smaller difference.
+_WIDE = 2  # The ratio of an interval's ends that shows a busy machine.
 _WIDTH = 100
 
 
@@ -84,7 +85,9 @@ def _table(rows: Sequence[Row]) -> list[str]:
       *(x.host, x.passes, _mode(x), timing.duration(x.seconds)),
       timing.duration(x.reference_seconds) if x.reference_seconds else "",
       str(x.ratio or ""),
-      *(f"{y / 1e9:.2f}" for y in (x.bytes_per_second, x.copy_bytes_per_second)),
+      *(
+        f"{y / 1e9:.2f}" for y in (x.bytes_per_second, x.copy_bytes_per_second)
+      ),
     ]
     for x in rows
   ]
@@ -140,13 +143,28 @@ class Report:
         "No reference was timed, so this cannot say whether the op is worth having. "
         "Give as the reference what you would write without the op."
       )
+    # However wide an interval is, it is clear if it is far from 1.
+    unclear = [
+      x
+      for x in ratios
+      if x.high > _WIDE * x.low and x.low < _WIDE and x.high > 1
+    ]
+    if 2 * len(unclear) >= len(ratios):
+      return (
+        "The times vary too much for a verdict. Try again on an idle machine, or "
+        "allow more seconds."
+      )
     wins = sum(x.high < 1 and x.median < 1 - _TIE for x in ratios)
     losses = sum(x.low > 1 and x.median > 1 + _TIE for x in ratios)
     if wins and losses:
-      word = f"faster in {wins} and slower in {losses} of {len(ratios)} comparisons"
+      word = (
+        f"faster in {wins} and slower in {losses} of {len(ratios)} comparisons"
+      )
     elif count := wins or losses:
       word = "faster" if wins else "slower"
-      word += f" in {count} of {len(ratios)} comparisons" * (count < len(ratios))
+      word += f" in {count} of {len(ratios)} comparisons" * (
+        count < len(ratios)
+      )
     else:
       word = "neither clearly faster nor clearly slower"
     medians = [x.median for x in ratios]
@@ -164,7 +182,11 @@ class Report:
     if self.left_out:
       yield ["Left out:", *(_wrapped(x, "- ", "  ") for x in self.left_out)]
     for loop in self.slow_loops:
-      place = f"{loop.file}:{loop.line}" if loop.line else f"{loop.file}, {loop.function}"
+      place = (
+        f"{loop.file}:{loop.line}"
+        if loop.line
+        else f"{loop.file}, {loop.function}"
+      )
       yield [
         f"{place}: a slow loop, with {loop.share:.0%} of the kernels' time",
         _wrapped(loop.text, "  ", "  "),

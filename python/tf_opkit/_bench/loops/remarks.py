@@ -37,7 +37,8 @@ def _of_gcc(text: str) -> Iterator[tuple[str, Remark]]:
 
 def _of_clang(text: str) -> Iterator[tuple[str, Remark]]:
   for file, line, function, body in re.findall(
-    r"(?s)File: +'?(.*?)'?,\s+Line: (\d+).*?Function: +'?([^\s']+)(.*?)\n\.\.\.", text
+    r"(?s)File: +'?(.*?)'?,\s+Line: (\d+).*?Function: +'?([^\s']+)(.*?)\n\.\.\.",
+    text,
   ):
     words = "".join(re.findall(r"(?m)String: +'?(.*?)'?$", body))
     if words != "loop not vectorized" and "interleaving" not in words:
@@ -55,7 +56,7 @@ def rebuild(
   options = builder.surveyed(options).with_our_headers()
   tensorflow = target.PORTABLE if options.portable else target.installed()
   plan = Plan(tensorflow, compiler.find(), options)
-  found = collections.defaultdict(list)
+  found = collections.defaultdict[str, list[Remark]](list)
 
   def run(command: list[str]) -> None:
     limit = ["timeout", str(seconds)]

@@ -17,4 +17,4 @@ LIBRARIES = {
 }
 
 # The adapters have no ops. They run portable ops in other frameworks.
-FOLDERS = list(LIBRARIES.keys()) + ["portable/litert", "portable/torch", "portable/xla"]
+FOLDERS = list(LIBRARIES.keys()) + ["portable/litert", "portable/onnxruntime", "portable/torch", "portable/xla"]

@@ -33,6 +33,7 @@ filegroup(
     name = "headers",
     srcs = glob(["opkit/**"]) + [
         "//tf_ops/portable/litert:sources",
+        "//tf_ops/portable/onnxruntime:sources",
         "//tf_ops/portable/torch:sources",
         "//tf_ops/portable/xla:sources",
     ],

@@ -5,6 +5,7 @@ py_binary(
     name = "benchmarks",
     srcs = glob(["**/*.py"]),
     data = [
+        "onnxruntime_peer.cc",
         "simulated_ops.cu.cc",
         "torch_peer.cc",
         ":peers.so",

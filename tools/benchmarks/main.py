@@ -19,6 +19,7 @@ _SUITES = [
   "plain",
   "portable",
   "hosts",
+  "in_onnxruntime",
   "cuda",
   "simulated_gpu",
   "loader",

@@ -8,7 +8,7 @@ OpStubInfo = provider("The type stub of an op library, and whether the library i
 
 def _python_files(ctx, module, library):
     """Returns the files that load a library. Which it needs in _opkit depends on its ops."""
-    files = [ctx.actions.declare_file("{}/{}.py".format(module, name)) for name in ["__init__", "jax", "keras", "torch"]]
+    files = [ctx.actions.declare_file("{}/{}.py".format(module, name)) for name in ["__init__", "jax", "keras", "onnxruntime", "torch"]]
     files.append(ctx.actions.declare_directory(module + "/_opkit"))
     run_step(
         ctx,
@@ -44,6 +44,7 @@ op_modules = rule(
     attrs = TOOLCHAIN_ATTRS | {
         "libraries": attr.label_list(providers = [OpStubInfo]),
         "_adapters": attr.label_list(default = [
+            "//tf_ops/portable/onnxruntime:onnxruntime.so",
             "//tf_ops/portable/torch:torch.so",
             "//tf_ops/portable/xla:xla.so",
         ]),

@@ -54,6 +54,8 @@ py_library(
         "litert_test": ["noasan"],
         "mock_gpu_test": tf_cuda_tests_tags(),
         "preload_test": ["noasan"],
+        "onnxruntime_tensorflow_test": ["noasan"],
+        "onnxruntime_test": ["noasan"],
         "private_names_test": ["noasan"],
         "specs_test": ["noasan"],
         "tools_test": ["noasan"],

@@ -271,7 +271,8 @@ def benchmark_op(
     gradients: True requires a gradient, and False skips the backward pass.
     sizes: The numbers of elements to time. With none, the samples are timed as they
       are. By default, a small, a medium and a large size are added where missing.
-    hosts: Some of "tensorflow", "jax" and "torch". By default, all that are installed.
+    hosts: Some of "tensorflow", "jax", "torch" and "onnxruntime". By default, all
+      that are installed.
     seconds: About how long to take. The report names what did not fit.
 
   Returns:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tf_opkit._bench import in_onnxruntime
 from tf_opkit._bench.formula import (
   OPERATORS,
   Formula,
@@ -270,4 +271,26 @@ class _Torch(Host):
     return functools.partial(function, *inputs)
 
 
-HOSTS: dict[str, type[Host]] = {x.name: x for x in (_TensorFlow, _Jax, _Torch)}
+class _OnnxRuntime(_TensorFlow):
+  name, title, modes = "onnxruntime", "ONNX Runtime", ("graph",)  # type: ignore[assignment]
+  has_gradients = False
+
+  def __init__(self) -> None:
+    in_onnxruntime.require()
+    super().__init__()
+    self._paths: set[str] = set()
+
+  def _library(self, path: str) -> Any:
+    self._paths.add(path)
+    return super()._library(path)
+
+  def _bound(self, function: Function, mode: str, inputs: Sequence[Any]) -> Any:
+    traced = self.module.function(
+      lambda *xs: leaves(function(*xs)), autograph=False
+    )
+    return in_onnxruntime.bound(traced, inputs, self._paths)
+
+
+HOSTS: dict[str, type[Host]] = {
+  x.name: x for x in (_TensorFlow, _Jax, _Torch, _OnnxRuntime)
+}

@@ -52,7 +52,7 @@ def with_adapter(options: BuildOptions, host: str) -> BuildOptions:
   return dataclasses.replace(
     options,
     srcs=options.srcs + options_of(f"portable/{host}").srcs,
-    defines=(*options.defines, "OPKIT_FOR_LITERT"),
+    defines=(*options.defines, "OPKIT_FOR_RUNTIME"),
     cuda=options.cuda or False,  # Neither would run a GPU kernel.
     title=options.name,
   )

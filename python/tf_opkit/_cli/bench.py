@@ -90,7 +90,7 @@ def _library(
   "--host",
   "hosts",
   multiple=True,
-  help="Time only in tensorflow, jax or torch.",
+  help="Time only in tensorflow, jax, torch or onnxruntime.",
 )
 @click.option(
   "--rtol", type=float, help="The relative tolerance of the results."

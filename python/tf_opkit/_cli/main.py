@@ -24,6 +24,7 @@ from tf_opkit._cli import (
 )
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._inspect import diff
+from tf_opkit._load import onnxruntime as onnxruntime_files
 from tf_opkit._toolchain import target
 from tf_opkit._toolchain.options import BuildOptions
 
@@ -98,10 +99,17 @@ def new(
   "--output",
   "path",
   type=click.Path(dir_okay=False, path_type=pathlib.Path),
-  help="The library. By default, the first source's name with .so or _litert.so.",
+  help="The library. By default, the first source's name with .so, _litert.so or "
+  "_onnxruntime.so.",
 )
 @click.option(
   "--litert", is_flag=True, help="Build a delegate for LiteRT's load_delegate."
+)
+@click.option(
+  "--onnxruntime",
+  is_flag=True,
+  help="Build for ONNX Runtime's register_custom_ops_library. SRCS may also be one "
+  "portable library.",
 )
 @click.option(
   "--simulate-gpu",
@@ -113,20 +121,28 @@ def build(
   srcs: tuple[str, ...],
   path: pathlib.Path | None,
   litert: bool,
+  onnxruntime: bool,
   simulate_gpu: bool,
   **arguments: Any,
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
+  if litert and onnxruntime:
+    raise click.UsageError("Give only one of --litert and --onnxruntime.")
+  host = "litert" if litert else "onnxruntime" if onnxruntime else ""
+  if onnxruntime and len(srcs) == 1 and srcs[0].endswith(".so"):
+    path = path or pathlib.Path(f"{pathlib.Path(srcs[0]).stem}_{host}.so")
+    output.check_path(path)
+    return onnxruntime_files.write(srcs[0], path)
   options = BuildOptions.parse(srcs, **arguments)
-  if simulate_gpu and (litert or options.cuda is False):
+  if simulate_gpu and (host or options.cuda is False):
     raise click.UsageError(
-      "--simulate-gpu builds GPU kernels, so it goes with neither --litert nor "
-      "--no-cuda."
+      "--simulate-gpu builds GPU kernels, so it goes with neither "
+      f"--{host or 'litert'} nor --no-cuda."
     )
-  if litert:
-    options = bundled.with_litert(options)
+  if host:
+    options = bundled.with_adapter(options, host)
   stem = options.file.removesuffix(".so")
-  path = path or pathlib.Path(f"{stem}_litert.so" if litert else options.file)
+  path = path or pathlib.Path(f"{stem}_{host}.so" if host else options.file)
   try:
     output.check_path(path)
   except BuildError as error:
@@ -149,7 +165,8 @@ opkit.add_command(port.port)
 def inspect(path: pathlib.Path, as_json: bool) -> None:
   """List a library's ops and kernels, or the custom ops that a model needs.
 
-  PATH is an op library, a SavedModel, or a GraphDef in binary or text form.
+  PATH is an op library, a SavedModel, a GraphDef in binary or text form, or an
+  .onnx file.
   """
   found = inspection.describe(path)
   click.echo(
@@ -166,8 +183,8 @@ def diff_command(
 ) -> None:
   """Say whether NEW breaks the graphs and models that were saved with OLD.
 
-  OLD is an op library, a wheel or a SavedModel, and each NEW a library or a wheel.
-  Exits with 1 if it does, and with 2 if it cannot compare them.
+  OLD is an op library, a wheel, a SavedModel or an .onnx file, and each NEW a
+  library or a wheel. Exits with 1 if it does, and with 2 if it cannot compare them.
   """
   try:
     found = diff.changes(old, new)

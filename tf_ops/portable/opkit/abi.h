@@ -41,8 +41,8 @@ enum {
   kOpkitShape,
 };
 
-// DLPack's DLDataType. Strings and quantized numbers are opaque handles, and
-// only TensorFlow has them.
+// DLPack's DLDataType. Strings and quantized numbers are opaque handles. Only
+// TensorFlow has them, but see opkit_use_strings in private/table.h.
 typedef struct OpkitDataType {
   uint8_t code, bits;
   uint16_t lanes;

@@ -158,8 +158,8 @@ struct Declared {
     const OpkitOp** last = &table.ops;
     while (*last) last = &const_cast<OpkitOp*>(*last)->next;
     *last = &op;
-#ifndef OPKIT_FOR_LITERT  // A program that converts a model has the ops
-                          // already.
+#ifndef OPKIT_FOR_RUNTIME  // A program that converts a model has the ops
+                           // already.
     if (FindTensorFlow()) Register(op);
 #endif
   }

@@ -1,6 +1,6 @@
 // Portable ops: one binary for TensorFlow 2.16 and later (tested up to 2.22),
-// and for XLA, JAX, PyTorch and LiteRT. This header needs C++17 and nothing
-// else.
+// and for XLA, JAX, PyTorch, ONNX Runtime and LiteRT. This header needs C++17
+// and nothing else.
 //
 //   #include "opkit/op.h"
 //

@@ -18,8 +18,8 @@
 //   context.ParallelFor(n, OPKIT_LAMBDA([=](int64_t i) { y[i] = 2 * x[i]; }));
 //
 // It may capture numbers, tensors and Bounds, and call functions that are
-// marked OPKIT_HOST_DEVICE. It cannot throw. Debuggers see it as one line.
-#define OPKIT_LAMBDA(...) OPKIT_PRIVATE_LAMBDA(__VA_ARGS__)
+// marked OPKIT_HOST_DEVICE. It cannot throw. Under nvcc, it counts as one line.
+#define OPKIT_LAMBDA OPKIT_PRIVATE_LAMBDA
 #define OPKIT_HOST_DEVICE OPKIT_PRIVATE_ANYWHERE
 
 namespace opkit {

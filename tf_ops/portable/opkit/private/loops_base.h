@@ -17,7 +17,8 @@
                                      (__VA_ARGS__)(opkit_arguments...);      \
                                    })
 #else
-#define OPKIT_PRIVATE_LAMBDA(...) __VA_ARGS__
+// A macro's argument would lose its line numbers.
+#define OPKIT_PRIVATE_LAMBDA
 #endif
 
 namespace opkit::internal {

@@ -26,16 +26,14 @@ struct HalfFormat {
   static constexpr Type kType = Type::kFloat16;
   static constexpr int kDigits = 11, kMaxExponent = 16;
 
-  // GCC does not vectorize F16C's conversions, so these use arithmetic. They
-  // have no branch, and no subnormal float, which a framework may flush to
-  // zero.
+  // GCC 12 vectorizes neither F16C's conversions nor NEON's, so these use
+  // arithmetic. They have no branch, and no subnormal float, which a framework
+  // may flush to zero.
   OPKIT_PRIVATE_ANYWHERE static float Widen(uint16_t bits) {
 #ifdef __CUDA_ARCH__
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
-#elif defined(__aarch64__)
-    return SameBits<__fp16>(bits);
 #else
     const uint32_t shifted = static_cast<uint32_t>(int16_t(bits)) << 13;
     const float normal =
@@ -53,8 +51,6 @@ struct HalfFormat {
     uint16_t bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
-#elif defined(__aarch64__)
-    return SameBits<uint16_t, __fp16>(value);
 #else
     const uint32_t bits = SameBits<uint32_t>(value);
     const uint32_t size = AtMost(bits & 0x7fffffff, 0x47800000u);

@@ -15,6 +15,7 @@ from tests.portable import library
 
 os.environ["OPKIT_CACHE"] = support.CACHE
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("PYTHONSAFEPATH", None)  # From Bazel. The examples import train.py.
 
 BACK_ENDS = {"tensorflow": "tf2onnx", "jax": "jax2onnx", "torch": "onnxscript"}
 

@@ -1,8 +1,8 @@
 // Holds opkit/math.h and the half types to their documented errors, against the
 // C library's double precision, and to equal bits with each instruction set.
 //
-// It tries a seeded sample. With --every-float it tries all 2^32, which takes
-// about 15 minutes.
+// With --sample, the default, it tries a seeded sample. With --every-float it
+// tries all 2^32, which takes about 11 minutes. The last option counts.
 
 #include <cmath>
 #include <cstdio>
@@ -200,6 +200,6 @@ bool Passes(bool every_float) {
 }  // namespace opkit::internal
 
 int main(int count, char** words) {
-  const bool every_float = count > 1 && !std::strcmp(words[1], "--every-float");
+  const bool every_float = !std::strcmp(words[count - 1], "--every-float");
   return opkit::internal::Passes(every_float) ? 0 : 1;
 }

@@ -28,6 +28,7 @@ _NOT_OURS = {
 # What keeps a program short that would run for minutes.
 _SHORTENED = {
   "//python:pytest": ["--collect-only", "-q"],
+  "//tf_ops/portable:math_test": ["--sample"],
   "//tools/benchmarks": ["--help"],
   "tools/cuda_tests.py": ["add_one"],
 }

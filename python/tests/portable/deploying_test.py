@@ -15,7 +15,8 @@ from tests.portable import library
 
 os.environ["OPKIT_CACHE"] = support.CACHE
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ.pop("PYTHONSAFEPATH", None)  # From Bazel. The examples import train.py.
+# Bazel sets this, but the examples import train.py.
+os.environ.pop("PYTHONSAFEPATH", None)
 
 BACK_ENDS = {"tensorflow": "tf2onnx", "jax": "jax2onnx", "torch": "onnxscript"}
 

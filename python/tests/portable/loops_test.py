@@ -86,6 +86,12 @@ class ScatterTest(tf.test.TestCase, parameterized.TestCase):
     x, ids = np.ones((4096, 1), np.float16), np.zeros(4096, np.int32)
     self.assertAllEqual(on(device, load().row_scatter, x, ids, 1)[0], [[4096]])
 
+  @parameterized.parameters(*DEVICES)
+  def test_calls_that_are_not_rows_share_one_element(self, device):
+    for n in 0, 1, 33, 50000:
+      x = np.arange(n, dtype=np.float32) % 7
+      self.assertEqual(on(device, load().loop_total, x), x.sum())
+
   @parameterized.product(device=DEVICES, case=[(7, 7), (-1, 7), (0, 0)])
   def test_a_bad_index_is_the_ops_error(self, device, case):
     bad, rows = case

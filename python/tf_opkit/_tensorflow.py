@@ -29,6 +29,12 @@ def has_kernel(op: str, device: str) -> bool:
   return any(kernel.device_type == device for kernel in found)
 
 
+def has_host_memory_on_gpu(op: str) -> bool:
+  """Whether a GPU kernel of an op keeps an input or an output on the host."""
+  found = kernels.get_registered_kernels_for_op(op).kernel
+  return any(x.device_type == "GPU" and x.host_memory_arg for x in found)
+
+
 def has_xla_kernel(op: str) -> bool:
   """Whether XLA can compile an op for the CPU."""
   return has_kernel(op, "XLA_CPU_JIT")

@@ -93,8 +93,16 @@ class ScaleTest(parameterized.TestCase):
       self.skipTest("it takes two cores")
     ops = tf_opkit.load_sources(SOURCE)
     samples = [(np.ones([2, 1], np.float32),)]
-    with self.assertRaisesRegex(AssertionError, "threads check .* tiled to"):
-      testing.check_op(ops.shares_sums, samples, gradients=False)
+    try:
+      for _ in range(10):  # The race shows only while both threads have a core.
+        testing.check_op(ops.shares_sums, samples, gradients=False)
+    except AssertionError as error:
+      self.assertRegex(str(error), "threads check .* tiled to")
+      return
+    self.assertGreater(
+      os.getloadavg()[0], 1.5, "It missed the race on idle cores."
+    )
+    self.skipTest("the cores were too busy for two threads to overlap")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@ from tf_opkit._errors import OpLibraryError
 
 _LEAST_SHARE, _LEAST_STACKS = 0.15, 6
 _IN_OUR_LOOP = re.compile(r"5opkit8internal\d+RangeOf")
-_COPIES = re.compile(r"(__)?mem(cpy|move|set)")
+_WAITING = re.compile(r"5opkit8internal9ShareLoop")
+_NOT_SLOW = re.compile(r"(__)?mem(cpy|move|set)|sched_yield")
 
 _Finding = tuple[
   str, int, str, str, str
@@ -99,7 +100,7 @@ def _hot_loops(
   for (path, offsets, is_calling), count in stacks.most_common():
     for depth, offset in enumerate(offsets):
       if loop := library(path).code.loop_at(offset, is_calling or depth > 0):
-        if not _COPIES.match(callee := loop.path[0].callee):
+        if not _NOT_SLOW.match(callee := loop.path[0].callee):
           counts[key := (path, loop.body[0], callee)] += count
           first.setdefault(key, (library(path), loop, offsets[depth + 1 :]))
         break
@@ -129,6 +130,11 @@ def slow_loops(
           profile.stacks(work, seconds / 8),
           collections.Counter[_Finding](),
         )
+        # On a busy machine, a thread spends much of its time waiting for the others.
+        for stack in list(stacks):
+          path, offsets, _ = stack
+          if offsets and _WAITING.search(library(path).symbol(offsets[0])):
+            del stacks[stack]
         least = max(_LEAST_SHARE * stacks.total(), _LEAST_STACKS)
         for owner, loop, callers, count in _hot_loops(stacks, library):
           for finding in (

@@ -143,6 +143,18 @@ class EntryTest(parameterized.TestCase):
     )
     self.assertEqual(self.run_with("XLA = True", GRADIENT), "2.0 tf-opkit\n")
 
+  def test_many_wheels_do_not_slow_the_search_for_a_missing_framework(self):
+    self.add_portable()
+    code = """
+      import importlib.util, runpy, signal
+      for _ in range(30):
+        runpy.run_path(file)["after"]("absent", print)
+      signal.alarm(60)
+      print(importlib.util.find_spec("absent"))
+    """
+    file = self.folder / "_opkit/hosts/imports.py"
+    self.assertEqual(support.in_new_process(code, file=file), "None\n")
+
   def test_a_broken_tf_opkit_is_left_out(self):
     self.add_portable()
     (self.folder.parent / "tf_opkit.py").write_text("raise RuntimeError")

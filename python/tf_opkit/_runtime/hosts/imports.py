@@ -15,12 +15,20 @@ class _Watcher:
     self._name, self._is_looking = name, False
     self.callbacks: dict[Callable[[], None], None] = {}
 
-  def find_spec(self, name: str, *_: object) -> Any:
+  def find_spec(self, name: str, *rest: Any) -> Any:
     if name != self._name or self._is_looking:
       return None
     self._is_looking = True
     try:
-      spec: Any = importlib.util.find_spec(name)
+      # Each wheel has its own watcher. For a module that is missing, they would ask
+      # one another in every possible order.
+      others = (
+        x for x in sys.meta_path if type(x).__name__ != _Watcher.__name__
+      )
+      exists = any(
+        hasattr(x, "find_spec") and x.find_spec(name, *rest) for x in others
+      )
+      spec: Any = importlib.util.find_spec(name) if exists else None
     finally:
       self._is_looking = False
     if spec and spec.loader:

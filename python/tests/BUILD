@@ -62,6 +62,8 @@ py_library(
     name = "everything",
     data = [
         "//python/tests/testdata",
+        "//python/tests/testdata:classic_loops.so",
+        "//python/tests/testdata:loops.so",
         "//python/tests/testdata:old_spellings.cc",
         "//python/tests/testdata:op_def_oracle.so",
         "//python/tests/testdata:planted",

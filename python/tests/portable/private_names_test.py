@@ -191,6 +191,7 @@ class PrivateNamesTest(tf.test.TestCase, parameterized.TestCase):
         ops.windows(X[None])
 
   def test_a_gradient_that_cannot_be_replaced_is_not_kept_in_silence(self):
+    framework._gradient_registry._registry.pop("Cube", None)  # Another test's.
     ops, host = self.load_without("framework.ops", _gradient_registry=object())
     self.assertAllClose(gradient(ops.cube), [3, 12])
     host.serve(

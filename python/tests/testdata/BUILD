@@ -214,7 +214,7 @@ tf_custom_op_library(
     srcs = ["loops.cc"],
     gpu_srcs = ["loops.cc"],
     portable = True,
-    visibility = ["//python/tests/portable:__pkg__"],
+    visibility = ["//python/tests:__subpackages__"],
 )
 
 tf_custom_op_library(
@@ -222,6 +222,6 @@ tf_custom_op_library(
     srcs = ["classic_loops.cc"],
     gpu_srcs = ["classic_loops.cc"],
     nvcc_opts = ["--extended-lambda"],
-    visibility = ["//python/tests/portable:__pkg__"],
+    visibility = ["//python/tests:__subpackages__"],
     deps = ["//tf_ops/common:loops"],
 )

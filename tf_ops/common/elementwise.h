@@ -23,7 +23,7 @@
 #include "absl/strings/str_cat.h"
 #include "tf_ops/common/intra_op.h"
 #include "tf_ops/common/simd_map.h"
-#include "tf_ops/portable/opkit/private/pages.h"
+#include "tf_ops/portable/opkit/private/system.h"
 
 namespace tf_opkit {
 namespace internal {

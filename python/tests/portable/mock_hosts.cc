@@ -167,6 +167,10 @@ int32_t aoti_torch_copy_(Tensor* to, Tensor* from, int32_t) {
 int32_t aoti_torch_create_cuda_guard(int32_t device, void** guard) {
   return ++guards, current = device, *guard = &guards, 0;
 }
+void aoti_torch_check(bool holds, const char*, const char*, uint32_t,
+                      const char* message) {
+  if (!holds) throw std::runtime_error(message);
+}
 int32_t aoti_torch_delete_cuda_guard(void*) { return --guards, current = 0; }
 int32_t aoti_torch_get_current_cuda_stream(int32_t, void** found) {
   return *found = stream, !guards;

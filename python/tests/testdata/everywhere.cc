@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <complex>
-#include <pthread.h>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -357,7 +356,8 @@ OPKIT_OP("Which")
 void Workers(Context& context, Input<float> x, Output<int32_t> y) {
   const auto step = [=](int64_t i) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    y[i] = static_cast<int32_t>(pthread_self() >> 12);
+    y[i] = static_cast<int32_t>(
+        std::hash<std::thread::id>()(std::this_thread::get_id()));
   };
   context.ParallelFor(x.size(), step, /*cost=*/5'000'000);
 }

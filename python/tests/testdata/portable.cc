@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <complex>
-#include <pthread.h>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -203,7 +202,7 @@ OPKIT_OP("LookUp")
 void Threads(Context& context, Output<uint32_t, 1> threads) {
   const auto step = [=](int64_t i) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    threads[i] = pthread_self() >> 12;
+    threads[i] = std::hash<std::thread::id>()(std::this_thread::get_id());
   };
   context.ParallelFor(64, step, /*cost=*/5'000'000);
 }

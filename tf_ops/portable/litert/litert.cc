@@ -13,6 +13,11 @@
 namespace opkit::internal::litert {
 namespace {
 
+// It runs before the declarations of any ops that are linked to this adapter.
+__attribute__((constructor(101))) void KeepOpsFromTensorFlow() {
+  is_for_runtime = true;
+}
+
 OpkitValue ValueOf(const Flex& flex, const OpkitSpec& spec) {
   if (spec.kind == kOpkitFloat) return {0, flex.Real(), nullptr};
   if (spec.kind == kOpkitString)

@@ -117,8 +117,10 @@ class ModelAttrs : public NodeAttrs {
       for (char& letter : name) letter |= 32;
       return {TypeNamed({name.data(), name.size()}), 0, nullptr};
     }
-    static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
-    return {0, strtod_l(text, const_cast<char**>(&text), plain), nullptr};
+    static const auto plain = OPKIT_PRIVATE_NAMED(
+        newlocale(LC_ALL_MASK, "C", nullptr), _create_locale(LC_ALL, "C"));
+    const auto parse = OPKIT_PRIVATE_NAMED(strtod_l, _strtod_l);
+    return {0, parse(text, const_cast<char**>(&text), plain), nullptr};
   }
 
   OpkitValue TakeShape(const char*& text) {

@@ -1,21 +1,29 @@
 // ONNX Runtime as a host: a library of custom ops. `opkit build --onnxruntime`
-// links it to the ops. By itself, it runs those of the library that is appended
-// to its file.
+// links it to the ops. By itself, on Linux, it runs those of the library that
+// is appended to its file.
 
 #include <algorithm>
 #include <memory>
 #include <string>
-#include <unistd.h>
+#include <thread>
 #include <vector>
 
 #include "opkit/op.h"
 #include "opkit/private/adapter.h"
-#include "tf_ops/portable/onnxruntime/appended.h"
 #include "tf_ops/portable/onnxruntime/c_api.h"
 #include "tf_ops/portable/onnxruntime/model_attrs.h"
 
+#ifdef __linux__
+#include "tf_ops/portable/onnxruntime/appended.h"
+#endif
+
 namespace opkit::internal::onnxruntime {
 namespace {
+
+// It runs before the declarations of any ops that are linked to this adapter.
+__attribute__((constructor(101))) void KeepOpsFromTensorFlow() {
+  is_for_runtime = true;
+}
 
 // Call it in a `catch (...)`.
 Error CaughtIn(Text name) {
@@ -50,6 +58,7 @@ static_assert(sizeof(Chars) == sizeof(String));
 // The ops that this file serves.
 struct Library {
   Library() {
+#ifdef __linux__
     if (!table->ops) {
       Dl_info file;
       dladdr(&api, &file);
@@ -60,6 +69,7 @@ struct Library {
       use_strings = reinterpret_cast<decltype(use_strings)>(
           dlsym(appended, "opkit_use_strings"));
     }
+#endif
     if (use_strings) use_strings(Chars::Data, Chars::Size, Chars::Copy);
   }
 
@@ -170,7 +180,7 @@ class Step : Host {
   // No function tells the size of the session's pool, so this is a bound. The
   // pool cannot run a loop inside another.
   static int64_t CountThreads(OpkitHost* host) {
-    static const int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
+    static const int64_t cores = std::thread::hardware_concurrency();
     return Increase(static_cast<Step*>(host)->loops_, 0) ? 1 : Max(cores, 2);
   }
 

@@ -50,6 +50,11 @@ using Loop = void(int64_t begin, int64_t end, void* data);
 OPKIT_PRIVATE_CPU_SHIMS(OPKIT_PRIVATE_SHIM)
 OPKIT_PRIVATE_CUDA_SHIMS(OPKIT_PRIVATE_SHIM)
 
+// Throws unless `holds`.
+inline void (*aoti_torch_check)(bool holds, const char* function,
+                                const char* file, uint32_t line,
+                                const char* message);
+
 }  // namespace opkit::internal::torch
 
 #endif  // TF_OPS_PORTABLE_TORCH_SHIMS_H_

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <stdexcept>
 #include <vector>
 
 #include "opkit/op.h"
@@ -13,7 +12,8 @@
 namespace opkit::internal::torch {
 namespace {
 
-constexpr char kCpuLibrary[] = "libtorch_cpu.so";
+constexpr char kCpuLibrary[] =
+    OPKIT_PRIVATE_NAMED("libtorch_cpu.so", "torch_cpu.dll");
 constexpr uint64_t kAbiVersion = 2ull << 56 | 10ull << 48;
 constexpr int kMostOps = 1024, kMostDtypes = 64;
 
@@ -22,16 +22,17 @@ int32_t dtype_of[kTypes], type_of[kMostDtypes], cpu, cuda;
 // Returns null if PyTorch lacks the symbol.
 template <typename Function>
 Function* Optional(const char* name) {
-  return reinterpret_cast<Function*>(
-      dlsym(dlopen(kCpuLibrary, RTLD_LAZY | RTLD_NOLOAD), name));
+  return reinterpret_cast<Function*>(SymbolIn(kCpuLibrary, name));
 }
 
 // torch.use_deterministic_algorithms(), which the stable ABI lacks. An op may
 // refuse to run under it, so it counts as off where we cannot ask.
 int NeedsDeterminism(OpkitHost*) {
-  static const auto context = Optional<Object()>("_ZN2at13globalContextEv");
-  static const auto is_on =
-      Optional<bool(Object)>("_ZNK2at7Context23deterministicAlgorithmsEv");
+  static const auto context = Optional<Object()>(OPKIT_PRIVATE_NAMED(
+      "_ZN2at13globalContextEv", "?globalContext@at@@YAAEAVContext@1@XZ"));
+  static const auto is_on = Optional<bool(Object)>(
+      OPKIT_PRIVATE_NAMED("_ZNK2at7Context23deterministicAlgorithmsEv",
+                          "?deterministicAlgorithms@Context@at@@QEBA_NXZ"));
   return context && is_on && is_on(context());
 }
 
@@ -65,6 +66,7 @@ void BindShims() {
 #define OPKIT_PRIVATE_BIND(name, ...) BindIn(library, name, #name);
   const char* library = kCpuLibrary;
   OPKIT_PRIVATE_CPU_SHIMS(OPKIT_PRIVATE_BIND)
+  BindIn(library, aoti_torch_check, "aoti_torch_check");
   cpu = Constant("aoti_torch_device_type_cpu");
   cuda = Constant("aoti_torch_device_type_cuda");
   for (int type = 0; type < kTypes; ++type) {
@@ -78,7 +80,8 @@ void BindShims() {
 }
 
 void BindCudaShims() {
-  const char* library = "libtorch_cuda.so";
+  const char* library =
+      OPKIT_PRIVATE_NAMED("libtorch_cuda.so", "torch_cuda.dll");
   OPKIT_PRIVATE_CUDA_SHIMS(OPKIT_PRIVATE_BIND)
 }
 
@@ -449,12 +452,21 @@ class TorchCall : Host {
 std::atomic<Served*> all_served[kMostOps];
 int served_count;
 
-// The ABI has no way to return an error: a kernel throws, through PyTorch.
-__attribute__((noinline)) void Run(int index, Value* stack) try {
-  TorchCall(*all_served[index]).Run(stack);
+// Returns null, or a message that lasts until this thread's next.
+__attribute__((noinline)) const char* TryToRun(int index, Value* stack) try {
+  return TorchCall(*all_served[index]).Run(stack), nullptr;
 } catch (...) {
-  const std::string name = all_served[index].load()->op->name;
-  throw std::runtime_error(name + ": " + Caught().message());
+  thread_local std::string message;
+  message = all_served[index].load()->op->name;
+  return message.append(": ").append(Caught().message()).c_str();
+}
+
+// The ABI has no way to return an error, so a kernel must throw. PyTorch does
+// that for us, as it cannot catch the exceptions of a cross-compiled adapter.
+// Nor can it unwind one's frames, so nothing here may have a destructor.
+__attribute__((noinline)) void Run(int index, Value* stack) {
+  if (const char* message = TryToRun(index, stack))
+    aoti_torch_check(false, "", "opkit", 0, message);
 }
 
 // A boxed kernel gets no pointer of ours, so each op needs its own function.

@@ -2,12 +2,12 @@
 // for XlaCustomCallV2 in that op's place. So it needs none of XLA's headers,
 // and one binary fits every version.
 
-#include <optional>
 #include <vector>
 
 #include "opkit/op.h"
 #include "tf_ops/portable/xla/calls.h"
 #include "tf_ops/portable/xla/determinism.h"
+#include "tf_ops/portable/xla/libstdcxx.h"
 
 namespace opkit::internal::xla {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 Pool intra_op_pool = {1, nullptr, nullptr};
 
 // An XlaCustomCallStatus, whose functions most wheels do not export.
-using Failure = std::optional<std::string>;
+using Failure = libstdcxx::OptionalString;
 
 struct TensorFlowCall : CustomCall {
   using CustomCall::CustomCall;
@@ -72,23 +72,18 @@ void Execute(int device, void* stream, void** inputs, void* result,
     }
     call.Run(name, node_def);
   } catch (...) {
-    *failure = std::string(name.data, name.size) + ": " + Caught().message();
+    failure->Set(std::string(name.data, name.size) + ": " + Caught().message());
   }
 }
 
 // ---- Compiling
 
-// An absl::Status, as a function returns one.
-struct Returned {
-  ~Returned() {}
-  void Check() const {
-    const TfStatus status;
-    std::memcpy(status.handle, &bits, sizeof bits);
-    if (tf.GetCode(status.handle) != Code::kOk)
-      Fail(tf.GetCode(status.handle), tf.Message(status.handle));
-  }
-  uintptr_t bits;
-};
+void Check(const Returned& returned) {
+  const TfStatus status;
+  returned.MoveTo(status.handle);
+  if (tf.GetCode(status.handle) != Code::kOk)
+    Fail(tf.GetCode(status.handle), tf.Message(status.handle));
+}
 
 // Room for a NodeDef, or an XlaOpKernelContext.
 struct alignas(16) Object {
@@ -101,15 +96,16 @@ struct Api {
   Returned (*parse)(const Bytes*, Object*);
   Handle (*op_registry)();
   Returned (*properties)(Object* node_def, Handle registry,
-                         std::shared_ptr<void>*);
-  Returned (*new_kernel)(std::string device_type, Handle, Handle, Handle,
-                         const std::shared_ptr<void>&, int version, Handle*);
+                         libstdcxx::SharedPointer*);
+  Returned (*new_kernel)(libstdcxx::String device_type, Handle, Handle, Handle,
+                         const libstdcxx::SharedPointer&, int version, Handle*);
   void (*compute)(Handle kernel, Handle context);
   Handle (*targets)();
-  void (*add_target)(Handle, const std::string&, void*, const std::string&);
+  void (*add_target)(Handle, const libstdcxx::String&, void*,
+                     const libstdcxx::String&);
   void (*new_context)(Object*, Handle context);
   Returned (*scalar)(Object*, int input, int64_t*, int mode);
-  Returned (*vector)(Object*, int input, std::vector<int64_t>*, int mode);
+  Returned (*vector)(Object*, int input, libstdcxx::Vector<int64_t>*, int mode);
 };
 
 template <typename Function>
@@ -149,13 +145,12 @@ void Emit(Handle context, Text device, Bytes serialized) {
   api.new_node_def(&node_def, nullptr, false);
   const std::unique_ptr<Object, void (*)(Object*)> owner(&node_def,
                                                          api.delete_node_def);
-  api.parse(&serialized, &node_def).Check();
-  std::shared_ptr<void> properties;
-  api.properties(&node_def, api.op_registry(), &properties).Check();
+  Check(api.parse(&serialized, &node_def));
+  libstdcxx::SharedPointer properties;
+  Check(api.properties(&node_def, api.op_registry(), &properties));
   Handle kernel = nullptr;
-  api.new_kernel(device, nullptr, nullptr, nullptr, properties, kGraphVersion,
-                 &kernel)
-      .Check();
+  Check(api.new_kernel(libstdcxx::String(device), nullptr, nullptr, nullptr,
+                       properties, kGraphVersion, &kernel));
   api.compute(kernel, context);
   (*static_cast<void (***)(Handle)>(kernel))[kDeletingDestructor](kernel);
 }
@@ -188,10 +183,12 @@ OPKIT_PRIVATE_EXPORT void opkit_xla_run_cuda(void* stream, void** buffers,
 OPKIT_PRIVATE_EXPORT Text opkit_xla_start(Handle context, Text target) {
   return Try([&] {
     const Api& api = GetApi();
-    api.add_target(api.targets(), target,
-                   reinterpret_cast<void*>(opkit_xla_run_cpu), "Host");
-    api.add_target(api.targets(), target,
-                   reinterpret_cast<void*>(opkit_xla_run_cuda), "CUDA");
+    api.add_target(api.targets(), libstdcxx::String(target),
+                   reinterpret_cast<void*>(opkit_xla_run_cpu),
+                   libstdcxx::String("Host"));
+    api.add_target(api.targets(), libstdcxx::String(target),
+                   reinterpret_cast<void*>(opkit_xla_run_cuda),
+                   libstdcxx::String("CUDA"));
     // With this, the threads would end with the compiler's device.
     if (std::getenv("TF_OVERRIDE_GLOBAL_THREADPOOL")) return;
     [[maybe_unused]] static const Pool once = intra_op_pool =
@@ -206,10 +203,11 @@ OPKIT_PRIVATE_EXPORT Text opkit_xla_constant(Handle context, int input,
   return Try([&] {
     Object xla_context;
     GetApi().new_context(&xla_context, context);
-    if (!rank) return GetApi().scalar(&xla_context, input, values, 0).Check();
-    std::vector<int64_t> found;
-    GetApi().vector(&xla_context, input, &found, 0).Check();
-    for (int i = 0; i < count; ++i) values[i] = found.at(i);
+    if (!rank) return Check(GetApi().scalar(&xla_context, input, values, 0));
+    libstdcxx::Vector<int64_t> found;
+    Check(GetApi().vector(&xla_context, input, &found, 0));
+    Require(found.end - found.begin >= count, "A constant has too few values");
+    for (int i = 0; i < count; ++i) values[i] = found.begin[i];
   });
 }
 

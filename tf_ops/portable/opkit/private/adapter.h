@@ -122,9 +122,7 @@ inline bool HasShape(const OpkitTensor& tensor, const OpkitTensor& other) {
 // Binds a function of a library that is loaded, or throws.
 template <typename Function>
 void BindIn(const char* library, Function*& function, const char* name) {
-  void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  function =
-      reinterpret_cast<Function*>(handle ? dlsym(handle, name) : nullptr);
+  function = reinterpret_cast<Function*>(SymbolIn(library, name));
   if (!function) Fail(Code::kUnimplemented, library, " lacks ", name);
 }
 

@@ -1,9 +1,9 @@
-// The private parts of TensorFlow that a library uses, on x86-64.
+// The private parts of TensorFlow that a library uses.
 //
 // A line gives the first and the last minor version on which it has been
 // tested, a member of `Extras` in c_api.h, and that member's symbol or value.
 //
-// tf_opkit gives this text to the libraries that were built with another, so
+// tf_opkit gives Linux's text to the libraries that were built with another, so
 // the format must stay. A name also stands for the signature and the layouts
 // that c_api.h has for it. If a new TensorFlow changes those, use a new name:
 // older libraries ignore it.
@@ -15,6 +15,7 @@
 
 namespace opkit::internal {
 
+#if defined(__linux__)
 OPKIT_PRIVATE_VARIABLE constexpr char kBindings[] = R"(
 16 22 cpu_of _ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen16ThreadPoolDeviceEEERKT_v
 16 22 gpu_of _ZNK10tensorflow15OpKernelContext12eigen_deviceIN5Eigen9GpuDeviceEEERKT_v
@@ -30,6 +31,13 @@ OPKIT_PRIVATE_VARIABLE constexpr char kBindings[] = R"(
 16 20 attrs_offset 344
 21 22 attrs_offset 352
 )";
+#elif defined(_WIN32)
+OPKIT_PRIVATE_VARIABLE constexpr char kBindings[] = R"(
+16 22 cpu_of ??$eigen_device@UThreadPoolDevice@Eigen@@@OpKernelContext@tensorflow@@QEBAAEBUThreadPoolDevice@Eigen@@XZ
+)";
+#else  // Nothing has been tested on macOS.
+OPKIT_PRIVATE_VARIABLE constexpr char kBindings[] = "";
+#endif
 
 }  // namespace opkit::internal
 

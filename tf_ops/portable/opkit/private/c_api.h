@@ -4,10 +4,9 @@
 #ifndef TF_OPS_PORTABLE_OPKIT_PRIVATE_C_API_H_
 #define TF_OPS_PORTABLE_OPKIT_PRIVATE_C_API_H_
 
-#include <dlfcn.h>
-
 #include "opkit/private/bindings.h"
 #include "opkit/private/errors.h"
+#include "opkit/private/system.h"
 
 // Without these, a library that is built on glibc 2.34 or later would need that
 // version.
@@ -88,9 +87,18 @@ struct CApi {
 };
 OPKIT_PRIVATE_VARIABLE CApi tf;
 
+// An absl::Status, as a function returns one.
+struct Returned {
+  OPKIT_PRIVATE_INLINE ~Returned() {}
+  // `status` is a TF_Status that holds OK. It becomes the owner.
+  OPKIT_PRIVATE_INLINE void MoveTo(Handle status) const {
+    std::memcpy(status, &bits, sizeof bits);
+  }
+  uintptr_t bits;
+};
+
 // TensorFlow's private functions. Each is null, or 0, unless bindings.h lists
-// it for this version. A `status` parameter is the hidden pointer to a returned
-// absl::Status, which must hold OK before the call.
+// it for this version.
 struct Extras {
   struct Cpu {  // Eigen::ThreadPoolDevice
     Handle pool;
@@ -110,27 +118,21 @@ struct Extras {
   int64_t (*dim_size)(Handle shape, int axis);
   bool (*forward)(Handle context, int input, int output, Handle shape,
                   Handle* tensor);
-  void (*allocate)(Handle status, Handle context, int output, Handle shape,
-                   Handle* tensor);
+  Returned (*allocate)(Handle context, int output, Handle shape,
+                       Handle* tensor);
 
-  void (*constant_shape)(Handle status, Handle context, int input,
-                         Handle shape);
-  void (*constant_dim)(Handle status, Handle context, int input, Handle dim);
+  Returned (*constant_shape)(Handle context, int input, Handle shape);
+  Returned (*constant_dim)(Handle context, int input, Handle dim);
   size_t attrs_offset;  // In an InferenceContext.
   Handle (*find_attr)(Handle attrs, size_t name_size, Text name);
-  void (*serialize)(Handle status, Handle message, Bytes* buffer);
+  Returned (*serialize)(Handle message, Bytes* buffer);
 };
 OPKIT_PRIVATE_VARIABLE Extras extras;
 
 OPKIT_PRIVATE_COLD void* Symbol(Text name) {
-  static constexpr char kLibraries[][32] = {"libtensorflow_framework.so.2",
-                                            "libtensorflow_cc.so.2",
-                                            "libtensorflow.so.2"};
-  for (Text library : kLibraries) {
-    void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-    if (void* found = handle ? dlsym(handle, name) : nullptr) return found;
-  }
-  return dlsym(RTLD_DEFAULT, name);  // A program may have TensorFlow linked in.
+  for (Text library : kTensorFlowLibraries)
+    if (void* found = SymbolIn(library, name)) return found;
+  return nullptr;
 }
 
 OPKIT_PRIVATE_COLD bool BindAt(void* function, Text name) {
@@ -143,10 +145,10 @@ OPKIT_PRIVATE_INLINE bool Bind(Function*& function, Text name) {
   return BindAt(&function, name);
 }
 
-// Returns where the library that has a symbol starts, or null.
-OPKIT_PRIVATE_COLD void* LibraryOf(Text name) {
-  Dl_info found;
-  return dladdr(Symbol(name), &found) ? found.dli_fbase : nullptr;
+// Ends a text at its first `separator`, and returns what followed, or null.
+OPKIT_PRIVATE_COLD char* Cut(char* text, char separator) {
+  char* end = text ? std::strchr(text, separator) : nullptr;
+  return end ? (*end = 0, end + 1) : nullptr;
 }
 
 // Fills `extras` from a table like that of bindings.h. Returns whether the
@@ -174,10 +176,11 @@ OPKIT_PRIVATE_COLD bool BindExtras(Text table, unsigned long minor) {
     return value;
   };
   bool is_listed = false;
-  char *copy = strdup(table ? table : ""), *rest = copy;
-  while (char* line = strsep(&rest, "\n")) {
-    Text first = strsep(&line, " "), last = strsep(&line, " ");
-    Text name = strsep(&line, " "), value = line;
+  char* copy = strdup(table ? table : "");
+  for (char *first = copy, *rest; first; first = rest) {
+    rest = Cut(first, '\n');
+    char *last = Cut(first, ' '), *name = Cut(last, ' ');
+    Text value = Cut(name, ' ');
     if (!value || minor < number(first) || minor > number(last)) continue;
     is_listed = true;
     if (!std::strcmp(name, "attrs_offset")) extras.attrs_offset = number(value);
@@ -190,7 +193,7 @@ OPKIT_PRIVATE_COLD bool BindExtras(Text table, unsigned long minor) {
 }
 
 OPKIT_PRIVATE_COLD void FindExtras() {
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(__aarch64__)
   const char *version = tf.Version(), *only = std::getenv("OPKIT_ONLY_C_API");
   if ((only && *only && *only != '0') || std::strncmp(version, "2.", 2) ||
       std::strlen(version) < 5 || version[4] != '.' ||
@@ -204,12 +207,15 @@ OPKIT_PRIVATE_COLD void FindExtras() {
   if (!extras.data || !extras.dim_size || !extras.forward || !extras.allocate)
     extras.input = nullptr;
   if (!tf.KernelBuilder_HostMemory || !tf.AllocateTemp) extras.gpu_of = nullptr;
+#ifndef __x86_64__
+  extras.gpu_of = nullptr;  // pip's TensorFlow has no GPU there to test it on.
+#endif
   // The offset depends on protobuf's release, which is known only if protobuf
   // is inside TensorFlow's own library.
   if (!extras.find_attr || !extras.serialize ||
-      LibraryOf(
-          "_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev") !=
-          LibraryOf("_ZN10tensorflow10OpRegistry6GlobalEv")) {
+      LibraryAt(Symbol(
+          "_ZNK6google8protobuf11MessageLite17SerializeAsStringB5cxx11Ev")) !=
+          LibraryAt(Symbol("_ZN10tensorflow10OpRegistry6GlobalEv"))) {
     extras.attrs_offset = 0;
   }
 #endif
@@ -224,10 +230,9 @@ OPKIT_PRIVATE_COLD bool IsVerbose() {
 // Returns whether there is a TensorFlow to register with.
 OPKIT_PRIVATE_COLD bool FindTensorFlow() {
   if (tf.Version) return true;
-  Dl_info file;
-  Text end = dladdr(&tf, &file) ? std::strrchr(file.dli_fname, '.') : nullptr;
-  if (end && !std::strcmp(end, OPKIT_WITHOUT_TENSORFLOW)) return false;
+  if (IsInFile(&tf, OPKIT_WITHOUT_TENSORFLOW)) return false;
   if (!Symbol("TF_NewKernelBuilder") && !IsVerbose()) return false;
+  // _binary/foreign.py reads these names from a cross-compiled library.
 #define OPKIT_PRIVATE_NAME(name, ...) "TF_" #name "\0"
   constexpr size_t kCount = sizeof tf / sizeof(void*);
   void* found[kCount];
@@ -252,7 +257,9 @@ OPKIT_PRIVATE_COLD bool HasStrings() {
 // Whether tf.config.experimental.enable_op_determinism() has been called. The
 // function takes no argument, so it is safe on any version that has it.
 OPKIT_PRIVATE_COLD int TensorFlowNeedsDeterminism(OpkitHost*) {
-  static void* const function = Symbol("_ZN3tsl21OpDeterminismRequiredEv");
+  static void* const function =
+      Symbol(OPKIT_PRIVATE_NAMED("_ZN3tsl21OpDeterminismRequiredEv",
+                                 "?OpDeterminismRequired@tsl@@YA_NXZ"));
   return function && reinterpret_cast<bool (*)()>(function)();
 }
 

@@ -151,11 +151,8 @@ inline bool CopyShape(Call& call) {
 }
 
 // tf_opkit's CUDA builds link these, from tf_ops/streams.
-extern "C" {
-__attribute__((weak, visibility("default"))) void opkit_enter_stream(
-    CUstream_st*);
-__attribute__((weak, visibility("default"))) void opkit_leave_stream();
-}
+OPKIT_PRIVATE_IF_LINKED(opkit_enter_stream, CUstream_st*);
+OPKIT_PRIVATE_IF_LINKED(opkit_leave_stream, void);
 
 // While it exists, CUDA's default stream stands for a GPU kernel's own.
 struct StreamScope {

@@ -12,6 +12,9 @@
 #ifdef __CUDACC__
 #include "opkit/private/cuda.h"
 #endif
+#ifdef OPKIT_HAS_TWIN
+#include "opkit/private/twin.h"
+#endif
 #pragma GCC diagnostic pop
 
 namespace opkit {
@@ -64,6 +67,9 @@ OPKIT_PRIVATE_COLD void AddKernel(Op& op, const Gpu* gpu,
                                   Result (*function)(P...)) {
   static_assert(std::is_void_v<Result> || std::is_same_v<Result, Status>,
                 "A kernel returns void or an opkit::Status.");
+#ifdef OPKIT_HAS_TWIN
+  __attribute__((used)) static constexpr KernelMark<std::decay_t<P>...> kMark;
+#endif
   const Parameter parameters[] = {Binding<std::decay_t<P>>::kParameter..., {}};
   AddKernel(op, gpu, reinterpret_cast<void (*)()>(function),
             Invoke<Result, P...>, parameters, sizeof...(P));
@@ -105,7 +111,8 @@ OPKIT_PRIVATE_COLD Spec* AddSpec(Op& op, int role, const char* text) {
   spec.size = sizeof(OpkitSpec), spec.role = role, spec.text = strdup(text);
   spec.type_attr = spec.length_attr = spec.shared_input = spec.rank = -1;
   const Bytes name = Token(text);
-  spec.name = strndup(name.data, name.size);
+  char* copy = strdup(name.data);
+  copy[name.size] = 0, spec.name = copy;
   return &spec;
 }
 
@@ -145,6 +152,10 @@ struct Site {
   static inline Op op;
 };
 
+// Set by the adapter of ONNX Runtime or LiteRT, if that is linked to the ops.
+// In a program that converts a model, TensorFlow has the ops already.
+OPKIT_PRIVATE_VARIABLE bool is_for_runtime;
+
 struct Declared {
   OPKIT_PRIVATE_COLD Declared(Declaration declaration) {
     Op& op = *Access::OpOf(declaration);
@@ -158,10 +169,7 @@ struct Declared {
     const OpkitOp** last = &table.ops;
     while (*last) last = &const_cast<OpkitOp*>(*last)->next;
     *last = &op;
-#ifndef OPKIT_FOR_RUNTIME  // A program that converts a model has the ops
-                           // already.
-    if (FindTensorFlow()) Register(op);
-#endif
+    if (!is_for_runtime && FindTensorFlow()) Register(op);
   }
 };
 

@@ -23,7 +23,4 @@
 #define OPKIT_PRIVATE_ANYWHERE
 #endif
 
-#define OPKIT_PRIVATE_EXPORT \
-  extern "C" __attribute__((used, visibility("default")))
-
 #endif  // TF_OPS_PORTABLE_OPKIT_PRIVATE_MACROS_H_

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "opkit/private/pages.h"
+#include "opkit/private/system.h"
 
 namespace opkit::internal {
 
@@ -86,14 +86,13 @@ struct Arena {
     if (last) Free();
   }
   OPKIT_PRIVATE_COLD void Free() {
-    while (last) std::free(std::exchange(last, *static_cast<void**>(last)));
+    while (last) FreeAligned(std::exchange(last, *static_cast<void**>(last)));
   }
   // Returns memory that is not initialised.
   OPKIT_PRIVATE_COLD void* Take(size_t bytes) {
     constexpr size_t kAlignment = 64;
-    void* made = nullptr;
-    if (posix_memalign(&made, kAlignment, kAlignment + bytes))
-      throw std::bad_alloc();
+    void* made = TakeAligned(kAlignment, kAlignment + bytes);
+    if (!made) throw std::bad_alloc();
     *static_cast<void**>(made) =
         __atomic_exchange_n(&last, made, __ATOMIC_ACQ_REL);
     return static_cast<char*>(made) + kAlignment;
@@ -108,6 +107,7 @@ struct Arena {
 struct Node : OpkitNode {
   OPKIT_PRIVATE_COLD ~Node() {
     if (state) kernel->state->destroy(state);
+    pthread_mutex_destroy(&turn);
   }
   const Op& own_op() const { return *static_cast<const Op*>(op); }
 

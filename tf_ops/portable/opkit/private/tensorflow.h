@@ -95,7 +95,8 @@ OPKIT_PRIVATE_COLD bool HasKernels(const Op& op, Handle status) {
   if (earlier_kernels && !is_repeated && size < 128) {
     char field[130] = {'\n', static_cast<char>(size)};  // KernelDef.op
     std::memcpy(field + 2, op.name, size);
-    if (!memmem(earlier_kernels->data, earlier_kernels->size, field, size + 2))
+    if (!MayContain(earlier_kernels->data, earlier_kernels->size, field,
+                    size + 2))
       return false;
   }
   Bytes* kernels = tf.GetRegisteredKernelsForOp(op.name, status);

@@ -8,29 +8,6 @@
 
 namespace opkit::internal {
 
-// libstdc++'s std::function<void()>, which Eigen's pool takes.
-struct Closure {
-  void (*task)(void*);
-  void* data;
-  bool (*manage)(Closure* to, const Closure* from, int operation);
-  void (*invoke)(const Closure*);
-};
-
-OPKIT_PRIVATE_COLD bool ManageClosure(Closure* to, const Closure* from,
-                                      int operation) {
-  if (operation == 2) to->task = from->task, to->data = from->data;  // A copy.
-  return false;
-}
-
-OPKIT_PRIVATE_COLD void InvokeClosure(const Closure* closure) {
-  closure->task(closure->data);
-}
-
-OPKIT_PRIVATE_COLD void Schedule(void* pool, void (*task)(void*), void* data) {
-  Closure closure = {task, data, ManageClosure, InvokeClosure};
-  (**static_cast<void (***)(void*, Closure*)>(pool))(pool, &closure);
-}
-
 // Prints, once for the library, a feature that an unknown TensorFlow turns off.
 OPKIT_PRIVATE_COLD void SayUnknown(int64_t& times, Text loss) {
   if (Increase(times, 1)) return;
@@ -45,8 +22,10 @@ OPKIT_PRIVATE_VARIABLE int64_t times_on_one_thread, times_without_gpu;
 // The intra-op threads of a CPU device's OpKernelContext.
 OPKIT_PRIVATE_COLD Pool IntraOpPool(Handle context) {
   if (!extras.cpu_of) {
-    SayUnknown(times_on_one_thread, "ParallelFor runs on one thread");
-    return {1, nullptr, nullptr};
+    const Pool pool = SystemPool();
+    if (!pool.schedule)
+      SayUnknown(times_on_one_thread, "ParallelFor runs on one thread");
+    return pool;
   }
   const Extras::Cpu* cpu = extras.cpu_of(context);
   return {cpu->threads, Schedule, cpu->pool};
@@ -143,11 +122,11 @@ struct Step : OpkitHost {
         extras.forward(step.context, reusable, output, step.first, &tensor)) {
       step.is_in_place = true;
     } else {
-      uintptr_t status;
-      extras.allocate(&status, step.context, output, step.first, &tensor);
+      const Returned status =
+          extras.allocate(step.context, output, step.first, &tensor);
       if (!tensor) {
         const TfStatus owner;
-        std::memcpy(owner.handle, &status, sizeof status);
+        status.MoveTo(owner.handle);
         return tf.OpKernelContext_Failure(step.context, owner.handle), false;
       }
     }

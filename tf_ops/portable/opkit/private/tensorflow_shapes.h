@@ -47,10 +47,10 @@ OPKIT_PRIVATE_COLD void ReadConstant(Handle context, int index, int rank,
   const TfStatus ignored;
   Handle shape = tf.NewShapeHandle(), dim = tf.NewDimensionHandle();
   if (!rank) {
-    extras.constant_dim(ignored.handle, context, index, dim);
+    extras.constant_dim(context, index, dim).MoveTo(ignored.handle);
     *values = SizeOf(dim), input.data = values;
   } else {
-    extras.constant_shape(ignored.handle, context, index, shape);
+    extras.constant_shape(context, index, shape).MoveTo(ignored.handle);
     const int count = ReadSizes(context, shape, values);
     if (count == *input.shape && count <= kMaxRank) input.data = values;
   }
@@ -107,7 +107,7 @@ OPKIT_PRIVATE_COLD void InferShapes(const OpkitOp& op, Handle context,
       Handle value = extras.find_attr(attrs, std::strlen(name), name);
       if (!value) continue;
       Bytes* buffer = tf.NewBuffer();
-      extras.serialize(status, value, buffer);
+      extras.serialize(value, buffer).MoveTo(status);
       void* copy = read.arena.Copy(buffer->data, buffer->size);
       read.ReadAttr(op, i, {static_cast<char*>(copy), buffer->size});
       tf.DeleteBuffer(buffer);

@@ -26,6 +26,9 @@ class _OwnHook(hook.Hook):
       for folder in listing["FOLDERS"]
     }
 
+  def platform(self) -> None:
+    """OPKIT_PLATFORM is for the project whose isolated build installs this one."""
+
   def initialize(self, version: str, build_data: dict[str, object]) -> None:
     if tag := os.environ.get("OPKIT_PREBUILT_TAG"):
       # //:wheel has put a binary beside each library's sources.

@@ -53,9 +53,7 @@ class CliTest(tf.test.TestCase, parameterized.TestCase):
   @parameterized.parameters("demo", "doctor", "build a.cc")
   def test_without_tensorflow(self, command):
     (self.folder / "a.cc").touch()
-    program = (
-      "import sys; sys.modules['tensorflow'] = None; import tf_opkit.__main__"
-    )
+    program = "import sys; sys.modules['tensorflow'] = None; from tf_opkit.__main__ import main; main()"
     result = subprocess.run(
       [sys.executable, "-c", program, *command.split()],
       cwd=self.folder,

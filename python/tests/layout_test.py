@@ -28,6 +28,7 @@ RESOURCES = {
 # What must start without TensorFlow, and so imports in functions.
 ENTRY_POINTS = {
   "__init__",
+  "__main__",
   "_check.fuzz.parent.__main__",
   "_cli.bench",
   "_cli.inspection",

@@ -62,7 +62,7 @@ def opkit(*arguments, folder=".", env=None, status=0):
   if not importlib.util.find_spec("click"):
     raise unittest.SkipTest("this Python lacks click")
   output = in_new_process(
-    "import os, sys; os.chdir(folder); sys.argv[1:] = arguments; import tf_opkit.__main__",
+    "import os, sys; os.chdir(folder); sys.argv[1:] = arguments; from tf_opkit.__main__ import main; main()",
     env=env,
     status=status,
     folder=folder,

@@ -22,6 +22,8 @@ py_library(
     ] + glob([
         "_check/fuzz/native/*",
         "_ship/templates/*",
+        "_toolchain/cross/*.c*",
+        "_toolchain/cross/*.map",
     ]) + if_simulated(["//python/tf_opkit/_simulator:simulator.so"]),
     imports = [".."],
     visibility = ["//visibility:public"],
@@ -38,6 +40,7 @@ filegroup(
         "_drivers/bazel/compile.py",
         "_errors.py",
         "_forks.py",
+        "_other_systems.py",
         "_text.py",
         "_toolchain/__init__.py",
         "_toolchain/commands.py",

@@ -7,9 +7,10 @@ imports neither TensorFlow nor any op library.
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tf_opkit import _forks
+from tf_opkit import _forks, _other_systems
 from tf_opkit._errors import BuildError, OpLibraryError
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ __all__ = [
   "load_sources",
   "register_gradient",
 ]
+
+if sys.platform != "linux":
+  _other_systems.refuse_the_rest()
 
 
 @contextlib.contextmanager

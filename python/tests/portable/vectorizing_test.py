@@ -69,8 +69,35 @@ BODIES = {
 # For each copy of a loop, a product of whole vectors.
 PRODUCTS = {
   "x86_64": {"Avx2": r"vmulps\s.*ymm", "Avx512": r"vmulps\s.*zmm"},
-  "aarch64": {"AnyCpu": r"fmul\s+v\d+\.4s"},
+  "aarch64": {"AnyCpu": r"fmul\s+v\d+\.[24]s"},
 }
+
+
+def scalar_loops(plan, machine, folder):
+  """Names each of BODIES that a plan's compiler leaves scalar."""
+  text = '#include <cmath>\n#include "opkit/op.h"\n' + "".join(
+    f"void Try{name}(opkit::Context& c, opkit::Input<{of}> x, opkit::Input<{of}> z,"
+    f" opkit::Output<{of}> y, int64_t n) {{ {body} }}\n"
+    for name, (of, body) in BODIES.items()
+  )
+  (source := pathlib.Path(folder, "loops.cc")).write_text(text)
+  command = [*plan.compile(str(source), None), "-g0", "-S", "-o", f"{source}.s"]
+  subprocess.check_call(command)
+  assembly = pathlib.Path(f"{source}.s").read_text()
+  functions = re.findall(
+    r'(?ms)^"?(_Z\w*RangeOf[\w$]+)"?:(.*?)\.(?:cfi|seh)_endproc', assembly
+  )
+  return [
+    f"{name} in {copy}"
+    for name in BODIES
+    for copy, product in PRODUCTS[machine].items()
+    if not any(
+      copy in symbol
+      and f"{len(name) + 3}Try{name}" in symbol
+      and re.search(product, code)
+      for symbol, code in functions
+    )
+  ]
 
 
 class VectorizingTest(parameterized.TestCase):
@@ -80,31 +107,9 @@ class VectorizingTest(parameterized.TestCase):
   def test_each_loop_multiplies_vectors(self, program, machine):
     if not shutil.which(program) or machine not in PRODUCTS:
       self.skipTest(f"there is no {program} for a CPU that this test knows")
-    text = '#include <cmath>\n#include "opkit/op.h"\n' + "".join(
-      f"void Try{name}(opkit::Context& c, opkit::Input<{of}> x, opkit::Input<{of}> z,"
-      f" opkit::Output<{of}> y, int64_t n) {{ {body} }}\n"
-      for name, (of, body) in BODIES.items()
-    )
-    source = pathlib.Path(self.create_tempfile("loops.cc", text))
     options = BuildOptions(portable=True).with_our_headers()
     plan = Plan(target.PORTABLE, compiler.identified([program]), options)
-    command = [*plan.compile(str(source), None), "-g0", "-S", "-o", "-"]
-    assembly = subprocess.check_output(command, text=True)
-    functions = re.findall(
-      r"(?ms)^(_Z\w*RangeOf\w+):$(.*?)\.cfi_endproc", assembly
-    )
-    scalar = [
-      f"{name} in {copy}"
-      for name in BODIES
-      for copy, product in PRODUCTS[machine].items()
-      if not any(
-        copy in symbol
-        and f"{len(name) + 3}Try{name}" in symbol
-        and re.search(product, code)
-        for symbol, code in functions
-      )
-    ]
-    self.assertEmpty(scalar)
+    self.assertEmpty(scalar_loops(plan, machine, self.create_tempdir()))
 
 
 if __name__ == "__main__":

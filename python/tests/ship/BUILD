@@ -14,6 +14,7 @@ load("//tools:defs.bzl", "tf_py_test")
     for name in [
         "diff_test",
         "inputs_test",
+        "platforms_test",
         "reproducible_test",
         "wheel_test",
     ]

@@ -178,9 +178,7 @@ class TensorflowsTest(parameterized.TestCase):
     ):
       self.obtain("2.17.9")
     self.publish("2.17.9", "tensorflow/include/a.h")
-    with self.assertRaisesRegex(
-      tf_opkit.BuildError, "lacks TensorFlow's libraries"
-    ):
+    with self.assertRaisesRegex(tf_opkit.BuildError, "lacks its binaries"):
       self.obtain("2.17.9")
     self.assertEqual(os.listdir(self.home / "cache/tensorflows"), ["lock"])
 

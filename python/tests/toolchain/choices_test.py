@@ -2,7 +2,6 @@
 
 import os
 import pathlib
-import sys
 import unittest.mock
 
 from absl.testing import absltest, parameterized
@@ -48,13 +47,6 @@ class TargetTest(absltest.TestCase):
     found = target._describe(root, "2.19.1", ["--std=c++17"])
     self.assertEqual(found.include_dirs[-1], f"{prefix.full_path}/include")
     self.assertEqual(found.abi, "Abseil 20250512, protobuf 6031001")
-
-  def test_another_system_gets_one_sentence(self):
-    with unittest.mock.patch.object(sys, "platform", "darwin"):
-      with self.assertRaisesRegex(
-        BuildError, "only on Linux, and this is darwin"
-      ):
-        target.installed.__wrapped__()
 
 
 class CapabilitiesTest(parameterized.TestCase):

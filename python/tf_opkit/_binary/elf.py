@@ -73,9 +73,9 @@ class Elf:
     sections: Where each section that has bytes lies in `data`.
   """
 
-  def __init__(self, path: str) -> None:
+  def __init__(self, path: str, *, for_any_machine: bool = False) -> None:
     """Reads `path`, or raises an OpLibraryError that says what it is."""
-    self.path = path
+    self.path, self._for_any_machine = path, for_any_machine
     self.data = _read(path)
     with self._reading(
       f"it ends after {len(self.data)} bytes, and its headers describe more, "
@@ -197,7 +197,8 @@ class Elf:
     (_, bits, order, kind, machine, segments_at, sections_at, segment_size,
      segment_count, section_size, section_count, names_index,
     ) = _HEADER.unpack_from(self.data)  # fmt: skip
-    if (bits, order) != _ELF64_LITTLE_ENDIAN or machine != _this_machine():
+    fits = self._for_any_machine or machine == _this_machine()
+    if (bits, order) != _ELF64_LITTLE_ENDIAN or not fits:
       raise OpLibraryError(
         f"{self.path} was built for "
         f"{_MACHINES.get(machine, 'another processor')}, but this machine is "

@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tf_opkit._binary import elf, gpu_handles, probe, record, remarks, statics
 from tf_opkit._errors import BuildError, OpLibraryError
@@ -31,6 +32,48 @@ def _losses(
       "parameters are checked. Remove the flag that does so. To strip the library, "
       "give -s as a link option of its own."
     )
+
+
+class Examined(NamedTuple):
+  """A library that has passed the build's checks."""
+
+  binary: elf.Elf
+  record: record.Record
+  findings: probe.Findings
+
+
+def examine(
+  linked: str,
+  prober: probe.Probe,
+  *,
+  name: str,
+  rebuild: str,
+  if_without_nvcc: str = "",
+  is_ours: bool = True,
+) -> Examined:
+  """Does the checks of `library`, which describes the arguments."""
+  try:
+    found = prober.examine(os.path.abspath(linked), name)
+  except OpLibraryError as error:
+    raise BuildError(str(error)) from None
+  *dependencies, own = found.files.values()
+  unclear = signatures.ambiguities(signatures.ops_in(own.op_list)).values()
+  binary = elf.Elf(linked)
+  if faults := [
+    *_losses(binary, if_without_nvcc, is_ours),
+    *found.mistakes,
+    *(f"{x}. Rename one." for x in sorted({*unclear})),
+  ]:
+    raise BuildError("\n  ".join([f"{name} has a faulty op:", *faults]))
+  built = record.Record(
+    prober.tensorflow.version,
+    rebuild,
+    None if dependencies else own,
+    prober.tensorflow.abi,
+    found.self_contained,
+    own.ops,
+  )
+  return Examined(binary, built, found)
 
 
 def library(
@@ -65,26 +108,13 @@ def library(
   Returns:
     What the library itself registers.
   """
-  try:
-    found = prober.examine(os.path.abspath(linked), name)
-  except OpLibraryError as error:
-    raise BuildError(str(error)) from None
-  *dependencies, own = found.files.values()
-  unclear = signatures.ambiguities(signatures.ops_in(own.op_list)).values()
-  binary = elf.Elf(linked)
-  if faults := [
-    *_losses(binary, if_without_nvcc, is_ours),
-    *found.mistakes,
-    *(f"{x}. Rename one." for x in sorted({*unclear})),
-  ]:
-    raise BuildError("\n  ".join([f"{name} has a faulty op:", *faults]))
-  built = record.Record(
-    prober.tensorflow.version,
-    rebuild,
-    None if dependencies else own,
-    prober.tensorflow.abi,
-    found.self_contained,
-    own.ops,
+  binary, built, found = examine(
+    linked,
+    prober,
+    name=name,
+    rebuild=rebuild,
+    if_without_nvcc=if_without_nvcc,
+    is_ours=is_ours,
   )
   gpu_handles.check(binary, name)
   sys.stderr.write(remarks.on(binary, name))
@@ -97,4 +127,4 @@ def library(
     ):
       raise BuildError(f"Cannot strip {name}: {done.stdout}")
     record.write(built, private.name, output, objcopy)
-  return own
+  return [*found.files.values()][-1]

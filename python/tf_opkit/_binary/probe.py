@@ -51,6 +51,7 @@ class Findings:
       is given.
     shared_statics: See `statics.meant_to_be_shared`.
     mistakes: See `mistakes.find`. The same condition applies.
+    described: For a portable library, `table.summary`.
   """
 
   files: dict[str, contents.Contents]
@@ -58,6 +59,7 @@ class Findings:
   self_contained: bool
   shared_statics: Sequence[str]
   mistakes: Sequence[str]
+  described: dict[str, list[str]]
 
 
 def _ending(status: int, output: str) -> str:
@@ -197,4 +199,5 @@ class Probe:
       self_contained=not (status or process),
       shared_statics=answer["shared_statics"],
       mistakes=answer["mistakes"],
+      described=answer.get("described", {}),
     )

@@ -29,6 +29,7 @@ from tf_opkit._binary import (
   statics,
 )
 from tf_opkit._errors import OpLibraryError
+from tf_opkit._runtime.portable import table
 from tf_opkit._toolchain import target
 
 
@@ -117,7 +118,7 @@ def _survey_portable(path: str) -> dict[str, Any]:
       return {
         "error": "has no portable op. Include opkit/op.h, and add OPKIT_OP."
       }
-    held = portable.contents_of(portable.ops_of(ctypes.CDLL(path)))
+    held = portable.contents_of(portable.ops_of(code := ctypes.CDLL(path)))
   except OSError as error:
     return {"error": diagnose.explain(library, target.PORTABLE, str(error))}
   except OpLibraryError as error:
@@ -126,6 +127,7 @@ def _survey_portable(path: str) -> dict[str, Any]:
     "files": {path: held.to_json()},
     "shared_statics": statics.meant_to_be_shared(library),
     "mistakes": mistakes.find(library),
+    "described": table.summary(code) if hasattr(code, "opkit_table") else {},
     "trial": (0, ""),
   }
 

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from tf_opkit._binary import checksum, elf
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._opdef import contents
-from tf_opkit._runtime import filenames
-from tf_opkit._toolchain import target
+from tf_opkit._runtime import filenames, records
+from tf_opkit._toolchain import platforms, target
 
 _SECTION = ".tf_opkit"
 # They have the same fields. A release that knows only format 1 treats a portable
@@ -75,26 +75,27 @@ class Record:
       raise OpLibraryError(f"{path} {cause}\nRebuild it with: {self.rebuild}")
 
 
-def write(record: Record, source: str, output: str, objcopy: str) -> None:
-  """Copies the library `source` to `output`, with `record` inside."""
-  from tf_opkit._toolchain import commands  # A load is quicker without it.
-
+def _json(record: Record, code_crc: int, image_crc: int, **more: str) -> bytes:
   fields = {
     "format": _PORTABLE_FORMAT if record.is_portable else _FORMAT,
     "tensorflow": record.tensorflow,
     "abi": record.abi,
     "rebuild": record.rebuild,
-    "code_crc": _code_crc(elf.Elf(source)),
+    "code_crc": code_crc,
     "contents": record.contents and record.contents.to_json(),
     "self_contained": record.self_contained,
     "op_names": record.op_names,
+    "image_crc": f"{image_crc:08x}",
   }
+  return json.dumps(fields | more).encode()
 
-  def text(image_crc: int) -> bytes:
-    return json.dumps(fields | {"image_crc": f"{image_crc:08x}"}).encode()
+
+def write(record: Record, source: str, output: str, objcopy: str) -> None:
+  """Copies the library `source` to `output`, with `record` inside."""
+  from tf_opkit._toolchain import commands  # A load is quicker without it.
 
   with tempfile.NamedTemporaryFile() as section:
-    section.write(b"0" * _DIGITS + text(0))
+    section.write(b"0" * _DIGITS + _json(record, _code_crc(elf.Elf(source)), 0))
     section.flush()
     result = commands.run(
       [
@@ -108,16 +109,40 @@ def write(record: Record, source: str, output: str, objcopy: str) -> None:
   if result.returncode:
     raise BuildError(f"Cannot write {output}: {result.stdout}")
   os.chmod(output, 0o755)
-  library = elf.Elf(output)
-  with open(output, "r+b", buffering=0) as file:
-    at = library.sections[_SECTION].start
-    os.pwrite(file.fileno(), text(checksum.crc(library)), at + _DIGITS)
-  seal(output)
+  complete(output)
+
+
+def unsealed(record: Record, platform: str) -> bytes:
+  """Returns a record for a cross-compile to link in, with room for its checksums."""
+  return b"0" * _DIGITS + _json(record, 2**32 - 1, 0, platform=platform)
+
+
+def complete(path: str) -> None:
+  """Fills in the checksums of the record in a library for any Linux."""
+  library = elf.Elf(path, for_any_machine=True)
+  old = library.section(_SECTION)[_DIGITS:]
+  fields = json.loads(old) | {
+    "code_crc": _code_crc(library),
+    "image_crc": f"{checksum.crc(library):08x}",
+  }
+  with open(path, "r+b", buffering=0) as file:
+    at = library.sections[_SECTION].start + _DIGITS
+    os.pwrite(file.fileno(), json.dumps(fields).encode().ljust(len(old)), at)
+  seal(path)
+
+
+def of_other_platform(path: str) -> contents.Contents | None:
+  """Returns what a library registers, if it was cross-compiled for another machine."""
+  fields = records.find(path)
+  name = fields.get("platform", "")
+  if name in platforms.ALL and platforms.other(name):
+    return contents.Contents.from_json(fields["contents"])
+  return None
 
 
 def seal(path: str) -> None:
   """Updates the record's checksum of the file to match the file as it is now."""
-  library = elf.Elf(path)
+  library = elf.Elf(path, for_any_machine=True)
   with open(path, "r+b", buffering=0) as file:
     os.pwrite(
       file.fileno(), _file_crc(library), library.sections[_SECTION].start

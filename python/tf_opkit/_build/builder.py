@@ -99,6 +99,13 @@ def _built(
   options = options.with_our_headers()
   if options.portable:
     config = dataclasses.replace(config, tensorflow=target.PORTABLE)
+  file = re.sub(r"\W(?!so$)", "_", options.file)
+  if config.platform:
+    with _forks.held_off:
+      from tf_opkit._build.cross import build as cross
+
+    stem = file.removesuffix(".so")
+    return _with_inputs(*cross.library(options, config, cache, stem))
   if options.cuda is None and not options.gpu_srcs:
     options = dataclasses.replace(options, cuda=False)
   if options.cuda is False:
@@ -108,7 +115,6 @@ def _built(
   key = [config, options, environment.of_processor(options)]
   if options.linkopts:  # For the rpath.
     key.append(options.root or os.getcwd())
-  file = re.sub(r"\W(?!so$)", "_", options.file)
   if cache.observer.given and options.cuda is not False:
     cache.observer.give("cuda", store.digest(environment.of_cuda()))
 
@@ -121,10 +127,11 @@ def _built(
   entry = _entry(cache, options, key, make)
   if (warning := entry.folder / _WARNING).exists():
     print(f"tf_opkit: {_text.read(warning)}", file=sys.stderr)
-  inputs = [
-    name[1:] for name in entry.depends_on if name[0] == dependencies.READ
-  ]
-  return Built(entry.folder / file, inputs)
+  return _with_inputs(entry.folder / file, entry.depends_on)
+
+
+def _with_inputs(file: pathlib.Path, depends_on: Dependencies) -> Built:
+  return Built(file, [x[1:] for x in depends_on if x[0] == dependencies.READ])
 
 
 def _is_toolchain_dependency(options: BuildOptions, name: str) -> bool:

@@ -5,7 +5,7 @@ import dataclasses
 import os
 import pathlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tf_opkit import _layout
 from tf_opkit._binary import elf, record
@@ -52,7 +52,6 @@ def with_adapter(options: BuildOptions, host: str) -> BuildOptions:
   return dataclasses.replace(
     options,
     srcs=options.srcs + options_of(f"portable/{host}").srcs,
-    defines=(*options.defines, "OPKIT_FOR_RUNTIME"),
     cuda=options.cuda or False,  # Neither would run a GPU kernel.
     title=options.name,
   )
@@ -90,14 +89,15 @@ def library(folder: str) -> Iterator[pathlib.Path]:
 
 
 def copy_adapters(
-  folder: pathlib.Path, config: BuildConfig
+  folder: pathlib.Path,
+  config: BuildConfig,
+  names: Sequence[str] = filenames.ADAPTERS,
 ) -> list[pathlib.Path]:
   """Builds the adapters that go beside a wheel's portable binary, and returns them."""
 
   def copy(name: str) -> pathlib.Path:
     with builder.built(options_of(f"portable/{name}"), config) as built:
-      return pathlib.Path(
-        shutil.copy(built.file, folder / filenames.adapter(name))
-      )
+      file = (folder / filenames.adapter(name)).with_suffix(built.file.suffix)
+      return pathlib.Path(shutil.copy(built.file, file))
 
-  return threads.for_each(copy, filenames.ADAPTERS, config.threads)
+  return threads.for_each(copy, names, config.threads)

@@ -3,7 +3,7 @@
 import dataclasses
 
 from tf_opkit._build.threads import cores
-from tf_opkit._toolchain import simulated, target
+from tf_opkit._toolchain import platforms, simulated, target
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +19,8 @@ class BuildConfig:
       a library that is shipped.
     simulated: Whether its CUDA sources are for the simulated GPU.
     project: See `Plan`.
+    platform: What to cross-compile for, or None for this machine.
+    versions: Of TensorFlow, those whose exports a cross-compile checks.
   """
 
   tensorflow: target.Target
@@ -28,6 +30,8 @@ class BuildConfig:
   reloadable: bool = False
   simulated: bool = False
   project: str = ""
+  platform: platforms.Platform | None = None
+  versions: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
   @classmethod
   def for_this_process(

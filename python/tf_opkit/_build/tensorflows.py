@@ -4,15 +4,13 @@ import contextlib
 import os
 import pathlib
 import re
-import subprocess
 import sys
 import sysconfig
-import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 
 from tf_opkit import _text
+from tf_opkit._build import downloads
 from tf_opkit._build.cache import dependencies, store
 from tf_opkit._build.cache.dependencies import Dependencies
 from tf_opkit._errors import BuildError
@@ -65,7 +63,6 @@ def obtained(
     versions: As `chosen` gives them.
     cuda: Whether each must be a CUDA build of TensorFlow.
   """
-  target.require_linux()
   has_cpu_wheel = os.uname().machine == "x86_64"
   name = "tensorflow-cpu" if has_cpu_wheel and not cuda else "tensorflow"
   with contextlib.ExitStack() as stack:
@@ -91,62 +88,51 @@ def _installed(version: str, with_cuda: bool) -> target.Target | None:
   return None
 
 
+@contextlib.contextmanager
+def wheel(
+  name: str,
+  version: str,
+  inside: pathlib.Path,
+  tags: Sequence[str],
+  advice: str,
+) -> Iterator[zipfile.ZipFile]:
+  """Does `downloads.wheel` for a package of TensorFlow, and a version from `chosen`."""
+  pythons = sysconfig.get_python_version(), _COMMON_PYTHON
+  with downloads.wheel(
+    _requirement(name, version),
+    inside,
+    tags=tags,
+    pythons=pythons,
+    advice=advice,
+  ) as archive:
+    yield archive
+
+
+def _requirement(name: str, version: str) -> str:
+  return f"{name}=={version}{'.*' if version in target.VERSIONS else ''}"
+
+
 def _cached(
   cache: store.Cache, name: str, version: str, count: str
 ) -> target.Target:
-  requirement = f"{name}=={version}{'.*' if version in target.VERSIONS else ''}"
+  requirement, machine = _requirement(name, version), os.uname().machine
 
   def make(folder: pathlib.Path) -> Dependencies:
     print(f"tf_opkit: downloading {requirement} ({count})...", file=sys.stderr)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-      wheel = _download(requirement, pathlib.Path(scratch))
-      _unpack(wheel, folder)
-    (folder / "version").write_text(wheel.name.split("-")[1], "ascii")
+    tags = downloads.manylinux_tags(machine)
+    advice = f"set {VARIABLE} to the version that is installed"
+    with wheel(name, version, folder, tags, advice) as archive:
+      # extractall drops `..` and a leading `/` from names, and creates no symlinks.
+      archive.extractall(
+        folder, [x for x in archive.namelist() if _WANTED.fullmatch(x)]
+      )
+      file = os.path.basename(archive.filename or "")
+    if not (folder / "tensorflow" / target.TENSORFLOW_CC).exists():
+      raise downloads.damaged(file)
+    (folder / "version").write_text(file.split("-")[1], "ascii")
     return {}
 
   with cache.explaining_errors():
-    key = [requirement, os.uname().machine, _WANTED.pattern]
-    folder = cache.entry(key, make).folder
+    folder = cache.entry([requirement, machine, _WANTED.pattern], make).folder
     exact = _text.read(folder / "version")
   return target.of_wheel(folder / "tensorflow", exact)
-
-
-def _download(requirement: str, folder: pathlib.Path) -> pathlib.Path:
-  command = [sys.executable, "-m", "pip", "download", requirement, "--no-deps"]
-  command += ["--only-binary=:all:", "--dest", str(folder), "--no-cache-dir"]
-  command += ["--disable-pip-version-check"]
-  for glibc in ["2014", *(f"_2_{minor}" for minor in range(17, 40))]:
-    command.append(f"--platform=manylinux{glibc}_{os.uname().machine}")
-  for python in dict.fromkeys([sysconfig.get_python_version(), _COMMON_PYTHON]):
-    result = subprocess.run(
-      [*command, "--python-version", python],
-      env=os.environ | {"PIP_REQUIRE_VIRTUALENV": "0"},
-      stdout=2,  # Its progress.
-      stderr=subprocess.PIPE,
-      check=False,
-    )
-    if not result.returncode:
-      return next(folder.glob("*.whl"))
-  last_lines = _text.decode(result.stderr).splitlines()[-3:]
-  printed = "\n  ".join(line[:300] for line in last_lines)
-  raise BuildError(
-    f"Cannot download {requirement}, and the cache lacks it. pip said:\n  {printed}\n"
-    "Check the network and pip's index settings, or set "
-    f"{VARIABLE} to the version that is installed."
-  )
-
-
-def _unpack(wheel: pathlib.Path, folder: pathlib.Path) -> None:
-  try:
-    with zipfile.ZipFile(wheel) as archive:
-      # extractall drops `..` and a leading `/` from names, and creates no symlinks.
-      names = [x for x in archive.namelist() if _WANTED.fullmatch(x)]
-      archive.extractall(folder, names)
-    whole = (folder / "tensorflow" / target.TENSORFLOW_CC).exists()
-  except (zipfile.BadZipFile, zlib.error, EOFError):
-    whole = False
-  if not whole:
-    raise BuildError(
-      f"pip downloaded {wheel.name}, which is damaged or lacks TensorFlow's "
-      "libraries. Check pip's index settings, and try again."
-    )

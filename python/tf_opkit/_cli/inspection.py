@@ -6,7 +6,7 @@ import runpy
 from typing import Any
 
 from tf_opkit import _layout
-from tf_opkit._binary import elf
+from tf_opkit._binary import elf, record
 from tf_opkit._inspect import libraries, onnx_checks
 from tf_opkit._toolchain import target
 
@@ -41,7 +41,8 @@ def describe(path: pathlib.Path) -> dict[str, Any]:
 
 def _library(path: pathlib.Path) -> dict[str, Any]:
   version, registered = libraries.read(path)
-  runtime = elf.Elf(str(path)).adapter
+  is_foreign = record.of_other_platform(str(path))
+  runtime = "" if is_foreign else elf.Elf(str(path)).adapter
   return {
     "kind": "library",
     **({"runtime": runtime} if runtime else {}),

@@ -25,7 +25,7 @@ from tf_opkit._cli import (
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._inspect import diff
 from tf_opkit._load import onnxruntime as onnxruntime_files
-from tf_opkit._toolchain import target
+from tf_opkit._toolchain import platforms, target
 from tf_opkit._toolchain.options import BuildOptions
 
 
@@ -99,8 +99,8 @@ def new(
   "--output",
   "path",
   type=click.Path(dir_okay=False, path_type=pathlib.Path),
-  help="The library. By default, the first source's name with .so, _litert.so or "
-  "_onnxruntime.so.",
+  help="The library. By default, the first source's name with _litert or "
+  "_onnxruntime for those, and the platform's suffix, such as .so.",
 )
 @click.option(
   "--litert", is_flag=True, help="Build a delegate for LiteRT's load_delegate."
@@ -116,6 +116,12 @@ def new(
   is_flag=True,
   help="Build for the simulated GPU, as `opkit debug --simulate-gpu` needs.",
 )
+@click.option(
+  "--platform",
+  "platform_name",
+  type=click.Choice(list(platforms.ALL), case_sensitive=False),
+  help="Cross-compile portable ops. The compiler is downloaded at its first use.",
+)
 @_parameters.build_options
 def build(
   srcs: tuple[str, ...],
@@ -123,13 +129,22 @@ def build(
   litert: bool,
   onnxruntime: bool,
   simulate_gpu: bool,
+  platform_name: str | None,
   **arguments: Any,
 ) -> None:
   """Compile SRCS to an op library, without Bazel."""
   if litert and onnxruntime:
     raise click.UsageError("Give only one of --litert and --onnxruntime.")
   host = "litert" if litert else "onnxruntime" if onnxruntime else ""
-  if onnxruntime and len(srcs) == 1 and srcs[0].endswith(".so"):
+  platform = platforms.other(platform_name or "")
+  if platform and (simulate_gpu or (host and host not in platform.adapters)):
+    raise click.UsageError(
+      f"--{host or 'simulate-gpu'} cannot be built for {platform.name}, where it has "
+      "not been tested. Drop one of the two options."
+    )
+  if (
+    onnxruntime and not platform and len(srcs) == 1 and srcs[0].endswith(".so")
+  ):
     path = path or pathlib.Path(f"{pathlib.Path(srcs[0]).stem}_{host}.so")
     output.check_path(path)
     return onnxruntime_files.write(srcs[0], path)
@@ -142,13 +157,16 @@ def build(
   if host:
     options = bundled.with_adapter(options, host)
   stem = options.file.removesuffix(".so")
-  path = path or pathlib.Path(f"{stem}_{host}.so" if host else options.file)
+  suffix = platform.suffix if platform else ".so"
+  path = path or pathlib.Path(
+    f"{stem}_{host}{suffix}" if host else stem + suffix
+  )
   try:
-    output.check_path(path)
+    output.check_path(path, suffix)
   except BuildError as error:
     raise click.BadParameter(str(error), param_hint="-o") from None
   output.write(
-    options, path, shlex.join(["opkit", *sys.argv[1:]]), simulate_gpu
+    options, path, shlex.join(["opkit", *sys.argv[1:]]), simulate_gpu, platform
   )
   click.echo(f"Built {path}")
 
@@ -227,7 +245,6 @@ def install_nvcc() -> None:
 
   It takes 400 MB in the cache, where builds then find it. Prints its folder.
   """
-  target.require_linux()
   # The package's copy of the script is read as a module. No Bazel is involved.
   runpy.run_path(str(_layout.WORKSPACE / "tools/bazel"))["install_nvcc"]()
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tf_opkit import _layout
 from tf_opkit._debug import stacks
 from tf_opkit._load import debugging
-from tf_opkit._toolchain import compiler, sanitizers, target
+from tf_opkit._toolchain import compiler, sanitizers
 
 # `python -c` puts the current directory on sys.path, and a script must not have it.
 _START = (
@@ -23,7 +23,6 @@ _START = (
 
 def run(arguments: Sequence[str], asan: bool, simulate_gpu: bool) -> int:
   """Returns the exit status of `python ARGUMENTS`, as a shell would give it."""
-  target.require_linux()
   host = compiler.find()
   with tempfile.TemporaryDirectory() as name:
     folder = pathlib.Path(name)

@@ -26,6 +26,7 @@ from tf_opkit._toolchain import (
   compiler,
   cuda,
   flags,
+  platforms,
   simulated,
   streams,
   stripping,
@@ -73,6 +74,12 @@ def _describe(
 ) -> None:
   if module and not all(map(str.isidentifier, module.split("."))):
     raise BuildError(f"MODULE is {module!r}. Write one such as my_ops._ops.")
+  if module and (platform := platforms.given()):
+    raise BuildError(
+      f"{module} cannot be built for {platform.name}, as CMake builds for this "
+      "machine. Use the hatchling hook, as `opkit new --build pip` does, or unset "
+      f"{platforms.VARIABLE}."
+    )
   # By suffix and not by content, as a generated source may not exist yet.
   needed = [x for x in _items(srcs) if x.endswith(CUDA_SUFFIXES)]
   optional = [

@@ -33,9 +33,7 @@ def changes(
   """Compares a library, a wheel or a model with libraries and wheels."""
   if onnx_checks.is_model(old):
     with tempfile.TemporaryDirectory() as folder:
-      files = [
-        x for path in new for x in libraries.portable_files(path, folder)
-      ]
+      files = libraries.portable_files(new, folder)
       return sorted(set(onnx_checks.changes(old, files)))
   packages = [libraries.by_release(path) for path in new]
   releases = sorted({release for package in packages for release in package})
@@ -58,8 +56,8 @@ def changes(
     if target.PORTABLE.version in previous:
       with tempfile.TemporaryDirectory() as folder:
         found += exports.changes(
-          libraries.portable_files(old, folder),
-          [x for path in new for x in libraries.portable_files(path, folder)],
+          libraries.portable_files([old], folder),
+          libraries.portable_files(new, folder),
         )
   else:
     target.import_tensorflow(quietly=True)

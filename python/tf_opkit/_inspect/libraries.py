@@ -4,13 +4,16 @@ import pathlib
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Sequence
 
 from tf_opkit._binary import elf, probe, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._opdef import contents
 from tf_opkit._runtime import filenames
 from tf_opkit._runtime.portable import onnxruntime_file
-from tf_opkit._toolchain import target
+from tf_opkit._toolchain import platforms, target
+
+_SUFFIXES = {x.suffix for x in platforms.ALL.values()}
 
 
 def is_library(path: pathlib.Path) -> bool:
@@ -18,7 +21,7 @@ def is_library(path: pathlib.Path) -> bool:
   if not path.is_file():
     return False
   with open(path, "rb") as file:
-    return file.read(4) == b"\x7fELF" or ".so" in path.suffixes
+    return file.read(4) == b"\x7fELF" or bool(_SUFFIXES & set(path.suffixes))
 
 
 def _with_the_ops(path: pathlib.Path, folder: str) -> elf.Elf:
@@ -33,6 +36,8 @@ def _with_the_ops(path: pathlib.Path, folder: str) -> elf.Elf:
 
 def read(path: pathlib.Path) -> tuple[str | None, contents.Contents]:
   """Returns the TensorFlow version in a library's record, if any, and its contents."""
+  if registered := record.of_other_platform(str(path)):
+    return target.PORTABLE.version, registered
   with tempfile.TemporaryDirectory() as folder:
     return _read(_with_the_ops(path, folder))
 
@@ -64,34 +69,48 @@ def by_release(path: pathlib.Path) -> dict[str, list[contents.Contents]]:
   return found
 
 
-def portable_files(path: pathlib.Path, folder: str) -> list[str]:
-  """Returns the portable binaries in a library or a wheel.
+def portable_files(paths: Sequence[pathlib.Path], folder: str) -> list[str]:
+  """Returns the portable binaries in libraries and wheels.
 
-  A wheel is unpacked inside `folder`.
+  It gives those of other platforms only if there are none for this machine. Wheels are
+  unpacked inside `folder`.
   """
-  files = (
-    [path]
-    if is_library(path)
-    else _unpacked(path, tempfile.mkdtemp(dir=folder))
+  files = [
+    file
+    for x in paths
+    for file in (
+      [x] if is_library(x) else _unpacked(x, tempfile.mkdtemp(dir=folder))
+    )
+  ]
+  foreign = [x for x in files if record.of_other_platform(str(x))]
+  found = (_with_the_ops(x, folder) for x in files if x not in foreign)
+  return [x.path for x in found if x.is_portable] or list(map(str, foreign))
+
+
+def _is_op_library(file: pathlib.Path) -> bool:
+  if record.of_other_platform(str(file)):
+    return file.name == f"portable{file.suffix}"
+  library = elf.Elf(str(file)) if file.suffix == ".so" else None
+  return bool(
+    library and (target.FRAMEWORK in library.needed or library.is_portable)
   )
-  found = (_with_the_ops(file, folder) for file in files)
-  return [library.path for library in found if library.is_portable]
 
 
 def _unpacked(wheel: pathlib.Path, folder: str) -> list[pathlib.Path]:
   try:
     with zipfile.ZipFile(wheel) as archive:
-      archive.extractall(folder, [x for x in archive.namelist() if ".so" in x])
+      archive.extractall(
+        folder,
+        [x for x in archive.namelist() if any(s in x for s in _SUFFIXES)],
+      )
   except (zipfile.BadZipFile, zlib.error, EOFError, IsADirectoryError):
     raise OpLibraryError(
       f"{wheel} is not an op library or a wheel, or it is damaged."
     ) from None
-  found = [
-    file
-    for file in sorted(pathlib.Path(folder).rglob("*.so"))
-    if target.FRAMEWORK in (library := elf.Elf(str(file))).needed
-    or library.is_portable
-  ]
+  files = sorted(
+    x for s in _SUFFIXES for x in pathlib.Path(folder).rglob(f"*{s}")
+  )
+  found = list(filter(_is_op_library, files))
   if not found:
     raise OpLibraryError(
       f"{wheel} holds no op library. Give a wheel with binaries or, for a Keras "

@@ -7,7 +7,7 @@ import tempfile
 from tf_opkit._binary import elf
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import adapters, loaded, other_hosts
-from tf_opkit._runtime.portable import onnxruntime_file
+from tf_opkit._runtime.portable import cached_files, onnxruntime_file
 from tf_opkit._runtime.portable.portable_op import Op
 
 # By the digest of a library.
@@ -38,7 +38,7 @@ def temporary(library: elf.Elf) -> str:
   if (digest := loaded.digest(library.data)) not in _folders:
     _folders[digest] = tempfile.TemporaryDirectory()
   file = pathlib.Path(_folders[digest].name, "ops.so")
-  return onnxruntime_file.write(with_adapter(library), file)
+  return cached_files.write(with_adapter(library), file)
 
 
 def library_for(path: str | os.PathLike[str]) -> str:
@@ -48,7 +48,7 @@ def library_for(path: str | os.PathLike[str]) -> str:
 
 def write(path: str, output: pathlib.Path) -> None:
   """Like `library_for`, but writes the file to `output`."""
-  onnxruntime_file.write(with_adapter(other_hosts.portable_file(path)), output)
+  cached_files.write(with_adapter(other_hosts.portable_file(path)), output)
 
 
 def library_of(op: Op) -> str:

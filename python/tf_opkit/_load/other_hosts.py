@@ -9,14 +9,12 @@ from tf_opkit._binary import dynamic_linker, elf, record
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import adapters, copies, debugging, loaded, pickling
 from tf_opkit._runtime.portable import abi, format2, functions, identity
-from tf_opkit._toolchain import target
 
 _NEEDS = {"jax": "JAX 0.5", "keras": "Keras 3", "torch": "PyTorch 2.10"}
 
 
 def host_module(host: str) -> types.ModuleType:
   """Imports the module for "jax", "keras" or "torch", or says what to install."""
-  target.require_linux()
   try:
     return importlib.import_module(f"tf_opkit._runtime.hosts.{host}_host")
   except ImportError as error:

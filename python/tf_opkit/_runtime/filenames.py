@@ -6,16 +6,20 @@ An installed tf-opkit reads wheels from earlier releases, so these never change.
 import os
 import re
 
-PORTABLE = "portable.so"  # The one binary for every TensorFlow.
+from . import system
+
+PORTABLE = f"portable{system.SUFFIX}"  # The one binary for every TensorFlow.
 # Directories of tf_ops/portable, whose binaries are shipped with a portable one.
 ADAPTERS = ("onnxruntime", "torch", "xla")
+# On Windows, the ops with the adapter for ONNX Runtime, in place of that adapter.
+FOR_ONNXRUNTIME = f"onnxruntime-ops{system.SUFFIX}"
 SOURCES = "sources"  # A directory.
 OPTIONS = "sources.json"  # The arguments of `build_library` for the sources.
 
 
 def adapter(host: str) -> str:
   """Returns the file name for one of `ADAPTERS`."""
-  return f"{host}-adapter.so"
+  return f"{host}-adapter{system.SUFFIX}"
 
 
 def release(version: str) -> str:

@@ -20,7 +20,7 @@ from tf_opkit._ship import manylinux, op_module, scrubbing, settings
 from tf_opkit._toolchain import cuda, target
 from tf_opkit._toolchain.options import BuildOptions
 
-_REBUILD = "pip install --force-reinstall, of the package that it came in"
+REBUILD = "pip install --force-reinstall, of the package that it came in"
 _FEWEST_TO_PRECOMPILE = (
   3  # Precompiling costs as much as compiling two sources.
 )
@@ -45,7 +45,7 @@ def build(
   folder: pathlib.Path,
 ) -> dict[str, list[Binary]]:
   """Builds each library, oldest version first, into the subdirectory of its key."""
-  config = BuildConfig(target.PORTABLE, _REBUILD)
+  config = BuildConfig(target.PORTABLE, REBUILD)
   found = {
     place: [_into(folder, place, _with_all_kernels(library), config)]
     for place, library in libraries.items()
@@ -62,7 +62,7 @@ def build(
 def add_adapters(folder: pathlib.Path, library: settings.Library) -> None:
   """Adds to a portable library's folder what hosts other than TensorFlow need."""
   config = BuildConfig(
-    target.PORTABLE, _REBUILD, project=library.root or os.getcwd()
+    target.PORTABLE, REBUILD, project=library.root or os.getcwd()
   )
   for file in bundled.copy_adapters(folder, config):
     scrubbing.scrub(file)
@@ -81,7 +81,7 @@ def _for_each(
   many = sum(len(options.srcs) for options in compiled) >= _FEWEST_TO_PRECOMPILE
 
   def for_one(tensorflow: target.Target) -> list[Binary]:
-    config = BuildConfig(tensorflow, _REBUILD, many, threads.cores() // workers)
+    config = BuildConfig(tensorflow, REBUILD, many, threads.cores() // workers)
     return [_into(folder, place, x, config) for place, x in libraries.items()]
 
   with tensorflows.obtained(versions, with_cuda) as targets:

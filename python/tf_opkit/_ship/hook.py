@@ -17,6 +17,7 @@ from hatchling.plugin import hookimpl
 from tf_opkit._build import tensorflows
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._ship import settings, sources, vendoring, wheel
+from tf_opkit._toolchain import platforms
 from tf_opkit._toolchain.options import BuildOptions
 
 _EDITABLE_REQUIREMENTS = ("tf-opkit", "tomli; python_version < '3.11'")
@@ -86,18 +87,40 @@ class Hook(interface.BuildHookInterface[Any]):
       files |= self.build_config.get_force_include()
     else:
       libraries = {key: settings.surveyed(x) for key, x in libraries.items()}
-      if not (versions or all(x.portable for x in libraries.values())):
-        raise BuildError(
-          "No version of TensorFlow is named. Add tensorflow = "
-          '["2.21", "2.22"] to [tool.hatch.build.hooks.opkit] in pyproject.toml, '
-          f"or set {tensorflows.VARIABLE}."
-        )
-      self.build(libraries, versions, folder)
-      build_data["tag"] = f"py3-none-{wheel.platform_tag(folder, name)}"
+      tag = self._add_binaries(libraries, versions, folder, name)
+      build_data["tag"] = f"py3-none-{tag}"
       build_data["pure_python"] = False
       files = build_data["force_include"]
     for file in sorted(filter(pathlib.Path.is_file, folder.rglob("*"))):
       files[str(file)] = str(file.relative_to(folder))
+
+  def _add_binaries(
+    self,
+    libraries: Mapping[str, settings.Library],
+    versions: Sequence[str],
+    folder: pathlib.Path,
+    distribution: str,
+  ) -> str:
+    """Fills `folder`, and returns the wheel's platform tag."""
+    if platform := self.platform():
+      if not settings.has_sources(self.config):
+        self._leave_out_sources()
+      wheel.add_for_platform(
+        folder, libraries, versions, self.is_released, platform
+      )
+      return platform.tag
+    if not (versions or all(x.portable for x in libraries.values())):
+      raise BuildError(
+        "No version of TensorFlow is named. Add tensorflow = "
+        '["2.21", "2.22"] to [tool.hatch.build.hooks.opkit] in pyproject.toml, '
+        f"or set {tensorflows.VARIABLE}."
+      )
+    self.build(libraries, versions, folder)
+    return wheel.platform_tag(folder, distribution)
+
+  def platform(self) -> platforms.Platform | None:
+    """Returns what to cross-compile for, or None for this machine."""
+    return platforms.given()
 
   def build(
     self,

@@ -65,20 +65,27 @@ def python_files(
   }
 
 
-def add_loader(library: elf.Elf, folder: pathlib.Path) -> None:
-  """Adds to a directory the Python files that load a library from there."""
-  files = python_files(
-    is_portable=library.is_portable, has_portable_ops=library.has_portable_ops
-  )
+def _copy(files: dict[str, pathlib.Path], folder: pathlib.Path) -> None:
   for name, source in files.items():
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, folder / name)
 
 
+def add_loader(library: elf.Elf, folder: pathlib.Path) -> None:
+  """Adds to a directory the Python files that load a library from there."""
+  files = python_files(
+    is_portable=library.is_portable, has_portable_ops=library.has_portable_ops
+  )
+  _copy(files, folder)
+
+
 def add_python_files(binary: pathlib.Path) -> None:
   """Makes a binary's directory a Python package, with a type stub of its ops."""
-  add_loader(library := elf.Elf(str(binary)), binary.parent)
-  built = record.read(library)
-  if built and built.contents:
-    stub = stubs.generate(built.contents.op_list)
+  if registered := record.of_other_platform(str(binary)):
+    _copy(python_files(is_portable=True, has_portable_ops=True), binary.parent)
+  else:
+    add_loader(library := elf.Elf(str(binary)), binary.parent)
+    registered = built.contents if (built := record.read(library)) else None
+  if registered:
+    stub = stubs.generate(registered.op_list)
     binary.with_name("__init__.pyi").write_text(stub, "utf-8")

@@ -12,11 +12,13 @@ from tf_opkit._ship import (
   editable_finder,
   manylinux,
   op_module,
+  other_platforms,
   scrubbing,
   settings,
   sources,
   vendoring,
 )
+from tf_opkit._toolchain import platforms
 from tf_opkit._toolchain.options import BuildOptions
 
 
@@ -53,6 +55,21 @@ def add_libraries(
       sources.used(options, inputs, is_released)
       if with_sources:
         sources.add(folder / place, options, inputs, is_released)
+
+
+def add_for_platform(
+  folder: pathlib.Path,
+  libraries: Mapping[str, settings.Library],
+  versions: Sequence[str],
+  is_released: sources.IsReleased,
+  platform: platforms.Platform,
+) -> None:
+  """Does `add_libraries` for another platform. Its portable ops need no sources."""
+  for name, options in other_platforms.checked(libraries, platform).items():
+    place = folder / name.replace(".", "/")
+    binary = other_platforms.build(options, versions, place, platform)
+    op_module.add_python_files(binary.file)
+    sources.used(options, set(binary.inputs), is_released)
 
 
 def platform_tag(folder: pathlib.Path, distribution: str) -> str:

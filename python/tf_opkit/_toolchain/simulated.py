@@ -7,7 +7,6 @@ cuda_stubs.c replaces the CUDA runtime.
 import ctypes
 import pathlib
 import re
-import sys
 from collections.abc import Sequence
 
 from tf_opkit import _text
@@ -46,9 +45,7 @@ _OTHER_FUNCTIONS = (
 
 def is_on() -> bool:
   """Whether this process has the simulated GPU."""
-  return sys.platform == "linux" and hasattr(
-    ctypes.CDLL(None), "opkit_install_device"
-  )
+  return hasattr(ctypes.CDLL(None), "opkit_install_device")
 
 
 def code() -> list[pathlib.Path]:

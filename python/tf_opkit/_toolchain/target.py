@@ -180,14 +180,6 @@ def _describe(root: pathlib.Path, version: str, flags: Sequence[str]) -> Target:
   )
 
 
-def require_linux() -> None:
-  """Raises BuildError unless this is Linux."""
-  if sys.platform != "linux":
-    raise BuildError(
-      f"TF OpKit builds and loads ops only on Linux, and this is {sys.platform}."
-    )
-
-
 def of_wheel(root: pathlib.Path, version: str) -> Target:
   """Describes the `tensorflow` folder of an official wheel of one of `VERSIONS`."""
   return _describe(root, version, _PIP_WHEEL_FLAGS)
@@ -221,16 +213,12 @@ def given_project() -> str:
 
 def for_building(portable: bool = False) -> Target:
   """Returns the TensorFlow for a library that this process will not load."""
-  if portable:
-    require_linux()
-    return PORTABLE
-  return given() or installed()
+  return PORTABLE if portable else given() or installed()
 
 
 @functools.cache
 def installed() -> Target:
   """Describes this interpreter's TensorFlow, without importing it if possible."""
-  require_linux()
   if "tensorflow" not in sys.modules:
     spec = importlib.util.find_spec("tensorflow")
     file = spec and spec.origin
@@ -261,7 +249,6 @@ def import_tensorflow(*, quietly: bool = False) -> types.ModuleType:
   Args:
     quietly: Whether to hide what it logs before it has read its log level.
   """
-  require_linux()
   try:
     with _without_stderr() if quietly else contextlib.nullcontext():
       tf = importlib.import_module("tensorflow")

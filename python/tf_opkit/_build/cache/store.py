@@ -48,6 +48,19 @@ def _with_checksum(manifest: object) -> bytes:
   return hashlib.sha256(text).digest() + text
 
 
+def make_private(folder: pathlib.Path) -> None:
+  """Creates a folder of the cache if need be, and raises if others can write to it."""
+  for each in (folder.parent, folder):
+    if not each.is_dir():
+      each.mkdir(mode=0o700, parents=True, exist_ok=True)
+  status = folder.stat()
+  if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
+    raise BuildError(
+      f"Other users can write to {folder}, and so could run code as "
+      "you. Set OPKIT_CACHE to a directory of your own, or `chmod 700` it."
+    )
+
+
 class Partition(NamedTuple):
   """A part of the cache, with its own size limit.
 
@@ -125,7 +138,7 @@ class Cache:
     """Keeps other processes from evicting anything. Trims the cache at the end."""
     with contextlib.ExitStack() as stack:
       with self.explaining_errors():
-        self._open()
+        make_private(self._folder)
       # A cache that cannot be locked is read-only, so we would not trim it.
       with contextlib.suppress(OSError):
         lock = stack.enter_context(locks.opened(self._folder / "lock"))
@@ -133,17 +146,6 @@ class Cache:
           time.sleep(_POLL_SECONDS)
         stack.callback(self._trim, lock)
       yield
-
-  def _open(self) -> None:
-    for folder in (self._folder.parent, self._folder):
-      if not folder.is_dir():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = self._folder.stat()
-    if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
-      raise BuildError(
-        f"Other users can write to {self._folder}, and so could run code as "
-        "you. Set OPKIT_CACHE to a directory of your own, or `chmod 700` it."
-      )
 
   def find(
     self, key: object, may_be_missing: Callable[[str], bool] | None = None

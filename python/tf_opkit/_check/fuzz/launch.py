@@ -16,7 +16,7 @@ from tf_opkit._check.fuzz import build, formats, gpus, report
 from tf_opkit._check.fuzz.request import Request
 from tf_opkit._errors import BuildError, OpLibraryError
 from tf_opkit._simulator import build as simulator_build
-from tf_opkit._toolchain import sanitizers, target
+from tf_opkit._toolchain import sanitizers
 from tf_opkit._toolchain.options import BuildOptions
 
 if TYPE_CHECKING:
@@ -53,7 +53,6 @@ def run(request: Request) -> report.Report:
   Raises:
     OpLibraryError: The library, an import, the samples or an op's name is bad.
   """
-  target.require_linux()
   request = dataclasses.replace(request, folder=os.getcwd())
   with contextlib.ExitStack() as stack:
     if request.options:

@@ -17,6 +17,7 @@ from . import (
   tensorflow_arguments,
   tensorflow_gradients,
   tensorflow_onnx,
+  tensorflow_static_shapes,
   tensorflow_xla,
 )
 
@@ -184,6 +185,7 @@ def serve(
     if (op_def_of(name) if op_def_of else function) is None:
       continue
     tensorflow_arguments.serve(op, function)
+    tensorflow_static_shapes.serve(op, function)
     tensorflow_xla.serve(name, op, functools.partial(adapter, "xla"), kernels)
     tensorflow_onnx.serve(name)
     _replace(_converters(), name, _converter(op))

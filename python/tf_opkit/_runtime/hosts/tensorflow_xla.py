@@ -7,7 +7,6 @@ The adapter is found or built only when XLA compiles an op.
 import ctypes
 import functools
 import math
-import os
 import struct
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 
 from tensorflow.core.framework import kernel_def_pb2, node_def_pb2
 
+from .. import system
 from ..opdef import attrs, wire
 from ..portable import abi, shapes
 from ..portable.portable_op import Op
@@ -44,8 +44,7 @@ class _Buffer(ctypes.Structure):
 @functools.cache
 def _function(name: str, result: Any) -> Any:
   """Returns a function of the C API. Each is in either of two libraries."""
-  for part in ("framework", "cc"):
-    library = ctypes.CDLL(f"libtensorflow_{part}.so.2", os.RTLD_NOLOAD)
+  for library in map(system.if_loaded, system.TENSORFLOW_LIBRARIES):
     if function := getattr(library, f"TF_{name}", None):
       function.restype = result
       return function

@@ -200,6 +200,7 @@ class _Call:
   dispatcher: Any
   # For a portable op, says what is wrong with the arguments as other hosts do.
   explain: Callable[[dict[str, Any]], str] | None = None
+  set_shapes: Callable[[Any], None] | None = None  # Of a new node's outputs.
 
   def __init__(
     self, op: wire.Message, name: str, around: Around | None
@@ -402,6 +403,8 @@ class _Call:
     sizes, is_stateful, op, results = graphs._apply_op_helper(
       self.name, name, **given
     )
+    if self.set_shapes:
+      self.set_shapes(op)
     if not sizes or (sizes == [0] and is_stateful):
       return op
     results = list(results)

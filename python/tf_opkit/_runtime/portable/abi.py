@@ -14,6 +14,7 @@ UNKNOWN, SYMBOLS, MAX_RANK = -(2**63), 2**20, 16
 SHAPES_ONLY = 0
 BATCHED, SUMMED = 1, 2
 DEVICES = {1: "CPU", 2: "GPU"}
+KINDS = dict(enumerate(["string", "int", "float", "bool", "type", "shape"], 2))
 ROLES = ("input", "output", "attr")
 
 

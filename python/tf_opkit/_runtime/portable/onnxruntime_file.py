@@ -4,11 +4,9 @@ The file is the adapter, the library, the library's size and a mark.
 tf_ops/portable/onnxruntime/appended.h reads it.
 """
 
-import hashlib
-import os
-import pathlib
 import struct
-import tempfile
+
+from . import cached_files
 
 _TRAILER, _MARK = struct.Struct("<q8s"), b"OPKITOPS"
 
@@ -26,25 +24,6 @@ def library_in(data: bytes) -> bytes:
   return data[-_TRAILER.size - size : -_TRAILER.size]
 
 
-def write(data: bytes, file: pathlib.Path) -> str:
-  """Writes a file atomically, unless it has those bytes, and returns its path."""
-  if not (file.exists() and file.read_bytes() == data):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-      (whole := pathlib.Path(scratch, file.name)).write_bytes(data)
-      os.replace(whole, file)
-  return str(file)
-
-
 def cached(data: bytes, name: str) -> str:
-  """Returns the path of a file with those bytes, in the user's cache if it can be."""
-  # As in _toolchain/folders.py, of which a wheel has no copy.
-  cache = os.environ.get("OPKIT_CACHE") or os.path.join(
-    os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tf-opkit"
-  )
-  folder = pathlib.Path(os.path.expanduser(cache), "onnxruntime").absolute()
-  digest, file = hashlib.sha256(data).hexdigest()[:16], f"{name}_onnxruntime.so"
-  try:
-    return write(data, folder / digest / file)
-  except OSError:  # A server's user may have no home.
-    return write(data, pathlib.Path(tempfile.mkdtemp(prefix="opkit-"), file))
+  """Returns the path of such a file for a library's name, in the user's cache."""
+  return cached_files.with_bytes(data, f"{name}_onnxruntime.so")

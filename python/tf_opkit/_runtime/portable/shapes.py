@@ -113,7 +113,7 @@ def _attrs(op: Op, values: Mapping[str, Any]) -> Any:
 def infer(
   op: Op,
   values: Mapping[str, Any],
-  shapes: Sequence[Sequence[Any]],
+  shapes: Sequence[Any],
   constants: Mapping[int, Sequence[Any]],
   algebra: Algebra = _PLAIN,
 ) -> list[Any]:
@@ -122,7 +122,7 @@ def infer(
   Args:
     op: The op.
     values: Those of its attrs.
-    shapes: That of each of its tensors that is an input.
+    shapes: That of each of its tensors that is an input, or None if unknown.
     constants: The values of its constant inputs, by their places in `shapes`.
     algebra: For symbolic sizes.
 
@@ -138,7 +138,7 @@ def infer_by_table(
   address: int,
   op: Op,
   values: Mapping[str, Any],
-  shapes: Sequence[Sequence[Any]],
+  shapes: Sequence[Any],
   count: int,
   constants: Mapping[int, Sequence[Any]],
   algebra: Algebra,
@@ -153,10 +153,8 @@ def infer_by_table(
   inputs, outputs = (abi.Tensor * len(shapes))(), (abi.Tensor * count)()
   data = {i: _sizes(list(map(symbols.encode, x))) for i, x in constants.items()}
   for i, (tensor, shape) in enumerate(zip(inputs, shapes, strict=True)):
-    tensor.ndim, tensor.shape = (
-      len(shape),
-      _sizes(list(map(symbols.encode, shape))),
-    )
+    tensor.ndim = -1 if shape is None else len(shape)
+    tensor.shape = _sizes(list(map(symbols.encode, shape or ())))
     tensor.data = ctypes.addressof(data[i]) if i in data else None
   for tensor in outputs:
     tensor.shape = _sizes([])

@@ -1,7 +1,8 @@
 """Reads a portable library's ops from its table."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..opdef import attrs, specs
@@ -103,6 +104,38 @@ def _op(code: ctypes.CDLL, table: abi.Table, entry: abi.Op) -> Op:
   return op
 
 
+def _lines(entry: abi.Op) -> Iterator[str]:
+  for listed, count in zip(entry.specs, entry.counts, strict=True):
+    for spec in (listed[i][0] for i in range(count)):
+      yield text(spec.text)
+      marks = spec.is_constant, spec.is_dynamic, spec.no_gradient, spec.batching
+      yield f"{text(spec.name)} of rank {spec.rank}, with flags {[*map(int, marks)]}"
+  yield text(entry.gradient)
+  yield f"stateful {entry.is_stateful}, elementwise {entry.is_elementwise}"
+  for kernel in abi.chain(abi.Kernel, entry.kernels):
+    types = filter(None, kernel.types[: entry.counts[2]])
+    yield f"a kernel for ({', '.join(attrs.TYPE_NAMES[x] for x in types)})"
+
+
+def summary(code: ctypes.CDLL) -> dict[str, list[str]]:
+  """Describes each op. Cross-compiled libraries hold this text, so it must stay."""
+  entries = abi.chain(abi.Op, abi.table_of(code).ops)
+  return {text(entry.name): sorted(_lines(entry)) for entry in entries}
+
+
+def _check_against_twin(code: ctypes.CDLL) -> None:
+  """Compares a cross-compiled library's table with the one that its build described."""
+  start = ctypes.addressof(ctypes.c_char.in_dll(code, "opkit_described"))
+  described, found = json.loads(ctypes.string_at(start)), summary(code)
+  for name in sorted(described.keys() | found.keys()):
+    if (was := described.get(name, [])) != (now := found.get(name, [])):
+      raise ValueError(
+        f"declares {name} differently here than where it was built: only one has "
+        f"{'; '.join(sorted(set(was) ^ set(now)))}. Its author must declare it alike "
+        "on every platform."
+      )
+
+
 def ops_of(code: ctypes.CDLL) -> dict[str, Op]:
   """Returns a loaded library's ops, by name.
 
@@ -131,4 +164,6 @@ def ops_of(code: ctypes.CDLL) -> dict[str, Op]:
       problems.append(f"{name}: {error}.")
   if problems:
     raise ValueError("\n  ".join(["has a faulty OPKIT_OP:", *problems]))
+  if hasattr(code, "opkit_described"):
+    _check_against_twin(code)
   return found

@@ -1,66 +1,33 @@
 """Loads a wheel's ops into TensorFlow, where no installed tf-opkit does."""
 
-import ctypes
 import functools
-import json
-import mmap
 import os
-import re
-import struct
 import tempfile
 import types
 from typing import Any
 
 from tensorflow.python.framework import op_def_registry
 
+from .. import records, system
 from ..opdef import wrappers
 from . import selection
 
-_RECORD_SECTION = b".tf_opkit\0"
-
 
 def _op_names(binary: str) -> list[str]:
-  """Returns the ops that a library's record lists, or none if it has no such record."""
-  try:
-    with (
-      open(binary, "rb") as file,
-      mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as elf,
-    ):
-      table, step, count, names = struct.unpack_from("<40xQ10xHHH", elf)
-      sections = [
-        struct.unpack_from("<I20xQQ", elf, table + i * step)
-        for i in range(count)
-      ]
-      for name, start, size in sections:
-        at = sections[names][1] + name
-        if elf[at : at + len(_RECORD_SECTION)] == _RECORD_SECTION:
-          # A checksum of eight digits comes first.
-          return list(json.loads(elf[start + 8 : start + size])["op_names"])
-  except (OSError, LookupError, OverflowError, ValueError, struct.error):
-    pass
-  return []
+  return list(records.find(binary).get("op_names", ()))
 
 
 def _owner(op: str) -> str:
-  with open("/proc/self/maps", "rb") as maps:
-    mapped = set(re.findall(rb"(?m) (/.*\.so)$", maps.read()))
   return next(
-    (x for x in map(os.fsdecode, mapped) if op in _op_names(x)),
+    (x for x in system.loaded_files() if op in _op_names(x)),
     "TensorFlow itself, or another library",
   )
-
-
-def _code_if_loaded(binary: str) -> ctypes.CDLL | None:
-  try:
-    return ctypes.CDLL(binary, os.RTLD_NOLOAD)
-  except OSError:
-    return None
 
 
 def _refuse_taken_ops(package: str, binary: str) -> None:
   """Raises before the load, whose kernels would break an op of the same name."""
   for op in _op_names(binary):
-    if op_def_registry.get(op) and not _code_if_loaded(binary):
+    if op_def_registry.get(op) and not system.if_loaded(binary):
       raise ImportError(
         f"{package} registers the op {op}, which is taken by {_owner(op)}. Import "
         f'only one of them, or have its author rename the op, as "MyProject>{op}".',
@@ -72,12 +39,15 @@ def _load_binary(package: str, binary: str) -> types.ModuleType:
   real = os.path.realpath(binary)
   _refuse_taken_ops(package, real)
   module = wrappers.load_unchecked(real, f"{package}._loaded")
-  if (code := _code_if_loaded(real)) and hasattr(code, "opkit_table"):
+  if (code := system.if_loaded(real)) and hasattr(code, "opkit_table"):
     # Only wheels with portable ops have these.
     from ..hosts import tensorflow_host
     from . import wheel_binaries
 
-    tensorflow_host.serve(code, module, wheel_binaries.adapter)
+    try:
+      tensorflow_host.serve(code, module, wheel_binaries.adapter)
+    except ValueError as error:
+      raise ImportError(f"{package} {error}", name=package) from None
   return module
 
 

@@ -14,6 +14,7 @@ _SUITES = [
   "editing",
   "bzlmod",
   "shipping",
+  "platforms",
   "porting",
   "kernels",
   "plain",

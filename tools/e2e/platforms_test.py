@@ -190,7 +190,9 @@ class BuildTest(parameterized.TestCase):
       for path in HOME, nested.ROOT, "ziglang":
         self.assertNotIn(os.fsencode(path), file.read_bytes())
     self.assertIn("SoftClipGrad", opkit("inspect", found["portable"]))
-    self.assertIn("NEW runs what was saved", opkit("diff", wheel, wheel))
+    self.assertRegex(
+      opkit("diff", wheel, wheel), "another platform.*\nNEW runs"
+    )
 
   @parameterized.parameters(PLATFORMS)
   def test_a_build_from_the_sdist_gives_the_same_bytes(self, platform):

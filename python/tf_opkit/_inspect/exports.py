@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf_opkit import _layout
-from tf_opkit._binary import elf
+from tf_opkit._binary import elf, record
 from tf_opkit._load import other_hosts
 from tf_opkit._opdef.compatibility import Change
 from tf_opkit._runtime.hosts import torch_schema
@@ -93,6 +93,12 @@ def _breaks(was: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 
 def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
   """Compares portable libraries, apart from what their OpDefs tell."""
+  if any(map(record.of_other_platform, [*old, *new])):
+    text = (
+      "their exports were not compared, as a library for another platform cannot be "
+      "loaded. Compare the builds for this machine too"
+    )
+    return [Change("JAX and PyTorch", text, breaks=False)]
   try:
     was, now = ask(__name__, old), ask(__name__, new)
   except OSError as error:

@@ -114,7 +114,8 @@ def _reporting(text: str) -> Iterator[None]:
 
 def build_runtime(tools: tracing.Tools, plan: CrossPlan) -> None:
   """Has zig compile its C and C++ libraries, as its first link silently would."""
-  done = _runtimes() / f"opkit-{VERSION}-{plan.platform.triple}"
+  # A copy of zig in another folder compiles them again.
+  done = _runtimes() / f"opkit-{store.digest([VERSION, plan.host.command])}"
   if done.exists():
     return
   with (

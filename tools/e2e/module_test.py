@@ -114,6 +114,7 @@ class ModuleTest(parameterized.TestCase):
     said = self.bazel(
       "aquery",
       "--output=jsonproto",
+      "--noshow_progress",  # On a busy machine, it would interrupt the JSON.
       "//scale:all + @opkit//tools/private:usual_headers",
     )
     graph = json.JSONDecoder().raw_decode(said[said.index('{\n  "') :])[0]

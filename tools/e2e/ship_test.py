@@ -186,6 +186,10 @@ class ShipTest(absltest.TestCase):
         "add_library(one INTERFACE)\ntarget_compile_definitions(one INTERFACE MY_ONE=1)\n"
         "target_link_libraries(soft_clip_ops PRIVATE one)\n"
       )
+    said = self.here(
+      "python -m build -wn", fails=True, OPKIT_PLATFORM="macos-arm64"
+    )
+    self.assertRegex(said, r"cannot be built for\s+macos-arm64")
     self.here("python -m build", **self.both)
     self.here("auditwheel repair --exclude 'libtensorflow_*' dist/*.whl")
     self.check_wheel("wheelhouse")

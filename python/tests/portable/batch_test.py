@@ -68,6 +68,9 @@ class HostTests(metaclass=parameterized.TestGeneratorMetaclass):
   def calls(self):
     return [int(x) for x in self.ops.take_calls(self.array(W))]
 
+  def prunes(self):
+    return True
+
   def test_any_number_of_batch_axes(self):
     for x in X[0, 0], X[0], X, X[:0], X[:, :0]:
       found = self.ops.blend(self.array(x), self.array(W))
@@ -93,6 +96,10 @@ class HostTests(metaclass=parameterized.TestGeneratorMetaclass):
       function = mode(make(lambda x, w: tuple(self.ops.blend(x, w))))
       self.calls()
       close(function(*arguments), wanted)
+      if name == "map_of_x_grad" and not self.prunes():
+        self.skipTest(
+          "the simulated GPU turns off Grappler, which prunes a loop"
+        )
       self.assertBetween(self.calls()[0], 1, most)
 
 
@@ -103,6 +110,10 @@ class TensorFlowTest(HostTests, parameterized.TestCase):
     super().setUpClass()
     cls.ops = tf_opkit.load_library(library.path("batched"))
     cls.array, cls.modes = staticmethod(tf.constant), [tf.function]
+
+  def prunes(self):
+    options = tf.config.optimizer.get_experimental_options()
+    return not options.get("disable_meta_optimizer")
 
   def own(self, x, w):
     return formula(x, w, lambda x: tf.reduce_sum(x, -1))

@@ -255,6 +255,16 @@ class BuildTest(parameterized.TestCase):
   def test_a_table_that_would_differ_fails_the_build(self, top, end, message):
     self.assertRegex(self.compile(OP % (top, end), fails=True), message)
 
+  def test_a_source_as_an_editor_on_windows_saves_it(self):
+    text = OP % (
+      "using Number = float; // café",
+      '.Doc(R"(Copies.\n\nx: Any.)")',
+    )
+    self.compile(text)
+    clean = (self.here / "op.dll").read_bytes()
+    self.compile("\ufeff" + text.replace("\n", "\r\n"))
+    self.assertEqual((self.here / "op.dll").read_bytes(), clean)
+
   def test_long_may_be_allowed_but_not_in_a_table(self):
     allow = "-DOPKIT_ALLOW_LONG"
     said = self.compile(OP % ("using Number = long;", ""), allow, fails=True)

@@ -61,7 +61,8 @@ def tokens(text: str) -> list[Token]:
     for token in () if file.startswith(_OURS) else _TOKEN.finditer(part):
       line += part.count("\n", at, at := token.start())
       if token[0][0] != "#":  # A pragma.
-        found.append(Token(token[0], file, line))
+        # Clang keeps a raw string's line ends as the file has them. GCC does not.
+        found.append(Token(re.sub(r"\r\n?", "\n", token[0]), file, line))
   return found
 
 

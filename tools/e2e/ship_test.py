@@ -265,7 +265,7 @@ class ShipTest(absltest.TestCase):
     self.addCleanup(self.here, "pip uninstall -y my_ops")
     self.here("opkit new . --portable --cuda --build pip && pip install -e .")
     said = self.here("python -m pytest --opkit-simulate-gpu")
-    self.assertIn("3 passed", said)
+    self.assertIn("6 passed", said)
 
   def test_our_table_of_tags_is_auditwheels(self):
     (file,) = self.home.glob("venv/**/auditwheel/policy/manylinux-policy.json")

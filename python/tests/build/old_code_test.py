@@ -13,6 +13,7 @@ import tensorflow as tf
 import tf_opkit
 from tests import support
 from tests.build import project
+from tf_opkit._toolchain import target
 
 OLD = (support.ROOT / "python/tests/testdata/old_spellings.cc").read_text()
 REMARK = "uses TensorFlow's old spellings"
@@ -54,6 +55,8 @@ class OldCodeTest(project.TestCase):
     source = self.write("a.cc", OLD.replace("OldElement", "Ported"))
     support.opkit("port", self.folder, "--write")
     flags = tf.sysconfig.get_compile_flags() + tf.sysconfig.get_link_flags()
+    if of_conda := target.installed().environment_include:  # Its flags lack it.
+      flags.append(f"-I{of_conda}")
     command = ["g++", "-w", "-DNDEBUG", "-shared", "-fPIC", source, *flags]
     subprocess.run([*command, "-o", self.folder / "a.so"], check=True)
     self.assert_works("a.so", "Ported")

@@ -41,6 +41,10 @@ class Target(enum.Enum):
   VERIFY_SAVED_OPS = f"{_PYTHON}.saved_model.save", "_verify_ops"
   EXECUTE = f"{_PYTHON}.pywrap_tfe", "TFE_Py_Execute"
   EXECUTE_FAST = f"{_PYTHON}.pywrap_tfe", "TFE_Py_FastPathExecute"
+  OPS_AS_FUNCTIONS = (
+    f"{_PYTHON}.pywrap_tfe",
+    "TFE_ContextOptionsSetRunEagerOpAsFunction",
+  )
   CROSS_DEVICE_OPS = _MIRRORED, "MirroredExtended._get_cross_device_ops"
   KERAS_AUTO_XLA = "keras.src.models.model", "Model._resolve_auto_jit_compile"
   KERAS_RNN_HAS_GPU = f"{_BACKEND}.rnn", "_is_gpu_available"

@@ -29,12 +29,6 @@ def has_kernel(op: str, device: str) -> bool:
   return any(kernel.device_type == device for kernel in found)
 
 
-def has_host_memory_on_gpu(op: str) -> bool:
-  """Whether a GPU kernel of an op keeps an input or an output on the host."""
-  found = kernels.get_registered_kernels_for_op(op).kernel
-  return any(x.device_type == "GPU" and x.host_memory_arg for x in found)
-
-
 def has_xla_kernel(op: str) -> bool:
   """Whether XLA can compile an op for the CPU."""
   return has_kernel(op, "XLA_CPU_JIT")
@@ -117,6 +111,20 @@ def nodes_of(graph: Any) -> list[Any]:
   """Returns the NodeDefs of a GraphDef, with those of its functions."""
   bodies = [graph.node, *(f.node_def for f in graph.library.function)]
   return [node for body in bodies for node in body]
+
+
+@functools.cache
+def keep_eager_calls_apart() -> None:
+  """Keeps concurrent eager calls on a GPU from getting each other's tensors.
+
+  TensorFlow wraps each eager op in a function, and sends the HostMemory arguments of
+  all of them through one rendezvous. This makes it call the kernel directly. Call it
+  before TensorFlow makes its devices.
+  """
+  _patches.wrap(
+    _patches.Target.OPS_AS_FUNCTIONS,
+    lambda set_option, options, _: set_option(options, False),
+  )
 
 
 @functools.cache

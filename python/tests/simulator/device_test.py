@@ -3,6 +3,7 @@
 import os
 import threading
 import unittest.mock
+from concurrent import futures
 
 import keras
 import numpy as np
@@ -83,6 +84,19 @@ class ProgramTest(TestCase):
     self.assertAllEqual(
       [results[i] for i in range(4)], np.outer(range(4), 40 * X)
     )
+
+  @parameterized.parameters(False, True)
+  def test_threads_keep_their_own_host_memory(self, traced):
+    op = self.ops.sound_blocking
+    op = tf.function(op) if traced else op
+
+    def work(inputs):
+      return [op(x) for x in inputs]
+
+    numbers = np.arange(2000, dtype=np.float32).reshape(4, -1, 1)
+    with futures.ThreadPoolExecutor(len(numbers)) as pool:
+      found = list(pool.map(work, map(tf.unstack, numbers)))
+    self.assertAllEqual(np.array(found), 2 * numbers)
 
   @parameterized.parameters(*calling.MODES)
   def test_the_default_stream_is_the_ops(self, mode):

@@ -6,6 +6,7 @@ import threading
 
 import tensorflow as tf
 
+from tf_opkit import _tensorflow
 from tf_opkit._errors import OpLibraryError
 from tf_opkit._load import loaded, registry
 from tf_opkit._simulator import build, placement, private_api
@@ -29,6 +30,7 @@ def install(file: pathlib.Path, devices: int | None = None) -> None:
       f"{target.VERSIONS[0]} to {target.VERSIONS[-1]}."
     )
   _set_device_count(devices)
+  _tensorflow.keep_eager_calls_apart()
   private_api.run_xla_on_cpu()
   private_api.reduce_without_collectives()
   # Otherwise Grappler would log, for each function, that it finds no real GPU.

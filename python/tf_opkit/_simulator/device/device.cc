@@ -233,6 +233,17 @@ class OpRun : public OpScope {
   tf::OpKernelContext* const context_;
 };
 
+// Returns the inputs of an eager call. Holding them keeps the kernel from
+// reusing one for an output, as the function around it does with a real GPU.
+std::vector<tf::Tensor> EagerInputs(tf::OpKernelContext* context) {
+  std::vector<tf::Tensor> inputs;
+  for (int i = 0; !context->call_frame() && i < context->num_inputs(); ++i) {
+    if (context->has_input(i) && !context->input_is_ref(i))
+      inputs.push_back(context->input(i));
+  }
+  return inputs;
+}
+
 class Device : public tf::LocalDevice {
  public:
   Device(const tf::SessionOptions& options, const std::string& name, Gpu& gpu)
@@ -271,6 +282,7 @@ class Device : public tf::LocalDevice {
     if (IsPlumbing(kernel->type_string())) return kernel->Compute(context);
     if (opkit_note_kernel) opkit_note_kernel(context);
     CountRun(*kernel);
+    const std::vector<tf::Tensor> held = EagerInputs(context);
     OpRun run(gpu_, context);
     run.Run([=] { kernel->Compute(context); });
     run.SetStatus();

@@ -44,6 +44,7 @@ def choose(request: Request) -> None:
   # Sooner than the checker's own limit, so that a hang has its line.
   os.environ["OPKIT_GPU_TIMEOUT"] = str(request.timeout / 2)
   os.environ[_SEED] = "0"  # So that a call repeats bit for bit.
+  _tensorflow.keep_eager_calls_apart()
   tf.config.set_soft_device_placement(False)
   tf.device("CPU:0").__enter__()  # For the checker's own ops.
 

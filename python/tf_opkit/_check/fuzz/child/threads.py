@@ -7,12 +7,11 @@ import numpy as np
 from tf_opkit import _tensorflow
 from tf_opkit._check.core import threads, tolerances
 from tf_opkit._check.fuzz import advice
-from tf_opkit._check.fuzz.child import devices, invoke, native
+from tf_opkit._check.fuzz.child import invoke, native
 from tf_opkit._check.fuzz.child.outcomes import Defect, Outcome
 from tf_opkit._check.fuzz.inputs import calls
 
 PART = "threads"  # The part to blame for a crash during concurrent calls.
-INCONCLUSIVE = "inconclusive"  # The `check` of a result that blames no kernel.
 
 
 def _others(arguments: calls.Arguments) -> list[calls.Arguments]:
@@ -46,11 +45,5 @@ def run(op: str, arguments: calls.Arguments) -> Outcome:
   has_handles = any(isinstance(value, dict) for value in arguments.values())
   if agree or has_handles or _tensorflow.op_def(op).is_stateful:
     return Outcome()
-  if devices.is_gpu() and _tensorflow.has_host_memory_on_gpu(op):
-    text = (
-      "Their results differed, but concurrent eager calls of a GPU kernel with a "
-      "HostMemory argument can get each other's results, even if the kernel is right."
-    )
-    return Outcome(defect=Defect(INCONCLUSIVE, text))
   text = "Calls from several threads at once give wrong results."
   return Outcome(defect=Defect("race", advice.added(op, "race", text)))

@@ -189,7 +189,7 @@ class LastChecks:
     defect = probe.outcome(
       threads.run, largest, seconds=4 * self._request.timeout
     ).defect
-    if defect and defect.check in ("hang", "memory", threads.INCONCLUSIVE):
+    if defect and defect.check in ("hang", "memory"):
       self._skipped.append(f"calls from several threads. {defect.message}")
     elif defect:
       if defect.part == threads.PART:

@@ -9,6 +9,12 @@ import click
 from tf_opkit._toolchain.options import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 EXISTING = click.Path(exists=True, path_type=pathlib.Path)
+IMPORTS = click.option(
+  "--import",
+  "imports",
+  multiple=True,
+  help="Import a module first, such as one with gradients.",
+)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _BUILD_OPTIONS = [

@@ -57,12 +57,7 @@ def _library(
   help="What you would write without the op, with np or tf: a formula of its inputs "
   "and attrs, a function, or FILE.py:NAME.",
 )
-@click.option(
-  "--import",
-  "imports",
-  multiple=True,
-  help="Import a module first, such as one with gradients.",
-)
+@_parameters.IMPORTS
 @click.option(
   "--samples",
   type=_parameters.EXISTING,

@@ -35,12 +35,7 @@ def _request(files: tuple[pathlib.Path, ...], given: dict[str, Any]) -> Request:
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=_parameters.EXISTING)
 @click.option("--op", "ops", multiple=True, help="Check only this op.")
-@click.option(
-  "--import",
-  "imports",
-  multiple=True,
-  help="Import a module first, such as one with gradients.",
-)
+@_parameters.IMPORTS
 @click.option(
   "--samples",
   type=_parameters.EXISTING,

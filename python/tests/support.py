@@ -21,6 +21,11 @@ _SCRATCH = tempfile.TemporaryDirectory(dir=os.environ.get("TEST_TMPDIR"))
 atexit.register(_SCRATCH.cleanup)
 CACHE = os.environ.get("OPKIT_TEST_CACHE") or _SCRATCH.name
 
+only_before_a_release = unittest.skipUnless(
+  os.environ.get("OPKIT_TEST_ALL"),
+  "it is slow, so only `.ci/run --all` runs it",
+)
+
 
 @functools.cache
 def _fork_server():

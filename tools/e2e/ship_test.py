@@ -261,6 +261,7 @@ class ShipTest(absltest.TestCase):
         said = self.use(PYTHONS[2], [wheel], ALONE.replace("HOST", host))
         self.assertIn("[0.01, 0.25]", said)
 
+  @nested.only_before_a_release
   def test_a_portable_project_with_a_gpu_kernel(self):
     self.addCleanup(self.here, "pip uninstall -y my_ops")
     self.here("opkit new . --portable --cuda --build pip && pip install -e .")

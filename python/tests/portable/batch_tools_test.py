@@ -106,7 +106,7 @@ class DeclarationTest(parameterized.TestCase):
     for i, (_, _, message) in enumerate(MISTAKES):
       self.assertRegex(str(caught.exception), f"Op{i}: .*{re.escape(message)}")
 
-  @library.only_before_a_release
+  @support.only_before_a_release
   def test_a_gradient_must_take_the_batch_too(self):
     source = declaration("Op", '.Batched("x", "y").Gradient("Grad")')
     with self.assertRaisesRegex(
@@ -114,7 +114,7 @@ class DeclarationTest(parameterized.TestCase):
     ):
       self.build(source + declaration("Grad", "", x="y_grad", y="x_grad"))
 
-  @library.only_before_a_release
+  @support.only_before_a_release
   def test_diff_reports_a_lost_batch(self):
     old, new = (
       self.build(declaration("Op", x)) for x in ('.Batched("x", "y")', "")
@@ -124,7 +124,7 @@ class DeclarationTest(parameterized.TestCase):
     )
     support.opkit("diff", new, old)
 
-  @library.only_before_a_release
+  @support.only_before_a_release
   def test_a_reload_expires_a_map_that_was_traced_for_another_batch(self):
     support.in_new_process(
       """

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import unittest
 
 import tf_opkit
 from tf_opkit import _layout
@@ -18,11 +17,6 @@ from tf_opkit._build.config import BuildConfig
 from tf_opkit._toolchain.options import BuildOptions
 
 TESTDATA = pathlib.Path(os.path.abspath(__file__)).parents[1] / "testdata"
-
-only_before_a_release = unittest.skipUnless(
-  os.environ.get("OPKIT_TEST_ALL"),
-  "it is slow, so only `.ci/run --all` runs it",
-)
 
 
 @functools.cache

@@ -235,6 +235,7 @@ class SourcesTest(absltest.TestCase):
       (report["gpu"], report["ops"][0]["devices"]), ("simulated", ["GPU"])
     )
 
+  @support.only_before_a_release
   def test_a_library_for_shipping_is_for_a_real_gpu(self):
     output = self.python(
       "testing.simulate_gpu()\n"
